@@ -1,0 +1,1 @@
+"""Benchmarks of pet-loader against the loader that it replaces."""

@@ -1,0 +1,36 @@
+"""The CUDA sources of the target kernels, and their compilation with CuPy."""
+
+from collections.abc import Callable
+from importlib import resources
+
+import numpy as np
+
+from dali_pipes.plan import OP_WIDTH, Op
+
+# Raw kernels check no types: pointers are np.uint64, and numbers have the kernel's exact type.
+Launch = Callable[[str, int, tuple[np.generic, ...]], None]
+
+NAMES = ("transform_boxes", "transform_keypoints", "transform_vertices", "draw_heatmaps")
+BLOCK_THREADS = 128
+DEFINES = (*(f"-DOP_{op.name}={op.value}" for op in Op), f"-DOP_WIDTH={OP_WIDTH}")
+# A fused multiply-add rounds otherwise than NumPy, which could move a peak to the next cell.
+OPTIONS = ("--fmad=false", *DEFINES)
+
+
+def source() -> str:
+    """Returns all kernels as one translation unit."""
+    files = sorted(resources.files(__name__).iterdir(), key=lambda file: file.name)
+    return "\n".join(file.read_text("utf-8") for file in files if file.name.endswith(".cu"))
+
+
+def compile_kernels() -> Launch:
+    """Compiles for CuPy's current device, and returns `launch(name, blocks, arguments)`."""
+    import cupy
+
+    module = cupy.RawModule(code=source(), options=OPTIONS)
+    kernels = {name: module.get_function(name) for name in NAMES}
+
+    def launch(name: str, blocks: int, arguments: tuple[np.generic, ...]) -> None:
+        kernels[name]((blocks,), (BLOCK_THREADS,), arguments)
+
+    return launch

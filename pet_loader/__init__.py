@@ -1,0 +1,35 @@
+"""A GPU data loader for detection and pose training, with Pet's interface.
+
+cfg = load_config("configs/mask_rcnn.yaml")
+for images, targets, idxs in make_train_data_loader(cfg, build_dataset(cfg)):
+    images.tensors, targets[0]["bbox"]
+"""
+
+from pet_loader._adapter import ClassAdapter
+from pet_loader._build_dataset import build_dataset
+from pet_loader._build_loader import make_test_data_loader, make_train_data_loader
+from pet_loader._build_samplers import make_batch_data_sampler, make_data_sampler
+from pet_loader._collate import BatchCollator
+from pet_loader.catalog import register_dataset
+from pet_loader.config import load_config
+from pet_loader.engine import Loader
+from pet_loader.errors import AnnotationError, ConfigError, DataWarning, ImageError
+from pet_loader.transforms._build import build_transforms
+
+__all__ = [
+    "AnnotationError",
+    "BatchCollator",
+    "ClassAdapter",
+    "ConfigError",
+    "DataWarning",
+    "ImageError",
+    "Loader",
+    "build_dataset",
+    "build_transforms",
+    "load_config",
+    "make_batch_data_sampler",
+    "make_data_sampler",
+    "make_test_data_loader",
+    "make_train_data_loader",
+    "register_dataset",
+]

@@ -1,0 +1,110 @@
+"""Builds datasets from a config and the catalog."""
+
+import copy
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from pet_loader import catalog
+from pet_loader.config._tree import Config, nearest, settings
+from pet_loader.config._values import dataset_names
+from pet_loader.datasets import COCODataset, COCOInstanceDataset, ConcatDataset
+from pet_loader.errors import ConfigError
+from pet_loader.transforms._build import build_transforms
+
+_CLASSES = {"coco_dataset": COCODataset, "coco_instance_dataset": COCOInstanceDataset}
+_ENTRY_KEYS = catalog._IM_DIR, catalog._ANN_FN, catalog._ANN_TYPES, catalog._ANN_FIELDS
+
+
+def build_dataset(cfg: Any, is_train: bool = True) -> Any:
+    """Returns the dataset that `TRAIN.DATASETS` or `TEST.DATASETS` names, with its transforms.
+
+    Several names give a `ConcatDataset`.
+    """
+    cfg = settings(cfg)
+    phase = "TRAIN" if is_train else "TEST"
+    names = cfg[phase].DATASETS
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"dataset_list should be a list of strings, got {names}.")
+    if not names:
+        raise ValueError(f"{phase}.DATASETS is empty: name at least one dataset.")
+    ann_types = _annotation_types(cfg.MODEL)
+    known = catalog._entries(cfg.DATA.ROOT)
+    known |= {name: _config_entry(name, entry) for name, entry in cfg.DATA.CATALOG.items()}
+    entries = [_checked_entry(name, known, ann_types) for name in names]
+    if cfg.DATA.DATASET_TYPE not in _CLASSES:
+        raise NotImplementedError(f"DATA.DATASET_TYPE: {cfg.DATA.DATASET_TYPE} is not supported.")
+
+    transforms = build_transforms(cfg, is_train)
+    datasets = []
+    for entry in entries:
+        fields = copy.deepcopy(entry[catalog._ANN_FIELDS])
+        if "mask" in ann_types:
+            fields["mask"] = {**(fields.get("mask") or {}), "mask_format": cfg.DATA.FORMAT.MASK}
+        dataset = _CLASSES[cfg.DATA.DATASET_TYPE](
+            entry[catalog._IM_DIR],
+            entry[catalog._ANN_FN],
+            ann_types,
+            fields,
+            transforms=transforms,
+            is_train=is_train,
+            filter_invalid_ann=is_train,
+            filter_empty_ann=is_train,
+            filter_crowd_ann=True,
+            bbox_file=cfg.TEST.INSTANCE_BBOX_FILE,
+            image_thresh=cfg.TEST.IMAGE_THRESH,
+            to_remove=cfg.DATA.TO_REMOVE,
+            exif_orientation=cfg.DATA.EXIF_ORIENTATION,
+        )
+        datasets.append(dataset)
+    return datasets[0] if len(datasets) == 1 else ConcatDataset(datasets)
+
+
+def _annotation_types(model: Config) -> set[str]:
+    if model.HAS_PANOSEG:
+        raise NotImplementedError("MODEL.HAS_PANOSEG is not supported.")
+    flags = {
+        "cls": model.HAS_CLS,
+        "bbox": model.HAS_BOX,
+        "mask": model.HAS_MASK,
+        "keypoints": model.HAS_KEYPOINTS,
+        "parsing": model.HAS_PARSING or model.ROI_HEAD.PARSING_ON,
+        "semseg": model.HAS_SEMSEG or model.GLOBAL_HEAD.SEMSEG_ON,
+        "uv": model.HAS_UV,
+    }
+    return {kind for kind, wanted in flags.items() if wanted}
+
+
+def _config_entry(name: str, entry: Any) -> dict[str, Any]:
+    where = f"DATA.CATALOG.{name}"
+    if not isinstance(entry, Mapping):
+        raise ConfigError(f"{where} takes the keys {', '.join(_ENTRY_KEYS)}, got {entry!r}.")
+    for key in entry.keys() - set(_ENTRY_KEYS):
+        raise ConfigError(f"{where} has an unknown key: {key}.{nearest(key, _ENTRY_KEYS)}")
+    for key in catalog._IM_DIR, catalog._ANN_TYPES:
+        if entry.get(key) is None:
+            raise ConfigError(f"{where} lacks {key}.")
+    types = dataset_names(entry[catalog._ANN_TYPES])
+    try:
+        return catalog._entry(**{catalog._ANN_FN: None, **entry, catalog._ANN_TYPES: types})
+    except TypeError as error:
+        raise ConfigError(f"{where} has a value of the wrong type: {error}.") from None
+
+
+def _checked_entry(name: str, known: dict[str, Any], ann_types: set[str]) -> dict[str, Any]:
+    if name not in known:
+        hint = nearest(name, known) or " Add it with register_dataset, or under DATA.CATALOG."
+        raise ValueError(f"Unknown dataset name: {name}.{hint}")
+    entry = known[name]
+    images, annotations = entry[catalog._IM_DIR], entry[catalog._ANN_FN]
+    if not os.path.isdir(images):
+        error = NotADirectoryError(f"Im dir '{images}' not found.")
+        error.add_note(
+            "Built-in datasets lie under DATA.ROOT, or else under PET_DATA_DIR or ./data."
+        )
+        raise error
+    if (annotations or "cls" not in entry[catalog._ANN_TYPES]) and not os.path.isfile(annotations):
+        raise FileNotFoundError(f"Ann file '{annotations}' not found.")
+    if lacking := ann_types - set(entry[catalog._ANN_TYPES]):
+        raise ValueError(f"{name} does not support annotation types: {lacking}.")
+    return entry

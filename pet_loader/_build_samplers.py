@@ -1,0 +1,59 @@
+"""Builds samplers from a config."""
+
+import copy
+from typing import Any
+
+from torch.utils.data import BatchSampler
+
+from pet_loader.config._tree import settings
+from pet_loader.engine._placement import find_shard
+from pet_loader.samplers import DistributedSampler, GroupedBatchSampler, RepeatFactorTrainingSampler
+
+
+def make_data_sampler(
+    cfg: Any,
+    dataset: Any,
+    shuffle: bool = True,
+    *,
+    rank: int | None = None,
+    world_size: int | None = None,
+) -> DistributedSampler | RepeatFactorTrainingSampler:
+    """Returns the sampler that `DATA.SAMPLER.TYPE` names, for this rank."""
+    sampler = settings(cfg).DATA.SAMPLER
+    rank, world_size = find_shard(rank, world_size)
+    if sampler.TYPE == "RepeatFactorTrainingSampler":
+        return RepeatFactorTrainingSampler(dataset, sampler.RFTSAMPLER, world_size, rank, shuffle)
+    return DistributedSampler(dataset, world_size, rank, shuffle)
+
+
+def make_batch_data_sampler(
+    dataset: Any, sampler: Any, aspect_grouping: Any, images_per_batch: int, drop_last: bool = False
+) -> BatchSampler:
+    """Returns the sampler's batches, grouped by any height / width bins in `aspect_grouping`."""
+    if not aspect_grouping:
+        return BatchSampler(sampler, images_per_batch, drop_last)
+    bins = aspect_grouping if isinstance(aspect_grouping, list | tuple) else [aspect_grouping]
+    group_ids = GroupedBatchSampler.get_group_ids(dataset, [float(edge) for edge in bins])
+    return GroupedBatchSampler(group_ids, sampler, images_per_batch, drop_last)
+
+
+def private_copy(batch_sampler: Any) -> Any:
+    """Returns a copy whose epoch and rank can be set without touching the original's."""
+    twin = copy.copy(batch_sampler)
+    for name in "batch_sampler", "sampler":
+        if hasattr(twin, name):
+            setattr(twin, name, private_copy(getattr(twin, name)))
+    return twin
+
+
+def longest_pass(batch_sampler: Any) -> int:
+    """Returns the most batches that any rank has in the first pass.
+
+    Grouping gives ranks different counts. Each works out all of them, so that they agree on the
+    schedule without communicating.
+    """
+    twin, lengths = private_copy(batch_sampler), []
+    for rank in range(twin.sampler.num_replicas):
+        twin.sampler.rank = rank
+        lengths.append(len(twin))
+    return max(lengths)

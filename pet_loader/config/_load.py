@@ -1,0 +1,108 @@
+"""Builds a config from a file, its bases and overrides."""
+
+import contextlib
+import difflib
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pet_loader.config._keys import KEYS, OLDER_NAMES
+from pet_loader.config._tree import MISSING, Config, assign, checked_values, lookup, nearest
+from pet_loader.config._values import literal
+from pet_loader.config._yaml import read_yaml
+from pet_loader.errors import ConfigError, DataWarning
+
+_CATALOG = "DATA.CATALOG"
+_KNOWN = {
+    ".".join(key.split(".")[: depth + 1])
+    for key in (*KEYS, *OLDER_NAMES.values())
+    for depth in range(key.count(".") + 1)
+}
+
+
+def load_config(
+    path: str | os.PathLike[str] | None = None, overrides: Sequence[Any] | None = None
+) -> Config:
+    """Returns a checked config with every default filled in. Other sections stay as they are.
+
+    >>> load_config(overrides=["TRAIN.BATCH_SIZE", 4]).TRAIN.BATCH_SIZE
+    4
+
+    Args:
+        path: A YAML file. Its `_BASE_` key may name another, relative to it, to start from. All
+            other relative paths in a config start at the working directory.
+        overrides: Dotted keys and their values in turn. Values may be command-line strings.
+    """
+    cfg = Config() if path is None else _read(Path(path).expanduser(), ())
+    _warn_of_near_misses(cfg, "", path)
+    overrides = list(overrides or ())
+    if len(overrides) % 2:
+        raise ConfigError(f"Overrides are keys and values in turn, got {overrides}.")
+    where = "" if path is None else f"Config '{path}': "
+    try:
+        for key, value in zip(overrides[::2], overrides[1::2], strict=True):
+            _override(cfg, str(key), value)
+        for key, value in checked_values(cfg).items():
+            assign(cfg, key, value)
+    except ConfigError as error:
+        raise ConfigError(f"{where}{error}") from None
+    return cfg
+
+
+def _read(path: Path, children: tuple[Path, ...]) -> Config:
+    if path.resolve() in children:
+        raise ConfigError(f"Config file '{path}' is its own _BASE_.")
+    tree = read_yaml(path)
+    base = tree.pop("_BASE_", None)
+    cfg = Config()
+    if base is not None:
+        cfg = _read(path.parent / Path(str(base)).expanduser(), (*children, path.resolve()))
+    _merge(cfg, tree)
+    return cfg
+
+
+def _merge(cfg: Config, tree: Mapping[str, Any]) -> None:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            if not isinstance(cfg.get(key), Config):
+                cfg[key] = Config()
+            _merge(cfg[key], value)
+        elif value is not None or not isinstance(cfg.get(key), Config):  # an empty block adds none
+            cfg[key] = value
+
+
+def _override(cfg: Config, key: str, value: Any) -> None:
+    if key not in _KNOWN and not key.startswith(f"{_CATALOG}.") and lookup(cfg, key) is MISSING:
+        raise ConfigError(f"Unknown key in overrides: {key}.{nearest(key, KEYS)}")
+    if isinstance(value, str) and not _names_a_path(key):
+        value = literal(value)
+        if isinstance(value, str):
+            with contextlib.suppress(yaml.YAMLError, ValueError):
+                value = yaml.safe_load(value)
+    if isinstance(value, Mapping) and key in _KNOWN - KEYS.keys():
+        for inner, inner_value in value.items():
+            _override(cfg, f"{key}.{inner}", inner_value)
+        return
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    _merge(cfg, value)
+
+
+def _names_a_path(key: str) -> bool:
+    return key.lower().endswith(("root", "_file", "_directory"))
+
+
+def _warn_of_near_misses(block: Config, prefix: str, path: object) -> None:
+    siblings = [k.removeprefix(prefix) for k in _KNOWN if k.rpartition(".")[0] == prefix[:-1]]
+    for name, value in block.items():
+        key = f"{prefix}{name}"
+        if key not in _KNOWN:
+            for close in difflib.get_close_matches(str(name).upper(), siblings, 1, cutoff=0.85):
+                message = f"Config '{path}': {key} is not read. Did you mean {prefix}{close}?"
+                warnings.warn(message, DataWarning, stacklevel=2)
+        elif isinstance(value, Config) and key != _CATALOG:
+            _warn_of_near_misses(value, f"{key}.", path)

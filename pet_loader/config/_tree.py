@@ -1,0 +1,90 @@
+"""The config tree, and the reading of our keys from anyone's tree."""
+
+import copy
+import difflib
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pet_loader.config._keys import INSTANCE_ONLY, KEYS, NOT_SUPPORTED, OLDER_NAMES
+from pet_loader.config._values import Expected
+from pet_loader.errors import ConfigError
+
+MISSING: Any = object()
+
+
+class Config(dict[str, Any]):
+    """A dict whose keys are also attributes, as in `cfg.TRAIN.BATCH_SIZE`."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"The config has no key {name}.{nearest(name, self)}") from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+
+def nearest(name: object, names: Iterable[object]) -> str:
+    """Returns a sentence that suggests the closest valid names, if any is close."""
+    close = difflib.get_close_matches(str(name), list(map(str, names)), cutoff=0.5)
+    return f" Did you mean {' or '.join(close)}?" if close else ""
+
+
+def data_root() -> str:
+    """Returns the default data directory."""
+    return os.path.expanduser(os.environ.get("PET_DATA_DIR") or "data")
+
+
+def lookup(tree: Any, key: str) -> Any:
+    """Returns the value of a dotted key, or MISSING."""
+    parts = key.split(".")
+    for depth, part in enumerate(parts):
+        if tree is None or tree is MISSING:
+            return MISSING
+        if isinstance(tree, str | int | float | list | tuple):
+            where = ".".join(parts[:depth]) or "The config"
+            raise ConfigError(f"{where} should be a block of keys such as {part}, got {tree!r}.")
+        tree = (
+            tree.get(part, MISSING) if isinstance(tree, Mapping) else getattr(tree, part, MISSING)
+        )
+    return tree
+
+
+def assign(tree: Config, key: str, value: Any) -> None:
+    """Sets a dotted key, making blocks as needed."""
+    *blocks, last = key.split(".")
+    for block in blocks:
+        if not isinstance(tree.get(block), Config):
+            tree[block] = Config()
+        tree = tree[block]
+    tree[last] = value
+
+
+def checked_values(cfg: Any) -> dict[str, Any]:
+    """Returns every key of ours with its checked value or its default, leaving `cfg` alone."""
+    instances = lookup(cfg, "DATA.DATASET_TYPE") == "coco_instance_dataset"
+    values = {}
+    for key, (default, check) in KEYS.items():
+        value = lookup(cfg, key)
+        if value is MISSING and key in OLDER_NAMES:
+            value = lookup(cfg, OLDER_NAMES[key])
+        try:
+            values[key] = check(copy.deepcopy(default) if value is MISSING else value)
+        except Expected as expected:
+            if key in INSTANCE_ONLY and not instances:
+                continue
+            raise ConfigError(f"{key} takes {expected}, got {value!r}.") from None
+    values["DATA.ROOT"] = values["DATA.ROOT"] or data_root()
+    return values
+
+
+def settings(cfg: Any) -> Config:
+    """Returns a complete, checked tree of our keys from any config."""
+    tree = Config()
+    for key, value in checked_values(cfg).items():
+        if key in NOT_SUPPORTED and value != KEYS[key][0]:
+            raise NotImplementedError(f"{key}: {value} is not supported. Use {KEYS[key][0]}.")
+        assign(tree, key, value)
+    return tree

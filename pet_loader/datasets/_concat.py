@@ -1,0 +1,69 @@
+"""Several datasets as one."""
+
+import bisect
+import warnings
+from collections.abc import Iterable
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+from torch.utils import data
+
+from pet_loader.datasets._json import summary
+from pet_loader.datasets._samples import Samples
+from pet_loader.errors import DataWarning
+from pet_loader.samplers._grouped import sizes_of
+
+
+class ConcatDataset(data.ConcatDataset[tuple[Any, Any, int]]):
+    """The items of all datasets in turn. Labels are not remapped, and `idx` is the global index."""
+
+    datasets: list[Any]
+
+    def __init__(self, datasets: Iterable[Any]):
+        datasets = list(datasets)
+        if not datasets:
+            raise ValueError("ConcatDataset needs at least one dataset.")
+        super().__init__(datasets)
+        first, *others = [getattr(dataset, "classes", None) for dataset in datasets]
+        for position, classes in enumerate(others, 1):
+            if first and classes and classes != first:
+                pairs = enumerate(zip_longest(first, classes))
+                differing = [f"{label}: {a} / {b}" for label, (a, b) in pairs if a != b]
+                problem = f"Joined datasets 0 and {position} give labels different meanings"
+                warnings.warn(summary(problem, differing) + ".", DataWarning, stacklevel=2)
+
+    def get_idxs(self, idx: int) -> tuple[int, int]:
+        """Returns which dataset holds an item, and the item's index there."""
+        idx = range(len(self))[idx]
+        member = bisect.bisect_right(self.cumulative_sizes, idx)
+        return member, idx - self._firsts()[member]
+
+    def get_img_info(self, idx: int) -> dict[str, Any]:
+        """Returns what the item's own dataset says of its image."""
+        member, own = self.get_idxs(idx)
+        return self.datasets[member].get_img_info(own)
+
+    def __getitem__(self, idx: int) -> tuple[Any, Any, int]:
+        member, own = self.get_idxs(idx)
+        image, target, *_ = self.datasets[member][own]
+        return image, target, range(len(self))[idx]
+
+    def _firsts(self) -> list[int]:
+        return [0, *self.cumulative_sizes[:-1]]
+
+    def _sizes_wh(self) -> np.ndarray:
+        return np.concatenate([sizes_of(dataset) for dataset in self.datasets])
+
+    def _item_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        items, labels = zip(*(dataset._item_labels() for dataset in self.datasets), strict=True)
+        shifted = [own + first for own, first in zip(items, self._firsts(), strict=True)]
+        return np.concatenate(shifted), np.concatenate(labels)
+
+    def _samples(self, items: np.ndarray) -> Samples:
+        members = np.searchsorted(self.cumulative_sizes, items, side="right")
+        parts = [
+            self.datasets[member]._samples(items[members == member] - self._firsts()[member])
+            for member in np.unique(members)
+        ]
+        return Samples.join(parts).take(np.argsort(np.argsort(members, kind="stable")))

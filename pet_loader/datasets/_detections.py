@@ -1,0 +1,48 @@
+"""Reads a detector's boxes from a COCO results list."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+from pet_loader.datasets._index import Index, reading, warn_about
+from pet_loader.datasets._json import id_key, read_json, rows_of, summary, unpack_ids
+from pet_loader.errors import AnnotationError
+
+
+class Detections(NamedTuple):
+    """Boxes by ascending image id, and then in file order."""
+
+    positions: np.ndarray  # in the file
+    rows: np.ndarray  # of the index's images
+    labels: np.ndarray
+    boxes_xywh: np.ndarray
+    scores: np.ndarray
+
+
+def read_detections(path: str, index: Index, threshold: float) -> Detections:
+    """Returns the detections that score above the threshold."""
+    if not os.path.isfile(path):
+        raise FileNotFoundError(f"Bbox file '{path}' not found.")
+    with reading(path):
+        listed = read_json(path)
+        if not isinstance(listed, list) or not set(map(type, listed)) <= {dict}:
+            raise AnnotationError("it should be a results list, of image_id, bbox and score each")
+        boxes = rows_of([d.get("bbox") for d in listed], 4, lambda i: f"the bbox of entry {i}")
+        scores = rows_of([[d.get("score")] for d in listed], 1, lambda i: f"the score of entry {i}")
+
+    row_of = {id_key(key): row for row, key in enumerate(unpack_ids(index.image_ids))}
+    label_of = {id_key(key): label for label, key in enumerate(index.category_ids)}
+    if len(label_of) == 1:
+        label_of[None] = 0
+    rows = np.array([row_of.get(id_key(d.get("image_id")), -1) for d in listed], np.int64)
+    labels = np.array([label_of.get(id_key(d.get("category_id")), -1) for d in listed], np.int64)
+    for key, found in ("image_id", rows), ("category_id", labels):
+        if unknown := [listed[i].get(key) for i in np.flatnonzero(found < 0)]:
+            warn_about(
+                path, summary(f"detections whose {key} the dataset lacks are dropped", unknown)
+            )
+    confident = np.array([float(d["score"]) > threshold for d in listed], bool)
+    kept = np.flatnonzero((rows >= 0) & (labels >= 0) & confident)
+    kept = kept[np.argsort(rows[kept], kind="stable")]
+    return Detections(kept, rows[kept], labels[kept], boxes[kept], scores[kept, 0])

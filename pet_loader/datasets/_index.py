@@ -1,0 +1,122 @@
+"""The annotation index: one COCO file as flat, read-only arrays."""
+
+import contextlib
+import io
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from pycocotools.coco import COCO
+
+from pet_loader import _ragged
+from pet_loader.datasets._cache import cached
+from pet_loader.datasets._json import read_json, unpack_ids
+from pet_loader.datasets._parse_coco import VERSION, parse_coco
+from pet_loader.errors import AnnotationError, DataWarning
+from pet_loader.structures._rings import Rings
+
+
+@contextlib.contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Puts the file's name before the cause of any `AnnotationError`."""
+    try:
+        yield
+    except AnnotationError as error:
+        raise AnnotationError(f"Annotation file '{path}': {error}.") from None
+
+
+def warn_about(path: str, note: str) -> None:
+    """Gives a warning that names the file."""
+    warnings.warn(f"Annotation file '{path}': {note}.", DataWarning, stacklevel=4)
+
+
+class Index:
+    """Images in ascending id. Image i owns the objects `object_starts[i]:object_starts[i + 1]`.
+
+    Args:
+        path: The COCO JSON file.
+        root: The image directory.
+        ann_types: The types whose faults are reported.
+        exif_orientation: How to read a size that the file leaves out.
+    """
+
+    def __init__(self, path: str, root: str, ann_types: Iterable[str], *, exif_orientation: bool):
+        if not os.path.isfile(path):
+            raise FileNotFoundError(f"Ann file '{path}' not found.")
+        with reading(path):
+            self._arrays, facts = cached(
+                path,
+                [os.path.realpath(root), exif_orientation],
+                VERSION,
+                lambda: parse_coco(path, root, exif_orientation=exif_orientation),
+            )
+            for kind in ("any", *sorted(ann_types)):
+                if kind in facts["errors"]:
+                    raise AnnotationError(facts["errors"][kind])
+                for note in facts["notes"].get(kind, ()):
+                    warn_about(path, note)
+        self.path = os.path.abspath(path)
+        self.annotated: bool = facts["annotated"]
+        self.category_ids: list[Any] = facts["category_ids"]
+        self.classes: list[str] = facts["classes"]
+        self.has_skeleton: list[bool] = facts["has_skeleton"]
+        self.partners: list[int] | None = facts.get("partners")
+
+        self.image_ids = self._arrays["image_ids"]
+        self.file_names = self._arrays["file_names"]
+        self.sizes_wh = self._arrays["sizes_wh"]
+        self.object_starts = self._arrays["object_starts"]
+        self.positions = self._arrays["positions"]  # in the file's list of annotations
+        self.ann_ids = self._arrays["ann_ids"]
+        self.labels = self._arrays["labels"]
+        self.boxes_xywh = self._arrays["boxes_xywh"]
+        self.areas = self._arrays["areas"]
+        self.crowd = self._arrays["crowd"]
+
+    @property
+    def keypoints(self) -> np.ndarray:
+        """(objects, K, 3) values. They are there if "keypoints" was among the types."""
+        return self._arrays["keypoints"]
+
+    def rings(self, objects: np.ndarray) -> Rings:
+        """Returns the objects' polygons."""
+        names = "ring_owner_starts", "ring_starts", "vertices"
+        return Rings(*(self._arrays[name] for name in names)).take(objects)
+
+    def rles(self, objects: np.ndarray) -> np.ndarray:
+        """Returns each object's compressed RLE counts as bytes, or None."""
+        starts, data = self._arrays["rle_starts"], self._arrays["rle_bytes"]
+        rles = np.full(len(objects), None)
+        for i in np.flatnonzero(starts[objects + 1] > starts[objects]):
+            rles[i] = data[starts[objects[i]] : starts[objects[i] + 1]].tobytes()
+        return rles
+
+    def load_coco(self) -> COCO:
+        """Returns the file in pycocotools, with what that needs filled in from the index."""
+        with reading(self.path):
+            file = read_json(self.path)
+        file["info"] = file.get("info") or {}
+        file["categories"] = file.get("categories") or []
+        file["annotations"] = file.get("annotations") or []
+        columns = {
+            "id": unpack_ids(self.ann_ids),
+            "bbox": self.boxes_xywh.tolist(),
+            "area": self.areas.tolist(),
+            "iscrowd": self.crowd.astype(int).tolist(),
+        }
+        image_ids = unpack_ids(self.image_ids[_ragged.owners(self.object_starts)])
+        for i, (position, label) in enumerate(zip(self.positions, self.labels, strict=True)):
+            record = file["annotations"][position]
+            record.update({k: v[i] for k, v in columns.items() if record.get(k) in (None, [])})
+            record.update(image_id=image_ids[i], category_id=self.category_ids[label])
+        for position, record in enumerate(file["annotations"]):  # those of unknown images
+            record.setdefault("id", -1 - position)
+            record.setdefault("image_id", None)
+            record.setdefault("category_id", None)
+        coco = COCO()
+        coco.dataset = file
+        with contextlib.redirect_stdout(io.StringIO()):
+            coco.createIndex()
+        return coco

@@ -1,0 +1,99 @@
+"""Executes a target plan with NumPy. The kernels in `dali_pipes` do the same arithmetic."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dali_pipes.plan import Op, TargetPlan
+from pet_loader import _ragged
+from pet_loader.structures._heatmaps import render_heatmaps
+
+
+def run_numpy(plan: TargetPlan) -> dict[str, np.ndarray]:
+    """Returns the plan's copied arrays and its results, under the kernels' names."""
+    results = dict(plan.copied)
+    if plan.boxes is not None:
+        results["boxes"] = move_boxes(plan.boxes, plan.object_starts, plan.ops)
+    if plan.vertices is not None and plan.vertex_starts is not None:
+        results["vertices"] = move_vertices(plan.vertices, plan.vertex_starts, plan.ops)
+    if plan.keypoints is not None:
+        points = move_keypoints(plan.keypoints, plan.object_starts, plan.ops, plan.partners)
+        results["keypoints"] = points
+        if (maps := plan.heatmaps) is not None:
+            results["heatmaps"], results["weights"] = render_heatmaps(
+                points, size_wh=maps.size_wh, image_wh=maps.image_wh, sigma=maps.sigma
+            )
+    return results
+
+
+def move_boxes(boxes: np.ndarray, starts: np.ndarray, ops: np.ndarray) -> np.ndarray:
+    """Returns (n, 4) xyxy boxes after their rows' steps."""
+    corners = boxes.reshape(-1, 2, 2).copy()
+    for code, chosen, p in _steps(starts, ops):
+        c = corners[chosen]
+        if code == Op.SCALE:
+            c *= p[..., :2]
+        elif code == Op.FLIP_X:
+            c[..., 0] = p[..., 0] - c[:, ::-1, 0] - p[..., 1]
+        elif code == Op.FLIP_Y:  # without to_remove, as in Pet
+            c[..., 1] = p[..., 0] - c[:, ::-1, 1]
+        elif code == Op.CROP:
+            c = np.clip(c - p[..., :2], 0, p[..., 2:4] - p[..., :2])
+        elif code == Op.CLIP:
+            c = np.clip(c, 0, p[..., :2])
+        corners[chosen] = c
+    return corners.reshape(-1, 4)
+
+
+def move_keypoints(
+    keypoints: np.ndarray, starts: np.ndarray, ops: np.ndarray, partners: np.ndarray | None
+) -> np.ndarray:
+    """Returns (n, K, 3) keypoints after their rows' steps."""
+    keypoints = keypoints.copy()
+    for code, chosen, p in _steps(starts, ops):
+        k = keypoints[chosen]
+        if code == Op.SCALE:
+            k[..., :2] *= p[..., :2]
+        elif code == Op.FLIP_X:
+            k = k if partners is None else k[:, partners]
+            k[..., 0] = p[..., 0] - k[..., 0] - p[..., 1]
+            k[k[..., 2] == 0] = 0
+        elif code == Op.CROP:
+            outside = ((k[..., :2] < p[..., :2]) | (k[..., :2] > p[..., 2:4])).any(axis=2)
+            k[..., :2] -= p[..., :2]
+            k[outside] = 0
+        elif code == Op.AFFINE:
+            moved = p[..., [0, 3]] * k[..., :1] + p[..., [1, 4]] * k[..., 1:2] + p[..., [2, 5]]
+            k[..., :2] = np.where(k[..., 2:] > 0, moved, k[..., :2])
+        keypoints[chosen] = k
+    return keypoints
+
+
+def move_vertices(vertices: np.ndarray, starts: np.ndarray, ops: np.ndarray) -> np.ndarray:
+    """Returns (m, 2) polygon vertices after their rows' steps."""
+    vertices = vertices.copy()
+    # Rows hold hundreds of vertices, so slices beat a table of parameters per vertex.
+    for start, stop, row in zip(
+        starts[:-1].tolist(), starts[1:].tolist(), ops.tolist(), strict=True
+    ):
+        x, y = vertices[start:stop].T
+        for code, first, second, *_ in row:
+            if code == Op.SCALE:
+                x *= first
+                y *= second
+            elif code in (Op.FLIP_X, Op.FLIP_Y):
+                mirrored = x if code == Op.FLIP_X else y
+                mirrored[:] = first - mirrored - second
+            elif code == Op.CROP:
+                x -= first
+                y -= second
+    return vertices
+
+
+def _steps(starts: np.ndarray, ops: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Yields each step's code, the objects that it applies to, and their (m, 1, 6) parameters."""
+    owners = _ragged.owners(starts)
+    for slot in range(ops.shape[1]):
+        for code in set(ops[:, slot, 0].tolist()) - {Op.NONE}:
+            chosen = np.flatnonzero(ops[owners, slot, 0] == code)
+            yield int(code), chosen, ops[owners[chosen], slot, None, 1:]

@@ -1,0 +1,64 @@
+"""One rank's share of a shuffled dataset."""
+
+from collections.abc import Iterator, Sized
+
+import numpy as np
+import torch
+from torch import distributed
+from torch.utils.data import Sampler
+
+
+def group_shard() -> tuple[int, int] | None:
+    """Returns the process group's rank and size, if there is one."""
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return None
+
+
+class ShardedSampler(Sampler[int]):
+    """A sampler that knows its rank and epoch."""
+
+    def __init__(self, num_replicas: int | None, rank: int | None, shuffle: bool):
+        group_rank, group_size = group_shard() or (0, 1)
+        self.num_replicas = group_size if num_replicas is None else num_replicas
+        self.rank = group_rank if rank is None else rank
+        if not 0 <= self.rank < self.num_replicas:
+            raise ValueError(f"Rank {self.rank} is not one of {self.num_replicas} ranks.")
+        self.shuffle = shuffle
+        self.epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the order of the next pass."""
+        self.epoch = epoch
+
+    def _share(self, order: np.ndarray, count: int) -> Iterator[int]:
+        return iter(order[self.rank * count : (self.rank + 1) * count].tolist())
+
+
+class DistributedSampler(ShardedSampler):
+    """Gives each rank a contiguous slice of one order, which repeats until the ranks divide it.
+
+    `num_replicas` and `rank` default to the process group's, or to 1 and 0.
+    """
+
+    def __init__(
+        self,
+        dataset: Sized,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+    ):
+        super().__init__(num_replicas, rank, shuffle)
+        self.dataset = dataset
+        self.seed = seed
+
+    def __iter__(self) -> Iterator[int]:
+        order = np.arange(len(self.dataset))
+        if self.shuffle:
+            generator = torch.Generator().manual_seed(self.seed + self.epoch)
+            order = torch.randperm(len(order), generator=generator, device="cpu").numpy()
+        return self._share(np.resize(order, len(self) * self.num_replicas), len(self))
+
+    def __len__(self) -> int:
+        return -(-len(self.dataset) // self.num_replicas)

@@ -1,0 +1,77 @@
+"""Batches of images with like aspect ratios, which need little padding."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from torch.utils.data import BatchSampler, Sampler
+
+
+class GroupedBatchSampler(BatchSampler):
+    """Batches a sampler's pass so that each batch holds one group.
+
+    Batches come in the order of their first elements, so a short one can come before the end.
+
+    Args:
+        group_ids: The group of each dataset item.
+        sampler: The base sampler.
+        batch_size: The size of a full batch.
+        drop_last: Whether to leave out short batches.
+        drop_uneven: The older name of `drop_last`.
+    """
+
+    def __init__(
+        self,
+        group_ids: Any,
+        sampler: Sampler[int],
+        batch_size: int,
+        drop_last: bool = False,
+        *,
+        drop_uneven: bool = False,
+    ):
+        if not isinstance(sampler, Sampler):
+            raise ValueError(
+                f"sampler should be a torch.utils.data.Sampler, got {type(sampler).__name__}. "
+                "The arguments are (group_ids, sampler, batch_size)."
+            )
+        super().__init__(sampler, batch_size, bool(drop_last or drop_uneven))
+        self.group_ids = np.asarray(group_ids)
+
+    @staticmethod
+    def get_group_ids(dataset: Any, bins: Sequence[float]) -> list[int]:
+        """Returns, for each item, the number of bins that are at most its height / width."""
+        width, height = sizes_of(dataset).T
+        return np.searchsorted(sorted(bins), height / width, side="right").tolist()
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order = np.fromiter(self.sampler, np.int64)
+        groups = self.group_ids[order]
+        runs = []
+        for group in np.unique(groups):
+            positions = np.flatnonzero(groups == group)
+            items, firsts = order[positions].tolist(), positions[:: self.batch_size].tolist()
+            for run in range(self._runs(len(items))):
+                runs.append(
+                    (firsts[run], items[run * self.batch_size : (run + 1) * self.batch_size])
+                )
+        return (batch for _, batch in sorted(runs))
+
+    def __len__(self) -> int:
+        groups = self.group_ids[np.fromiter(self.sampler, np.int64)]
+        return sum(map(self._runs, np.unique(groups, return_counts=True)[1].tolist()))
+
+    def _runs(self, items: int) -> int:
+        return items // self.batch_size if self.drop_last else -(-items // self.batch_size)
+
+
+def sizes_of(dataset: Any) -> np.ndarray:
+    """Returns the (width, height) of each item's image."""
+    if hasattr(dataset, "_sizes_wh"):
+        return dataset._sizes_wh()
+    if not hasattr(dataset, "get_img_info"):
+        raise TypeError(
+            f"Grouping by aspect ratio needs {type(dataset).__name__}.get_img_info(idx), with "
+            "width and height. Add it, or set DATA.SAMPLER.ASPECT_RATIO_GROUPING to []."
+        )
+    infos = map(dataset.get_img_info, range(len(dataset)))
+    return np.array([(info["width"], info["height"]) for info in infos], float).reshape(-1, 2)

@@ -1,0 +1,132 @@
+"""What all per-image structures share: indexing, iteration and the reading of arguments."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+FLIP_LEFT_RIGHT = 0
+FLIP_TOP_BOTTOM = 1
+
+Size = tuple[Any, ...]  # (width, height); fractional after a crop to a fractional box
+Device = torch.device | str | int
+Rows = slice | torch.Tensor
+
+
+class Structure(ABC):
+    """The objects of one image. An int index gives a structure that holds one object."""
+
+    size: Size
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _select(self, rows: Rows) -> Self: ...
+
+    def __getitem__(self, item: Any) -> Any:
+        return self._select(as_rows(item, len(self)))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(objects={len(self)}, size={self.size})"
+
+    def _with(self, **changes: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+
+def as_rows(item: Any, length: int) -> Rows:
+    """Returns an index that keeps the first axis, without reading a device tensor."""
+    if isinstance(item, int | np.integer):
+        position = range(length)[item]
+        return slice(position, position + 1)
+    if isinstance(item, slice):
+        return item if (item.step or 1) > 0 else torch.tensor(range(length)[item]).long()
+    rows = torch.as_tensor(item).reshape(-1)
+    if rows.dtype == torch.uint8:  # the mask type of older torch code
+        return rows.bool()
+    return rows if rows.numel() else rows.long()
+
+
+def take(tensor: torch.Tensor, rows: Rows) -> torch.Tensor:
+    """Returns rows of a tensor, wherever the index lies."""
+    return tensor[rows if isinstance(rows, slice) else rows.to(tensor.device)]
+
+
+def as_size(size: Any) -> Size:
+    """Returns (width, height) as plain numbers; one number means a square."""
+    return _numbers((size, size) if isinstance(size, Real) else size)
+
+
+def as_box(box: Any) -> tuple[Any, ...]:
+    """Returns (left, top, right, bottom) as plain numbers."""
+    return _numbers(box)
+
+
+def _numbers(values: Any) -> tuple[Any, ...]:
+    floats = map(float, values.tolist() if hasattr(values, "tolist") else values)
+    return tuple(int(value) if value.is_integer() else value for value in floats)
+
+
+def ratios(old: Size, new: Size) -> tuple[float, float]:
+    """Returns the x and y factors of a resize. Everything in an empty picture stays at 0."""
+    return new[0] / old[0] if old[0] else 0.0, new[1] / old[1] if old[1] else 0.0
+
+
+def limited(box: tuple[Any, ...], size: Size, least: int) -> tuple[Any, ...]:
+    """Returns a window moved inside the picture, at least `least` wide and high."""
+    left, top = (min(max(box[i], 0), size[i] - least) for i in (0, 1))
+    return (
+        left,
+        top,
+        max(min(box[2], size[0]), left + least),
+        max(min(box[3], size[1]), top + least),
+    )
+
+
+def check_flip(method: int) -> None:
+    """Refuses anything but the two flips."""
+    if method not in (FLIP_LEFT_RIGHT, FLIP_TOP_BOTTOM):
+        raise NotImplementedError(
+            f"transpose takes FLIP_LEFT_RIGHT (0) or FLIP_TOP_BOTTOM (1), got {method!r}."
+        )
+
+
+def forward(value: Any, method: str, *arguments: Any) -> Any:
+    """Applies a geometric method to a field that is a structure, and leaves others alone."""
+    if isinstance(value, torch.Tensor | np.ndarray):
+        return value
+    if method == "_crop_padded" and not hasattr(value, method):
+        method = "crop"
+    return getattr(value, method)(*arguments) if hasattr(value, method) else value
+
+
+def select(value: Any, rows: Rows) -> Any:
+    """Returns the chosen objects' share of a per-object field."""
+    if isinstance(value, torch.Tensor):
+        return take(value, rows)
+    if isinstance(value, list | tuple | np.ndarray):
+        chosen = take(torch.arange(len(value)), rows).tolist()
+        return value[chosen] if isinstance(value, np.ndarray) else [value[i] for i in chosen]
+    return value[rows]
+
+
+def moved(value: Any, device: Device, **options: Any) -> Any:
+    """Returns a field on `device`, if it is something that moves."""
+    return value.to(device, **options) if hasattr(value, "to") else value
+
+
+def same_device(have: torch.device, want: Device) -> bool:
+    """Tells whether `.to(want)` would leave a tensor where it is."""
+    wanted = torch.device(want)
+    if wanted.type == have.type == "cuda" and wanted.index is None:
+        return have.index == torch.cuda.current_device()
+    return wanted == have

@@ -1,0 +1,80 @@
+"""The polygons of many objects as three flat host arrays."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from pycocotools import mask as mask_utils
+
+from pet_loader import _ragged
+
+
+@dataclass(frozen=True)
+class Rings:
+    """Objects own runs of rings, and rings own runs of vertices."""
+
+    object_starts: np.ndarray  # (objects + 1,)
+    ring_starts: np.ndarray  # (rings + 1,)
+    vertices: np.ndarray  # (vertices, 2) float32
+
+    @staticmethod
+    def from_lists(objects: Iterable[Iterable[Any]]) -> "Rings":
+        """Copies each object's flat x, y lists, leaving out those under three points."""
+        kept = [[p for p in map(_points, rings) if len(p) >= 3] for rings in objects]
+        flat = [points for rings in kept for points in rings]
+        return Rings(
+            _ragged.starts_of([len(rings) for rings in kept]),
+            _ragged.starts_of([len(points) for points in flat]),
+            np.concatenate([np.empty((0, 2), np.float32), *flat]),
+        )
+
+    @staticmethod
+    def join(parts: Sequence["Rings"]) -> "Rings":
+        """Returns the objects of all parts, in order."""
+        return Rings(
+            _ragged.starts_of(np.concatenate([np.diff(part.object_starts) for part in parts])),
+            _ragged.starts_of(np.concatenate([np.diff(part.ring_starts) for part in parts])),
+            np.concatenate([part.vertices for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.object_starts) - 1
+
+    def take(self, objects: np.ndarray) -> "Rings":
+        """Returns a copy of the chosen objects."""
+        object_starts, rings = _ragged.select(self.object_starts, objects)
+        ring_starts, vertices = _ragged.select(self.ring_starts, rings)
+        return Rings(object_starts, ring_starts, self.vertices.take(vertices, axis=0))
+
+    def span(self, start: int, stop: int) -> "Rings":
+        """Returns a run of objects, whose vertices are a view."""
+        rings = self.object_starts[start : stop + 1]
+        ends = self.ring_starts[rings[0] : rings[-1] + 1]
+        return Rings(rings - rings[0], ends - ends[0], self.vertices[ends[0] : ends[-1]])
+
+    def of(self, position: int) -> list[np.ndarray]:
+        """Returns one object's rings as flat x, y views."""
+        first, last = self.object_starts[position : position + 2]
+        ends = self.ring_starts[first : last + 1].tolist()
+        return [self.vertices[start:stop].reshape(-1) for start, stop in pairwise(ends)]
+
+    def rasterize(self, width: int, height: int) -> np.ndarray:
+        """Returns (objects, height, width) uint8 masks, as pycocotools draws them."""
+        masks = np.zeros((len(self), height, width), np.uint8)
+        for position, mask in enumerate(masks):
+            if mask.size and (rings := self.of(position)):
+                parts = mask_utils.frPyObjects(rings, height, width)
+                mask[...] = mask_utils.decode(mask_utils.merge(parts))
+        return masks
+
+
+def _points(ring: Any) -> np.ndarray:
+    values = np.asarray(ring.cpu() if isinstance(ring, torch.Tensor) else ring, np.float32).ravel()
+    if len(values) < 6:
+        return values[:0]
+    if len(values) % 2:
+        raise ValueError(f"A polygon needs x, y pairs, but has {len(values)} numbers.")
+    return values.reshape(-1, 2)

@@ -1,0 +1,90 @@
+"""Builds transforms from a config."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from pet_loader import transforms as t
+from pet_loader.config._tree import Config, nearest, settings
+from pet_loader.errors import ConfigError, DataWarning
+
+
+def build_transforms(cfg: Any, is_train: bool = True) -> t.Compose:
+    """Returns the transforms that `TRAIN.TRANSFORMS` or `TEST.TRANSFORMS` names, in order.
+
+    An instance dataset gets the fixed sequence of a top-down model instead.
+    """
+    cfg = settings(cfg)
+    _warn_of_range(cfg.DATA)
+    if cfg.DATA.DATASET_TYPE == "coco_instance_dataset":
+        return t.Compose(_instance_steps(cfg, is_train))
+    phase = "TRAIN" if is_train else "TEST"
+    builders = _builders(cfg, is_train)
+    steps = []
+    for name in cfg[phase].TRANSFORMS:
+        if name not in builders:
+            hint = nearest(name, builders) or f" The known ones are {', '.join(builders)}."
+            raise ConfigError(f"Unknown transform in {phase}.TRANSFORMS: {name}.{hint}")
+        try:
+            steps.append(builders[name]())
+        except ValueError as error:
+            raise ConfigError(f"{phase}.{name.upper()}: {error}") from None
+    return t.Compose(steps)
+
+
+def _builders(cfg: Config, is_train: bool) -> dict[str, Callable[[], Any]]:
+    data, jitter, crop = cfg.DATA, cfg.TRAIN.COLOR_JITTER, cfg.TRAIN.RANDOM_CROP
+    train, test = cfg.TRAIN.RESIZE, cfg.TEST.RESIZE
+    resize: tuple[Any, ...] = test.SCALE, test.MAX_SIZE
+    if is_train:
+        resize = train.SCALES, train.MAX_SIZE, train.SCALES_SAMPLING, train.SCALE_FACTOR
+    return {
+        "resize": lambda: t.Resize(*resize, to_remove=data.TO_REMOVE),
+        "color_jitter": lambda: t.ColorJitter(
+            jitter.BRIGHTNESS, jitter.CONTRAST, jitter.SATURATION, jitter.HUE
+        ),
+        "random_crop": lambda: t.RandomCrop(
+            crop.CROP_SCALES,
+            crop.IOU_THS,
+            crop.BORDER,
+            crop.CAT_MAX_THS,
+            crop.IGNORE_LABEL,
+            pad_pixel=data.PIXEL_MEAN,
+            mode=data.FORMAT.IMAGE,
+            to_remove=data.TO_REMOVE,
+        ),
+        "random_horizontal_flip": t.RandomHorizontalFlip,
+        "random_vertical_flip": t.RandomVerticalFlip,
+        "to_tensor": t.ToTensor,
+        "normalize": lambda: t.Normalize(data.PIXEL_MEAN, data.PIXEL_STD, data.FORMAT.IMAGE),
+    }
+
+
+def _instance_steps(cfg: Config, is_train: bool) -> list[Any]:
+    train, keypoint, data = cfg.TRAIN, cfg.KEYPOINT, cfg.DATA
+    size = train.SCALES[0] if is_train else cfg.TEST.SCALE
+    steps: list[Any] = [t.Xy2Xyz(), t.Box2CS(size[0] / size[1], keypoint.PIXEL_STD)]
+    if is_train:
+        steps += [
+            t.Scale(train.SCALE_FACTOR),
+            t.Rotate(train.ROT_FACTOR),
+            t.Flip(train.USE_FLIPPED),
+        ]
+    steps.append(t.Affine(size))
+    if is_train and cfg.MODEL.HAS_KEYPOINTS:
+        steps.append(
+            t.InstanceOperate(keypoint.TARGET_TYPE, keypoint.SIGMA, keypoint.PROB_SIZE, size)
+        )
+    normalize = t.BGR_Normalize(data.PIXEL_MEAN, data.PIXEL_STD, mode=data.FORMAT.IMAGE)
+    return [*steps, normalize, t.ExtractTargetTensor()]
+
+
+def _warn_of_range(data: Config) -> None:
+    largest, wide = max(data.PIXEL_MEAN), data.FORMAT.IMAGE.endswith("255")
+    if largest > 0 and wide == (largest <= 1):
+        warnings.warn(
+            f"DATA.PIXEL_MEAN is {data.PIXEL_MEAN}, but DATA.FORMAT.IMAGE: {data.FORMAT.IMAGE} "
+            f"has pixels in 0..{255 if wide else 1}.",
+            DataWarning,
+            stacklevel=3,
+        )

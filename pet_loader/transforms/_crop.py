@@ -1,0 +1,97 @@
+"""Random crops that keep boxes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pet_loader import _ragged
+from pet_loader.engine._draws import Draws
+from pet_loader.transforms._base import Transform
+from pet_loader.transforms._planner import Planner
+from pet_loader.transforms._tensor import check_mode
+
+_REDRAWS = 50
+
+
+class RandomCrop(Transform):
+    """Cuts a window that may overhang the image, and drops the objects that it mostly misses.
+
+    An object stays if its centre is inside and enough of its box is. If none would, the position
+    and the threshold are drawn again, up to 50 times.
+
+    Args:
+        crop_sizes: The (height, width) pairs to pick from.
+        iou_threshs: The shares of a box that must be inside, to pick from.
+        border: The margin between the window's centre and the image's edge, halved until it fits.
+            If negative, half the window.
+        cat_max_ths: For semantic maps; it has no effect on other targets.
+        ignore_label: Likewise.
+        pad_pixel: The colour outside the image.
+        mode: The channel order and range of `pad_pixel`, as for `Normalize`.
+        to_remove: 1 if box areas count both edge pixels.
+    """
+
+    _for_instances = False
+
+    def __init__(
+        self,
+        crop_sizes: Sequence[Sequence[int]] | Sequence[int],
+        iou_threshs: Sequence[float] = (0.7,),
+        border: int = -1,
+        cat_max_ths: float = 1.0,
+        ignore_label: int = 255,
+        pad_pixel: Sequence[float] = (0, 0, 0),
+        mode: str = "bgr255",
+        *,
+        to_remove: int = 0,
+    ):
+        sizes = np.atleast_2d(np.asarray(crop_sizes, np.int64))
+        if sizes.shape[1:] != (2,) or sizes.min() < 1:
+            raise ValueError(f"crop_sizes takes positive (height, width) pairs, got {crop_sizes}.")
+        if not np.size(iou_threshs) or len(pad_pixel) != 3:
+            raise ValueError(f"Expected thresholds and a colour, got {iou_threshs=}, {pad_pixel=}.")
+        self.crop_sizes = sizes.tolist()
+        self.iou_threshs = np.ravel(iou_threshs).tolist()
+        self.border = border
+        self.cat_max_ths = cat_max_ths
+        self.ignore_label = ignore_label
+        self.pad_pixel = tuple(pad_pixel)
+        self.mode = check_mode(mode)
+        self.to_remove = to_remove
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        crop_wh = draws.choice(self.crop_sizes)[:, ::-1]
+        margin = crop_wh / 2
+        if self.border >= 0:
+            margin = np.full(crop_wh.shape, self.border)
+            while (wide := margin >= plan.size_wh / 2).any():
+                margin = np.where(wide, margin // 2, margin)
+        low, high = np.sort(np.array([margin, plan.size_wh - margin]).astype(np.int64), axis=0)
+
+        boxes, owners = plan.boxes(), _ragged.owners(plan.object_starts)
+        had_objects = _ragged.sums(plan.object_starts, plan.kept) > 0
+        origin, kept = np.zeros_like(crop_wh), plan.kept.copy()
+        pending = np.ones(len(plan), bool)
+        for _ in range(1 + _REDRAWS):
+            centre = np.stack([draws.integers(low[:, i], high[:, i]) for i in (0, 1)], axis=1)
+            origin[pending] = (centre - crop_wh // 2)[pending]
+            threshold = draws.choice(self.iou_threshs)
+            tried = np.flatnonzero(pending[owners] & plan.kept)
+            rows = owners[tried]
+            kept[tried] = self._survives(boxes[tried], origin[rows], crop_wh[rows], threshold[rows])
+            pending = had_objects & (_ragged.sums(plan.object_starts, kept) == 0)
+            if not pending.any():
+                break
+
+        levels = np.array(self.pad_pixel) * (1 if self.mode.endswith("255") else 255)
+        fill = np.clip(np.rint(levels), 0, 255).astype(int).tolist()
+        plan.crop(origin, crop_wh, tuple(fill[::-1] if self.mode.startswith("bgr") else fill))
+        plan.kept = kept
+
+    def _survives(
+        self, boxes: np.ndarray, origin: np.ndarray, size: np.ndarray, threshold: np.ndarray
+    ) -> np.ndarray:
+        near, far = boxes[:, :2] - origin, boxes[:, 2:] - origin
+        centred = ((near + far > 0) & (near + far < 2 * size)).all(axis=1)
+        inside = (np.clip(far, 0, size) - np.clip(near, 0, size) + self.to_remove).prod(axis=1)
+        return centred & (inside >= threshold * (far - near + self.to_remove).prod(axis=1))

@@ -1,0 +1,39 @@
+"""Random mirrors."""
+
+from pet_loader.engine._draws import Draws
+from pet_loader.transforms._base import Transform
+from pet_loader.transforms._planner import Planner
+
+_METHODS = "horizontal", "vertical"
+
+
+class RandomFlip(Transform):
+    """Mirrors image and target with probability `prob`; `method` is "horizontal" or "vertical"."""
+
+    _for_instances = False
+
+    def __init__(self, method: str = "horizontal", prob: float = 0.5):
+        if method not in _METHODS:
+            raise ValueError(f"method takes one of {_METHODS}, got {method!r}.")
+        if not 0 <= prob <= 1:
+            raise ValueError(f"prob takes a number from 0 to 1, got {prob!r}.")
+        self.method = method
+        self.prob = prob
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        if self.prob:
+            plan.mirror(_METHODS.index(self.method), draws.uniform() < self.prob)
+
+
+class RandomHorizontalFlip(RandomFlip):
+    """Mirrors left to right with probability `prob`."""
+
+    def __init__(self, prob: float = 0.5):
+        super().__init__("horizontal", prob)
+
+
+class RandomVerticalFlip(RandomFlip):
+    """Mirrors top to bottom with probability `prob`. Keypoints do not allow it."""
+
+    def __init__(self, prob: float = 0.5):
+        super().__init__("vertical", prob)

@@ -1,0 +1,161 @@
+"""The transforms of top-down models, which see one warped crop per object.
+
+Their order is Xy2Xyz, Box2CS, Scale, Rotate, Flip, Affine, InstanceOperate, BGR_Normalize and
+ExtractTargetTensor. All sizes are (width, height).
+"""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from dali_pipes.plan import Heatmaps
+from pet_loader.engine._draws import Draws
+from pet_loader.structures._heatmaps import check_heatmaps
+from pet_loader.transforms._base import Transform
+from pet_loader.transforms._planner import Instances, Planner
+
+_BOX_PADDING = 1.25
+_ROTATION_PROBABILITY = 0.6
+
+
+class _InstanceTransform(Transform):
+    _for_instances = True
+
+    def _framed(self, plan: Planner) -> tuple[Instances, np.ndarray, np.ndarray]:
+        """Returns the plan's objects, with their centres and scales."""
+        objects = cast(Instances, plan.instances)
+        if objects.center is None or objects.scale is None:
+            raise ValueError(f"{type(self).__name__} must come after Box2CS.")
+        return objects, objects.center, objects.scale
+
+
+def _size(size: Sequence[int]) -> tuple[int, int]:
+    if len(size) != 2 or min(size) < 1:
+        raise ValueError(f"Expected a positive (width, height), got {size}.")
+    return int(size[0]), int(size[1])
+
+
+class Xy2Xyz(_InstanceTransform):
+    """Pet's step that makes `joints` and `joints_vis`. Here every instance starts with them."""
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        pass
+
+
+class Box2CS(_InstanceTransform):
+    """Sets `center`, and `scale`: the box grown to `aspect_ratio`, times 1.25, over `pixel_std`."""
+
+    def __init__(self, aspect_ratio: float, pixel_std: float = 200):
+        if aspect_ratio <= 0 or pixel_std <= 0:
+            raise ValueError(f"Expected positive values, got {aspect_ratio=} and {pixel_std=}.")
+        self.aspect_ratio = aspect_ratio
+        self.pixel_std = pixel_std
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        objects = cast(Instances, plan.instances)
+        corner, sides = np.hsplit(objects.boxes_xywh.astype(np.float64), 2)
+        width = np.maximum(sides[:, :1], sides[:, 1:] * self.aspect_ratio)
+        objects.center = corner + sides / 2
+        objects.scale = width / [1, self.aspect_ratio] * _BOX_PADDING / self.pixel_std
+        objects.rotation = 0.0
+        objects.pixel_std = self.pixel_std
+
+
+class Scale(_InstanceTransform):
+    """Multiplies `scale` by a normal draw about 1, clipped to within `scale_factor` of it."""
+
+    def __init__(self, scale_factor: float):
+        if not 0 <= scale_factor < 1:
+            raise ValueError(f"scale_factor takes a number from 0 to under 1, got {scale_factor}.")
+        self.scale_factor = scale_factor
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        objects, _, scale = self._framed(plan)
+        objects.scale = scale * (1 + self.scale_factor * np.clip(draws.normal(), -1, 1))[:, None]
+
+
+class Rotate(_InstanceTransform):
+    """Sets `rotation` in 60% of samples to `rotation_factor` times a normal draw clipped at 2."""
+
+    def __init__(self, rotation_factor: float):
+        self.rotation_factor = rotation_factor
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        angles = self.rotation_factor * np.clip(draws.normal(), -2, 2)
+        self._framed(plan)[0].rotation = np.where(
+            draws.uniform() < _ROTATION_PROBABILITY, angles, 0
+        )
+
+
+class Flip(_InstanceTransform):
+    """If `flip` is true, mirrors half of the source images, with `center` and the joints."""
+
+    def __init__(self, flip: bool = True):
+        self.flip = flip
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        if self.flip:
+            self._mirror(plan, draws.uniform() < 0.5)
+
+    def _mirror(self, plan: Planner, rows: np.ndarray) -> None:
+        center = self._framed(plan)[1]
+        center[rows, 0] = plan.size_wh[rows, 0] - center[rows, 0] - 1
+        plan.mirror(0, rows, to_remove=1)
+
+
+class Affine(_InstanceTransform):
+    """Warps the region given by `center`, `scale` and `rotation` onto a crop of `train_size`."""
+
+    def __init__(self, train_size: Sequence[int]):
+        self.train_size = _size(train_size)
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        objects, center, scale = self._framed(plan)
+        for row in np.flatnonzero(~(scale[:, 0] > 0)):
+            raise ValueError(
+                f"The box {objects.boxes_xywh[row].tolist()} in image {objects.image_ids[row]!r} "
+                "has zero size, so it cannot be cropped."
+            )
+        zoom = self.train_size[0] / (scale[:, 0] * objects.pixel_std)
+        angle = np.radians(objects.rotation)
+        cos, sin = zoom * np.cos(angle), zoom * np.sin(angle)
+        linear = np.stack([cos, sin, -sin, cos], axis=1).reshape(-1, 2, 2)
+        shift = np.array(self.train_size)[:, None] / 2 - linear @ center[:, :, None]
+        objects.matrix = np.concatenate([linear, shift], axis=2)
+        plan.warp(objects.matrix, self.train_size)
+
+
+class InstanceOperate(_InstanceTransform):
+    """Draws a Gaussian heatmap, with its weight, for each joint in the crop.
+
+    Args:
+        target_type: "gaussian".
+        sigma: Standard deviation, in heatmap cells.
+        heatmap_size: The size of a map.
+        train_size: The size of the crop.
+    """
+
+    def __init__(
+        self, target_type: str, sigma: float, heatmap_size: Sequence[int], train_size: Sequence[int]
+    ):
+        self.target_type = target_type
+        self.sigma = sigma
+        self.heatmap_size = _size(heatmap_size)
+        self.train_size = _size(train_size)
+        check_heatmaps(target_type, sigma, self.heatmap_size, self.train_size)
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        maps = Heatmaps(size_wh=self.heatmap_size, image_wh=self.train_size, sigma=self.sigma)
+        cast(Instances, plan.instances).heatmaps = maps
+
+
+class ExtractTargetTensor(_InstanceTransform):
+    """Reduces the instance to an `ImageContainer` of plain tensors.
+
+    They are `label`, `image_id`, `center`, `scale`, `score` and the original xywh `bbox`, and
+    after `InstanceOperate` the (K, h, w) `keypoints` and the (K, 1) `keypoints_weight`.
+    """
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        self._framed(plan)[0].extracted = True

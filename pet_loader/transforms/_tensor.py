@@ -1,0 +1,93 @@
+"""From 8-bit pixels to normalised tensors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dali_pipes.plan import TensorFormat
+from pet_loader.engine._draws import Draws
+from pet_loader.transforms._base import Transform
+from pet_loader.transforms._planner import Planner
+
+_MODES = "rgb", "bgr", "rgb255", "bgr255"
+
+
+def check_mode(mode: str) -> str:
+    """Returns a valid pixel format."""
+    if mode not in _MODES:
+        raise ValueError(f"mode takes one of {_MODES}, got {mode!r}.")
+    return mode
+
+
+def _make_tensor(plan: Planner) -> None:
+    if plan.format is not None:
+        raise ValueError("The image is a tensor already: use ToTensor or BGR_Normalize only once.")
+    plan.format = TensorFormat()
+
+
+class ToTensor(Transform):
+    """Gives a (3, H, W) float32 tensor in BGR order, 0..255."""
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        _make_tensor(plan)
+
+
+class Normalize(Transform):
+    """Converts `ToTensor`'s result to `mode`, then computes `(x - mean) / std`.
+
+    Args:
+        mean: Three values, in the order and range of `mode`.
+        std: Likewise.
+        mode: "rgb" or "bgr" for 0..1; "rgb255" or "bgr255" for 0..255.
+        to_bgr255: The older spelling: true means "bgr255", and false "rgb".
+    """
+
+    def __init__(
+        self,
+        mean: Sequence[float],
+        std: Sequence[float],
+        mode: str = "bgr255",
+        *,
+        to_bgr255: bool | None = None,
+    ):
+        self.mean, self.std = tuple(map(float, mean)), tuple(map(float, std))
+        if len(self.mean) != 3 or len(self.std) != 3 or 0 in self.std:
+            raise ValueError(f"mean and std take three values, and std no 0, got {mean} and {std}.")
+        self.mode = check_mode(mode if to_bgr255 is None else "bgr255" if to_bgr255 else "rgb")
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        if plan.format is None:
+            raise ValueError("Normalize works on a tensor, so it must come after ToTensor.")
+        reverses = self.mode.startswith("rgb")
+        mean, std = np.array([plan.format.mean, plan.format.std])[:, :: -1 if reverses else 1]
+        unit = std * (1 if self.mode.endswith("255") else 255)
+        plan.format = TensorFormat(
+            bgr=plan.format.bgr != reverses,
+            mean=tuple((mean + unit * self.mean).tolist()),
+            std=tuple((unit * self.std).tolist()),
+        )
+
+
+class BGR_Normalize(Normalize):
+    """Makes a crop a (3, H, W) float32 tensor in 0..1, then computes `(x - mean) / std`.
+
+    Args:
+        mean: Three values, in the output's order and range.
+        std: Likewise.
+        to_rgb: Whether the output is RGB, not BGR.
+        mode: Any of `Normalize`'s modes, in place of `to_rgb`.
+    """
+
+    def __init__(
+        self,
+        mean: Sequence[float],
+        std: Sequence[float],
+        to_rgb: bool = False,
+        *,
+        mode: str | None = None,
+    ):
+        super().__init__(mean, std, mode or ("rgb" if to_rgb else "bgr"))
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        _make_tensor(plan)
+        super()._plan(plan, draws)

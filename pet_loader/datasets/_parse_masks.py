@@ -35,7 +35,7 @@ def parse_masks(
             rle_lengths[position] = len(rles[-1])
         elif value:
             raise AnnotationError(
-                f"the segmentation of {name(position)} is neither polygons nor an RLE: {value!r:.60}"
+                f"the segmentation of {name(position)} is not polygons or an RLE: {value!r:.60}"
             )
 
     owners = _ragged.owners(_ragged.starts_of(ring_counts))

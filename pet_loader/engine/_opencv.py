@@ -46,13 +46,15 @@ class _Buffers:
     """
 
     def __init__(self) -> None:
-        self._free: deque[np.ndarray] = deque(maxlen=3)
+        self._free: deque[np.ndarray] = deque(maxlen=6)
+        self._largest = 0
 
     def take(self, shape: tuple[int, ...]) -> torch.Tensor:
         size = math.prod(shape)
+        self._largest = max(self._largest, size)  # pages cost nothing until they are written
         memory = self._free.pop() if self._free else None
         if memory is None or len(memory) < size:
-            memory = np.empty(size, np.float32)
+            memory = np.empty(self._largest, np.float32)
         view = memory[:size].reshape(shape)
         # The tensor's storage holds `view`, and outlives every tensor or array made from it.
         weakref.finalize(view, _give_back, weakref.ref(self._free), memory).atexit = False

@@ -1,6 +1,8 @@
 """The thread that works ahead of the training loop."""
 
+import atexit
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -26,6 +28,10 @@ class Producer:
         self._thread = threading.Thread(
             target=self._run, args=(batches,), name=f"{THREAD_PREFIX}-producer", daemon=True
         )
+        _running.add(self)
+        # Exit handlers run last to first. Ours must precede DALI's, which pulls down its pipelines.
+        atexit.unregister(_stop_all)
+        atexit.register(_stop_all)
         self._thread.start()
 
     def get(self) -> Ready | None:
@@ -75,3 +81,11 @@ class Producer:
             with self._changed:
                 self._ended = True
                 self._changed.notify_all()
+
+
+_running: weakref.WeakSet[Producer] = weakref.WeakSet()
+
+
+def _stop_all() -> None:
+    for producer in list(_running):
+        producer.stop()

@@ -1,0 +1,101 @@
+import os
+import threading
+from importlib.util import find_spec
+
+import pytest
+import torch
+from helpers import CONFIGS
+from hypothesis import HealthCheck, settings
+
+from pet_loader import build_dataset, load_config, make_test_data_loader, make_train_data_loader
+from pet_loader.datasets._synthetic import generate_coco
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+HAS_DALI = find_spec("nvidia") is not None and find_spec("nvidia.dali") is not None
+NEEDS_DALI = pytest.mark.skipif(not HAS_DALI, reason="DALI is not installed")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+
+
+@pytest.fixture(
+    params=[
+        "opencv",
+        pytest.param("dali-cpu", marks=NEEDS_DALI),
+        pytest.param("dali-gpu", marks=pytest.mark.gpu),
+    ]
+)
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(params=["numpy", "emulated", pytest.param("cupy", marks=pytest.mark.gpu)])
+def executor(request):
+    return request.param
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["PET_LOADER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    for name in "PET_DATA_DIR", "RANK", "WORLD_SIZE", "LOCAL_RANK":
+        os.environ.pop(name, None)
+
+
+@pytest.fixture(autouse=True)
+def no_thread_is_left():
+    yield
+    assert not [t.name for t in threading.enumerate() if t.name.startswith("pet-loader")]
+
+
+@pytest.fixture(scope="session")
+def data_root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data")
+    generate_coco(root, train=12, val=5)
+    return root
+
+
+@pytest.fixture
+def make_cfg(data_root):
+    """Returns a shipped config on the generated data, made small. `A__B=1` overrides A.B."""
+
+    def make(name="mask_rcnn", backend="opencv", **overrides):
+        keys = {
+            "DATA.ROOT": data_root,
+            "DATA.BACKEND": backend,
+            "DATA.LOADER_THREADS": 2,
+            "TRAIN.BATCH_SIZE": 4,
+            "TRAIN.RESIZE.SCALES": [96, 128],
+            "TEST.RESIZE.SCALE": 96,
+            "SOLVER.SCHEDULER.TOTAL_EPOCHS": None,
+            "SOLVER.SCHEDULER.TOTAL_ITERS": 6,
+        }
+        keys |= {key.replace("__", "."): value for key, value in overrides.items()}
+        return load_config(CONFIGS / f"{name}.yaml", [x for pair in keys.items() for x in pair])
+
+    return make
+
+
+@pytest.fixture
+def make_loader(make_cfg):
+    loaders = []
+
+    def make(*arguments, train=True, options=None, **overrides):
+        cfg = make_cfg(*arguments, **overrides)
+        builder = make_train_data_loader if train else make_test_data_loader
+        loaders.append(builder(cfg, build_dataset(cfg, train), **(options or {})))
+        return loaders[-1]
+
+    yield make
+    for loader in loaders:
+        loader.close()

@@ -1,0 +1,155 @@
+"""Small datasets, fixed draws, and ways to run one batch through chosen executors."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import torch
+from emulation import emulated_launch
+from PIL import Image
+
+from dali_pipes.kernels import compile_kernels
+from dali_pipes.streams import side_stream
+from dali_pipes.targets import run_kernels
+from pet_loader import make_test_data_loader
+from pet_loader._job import Job
+from pet_loader._planned import plan_batches, plannable_steps
+from pet_loader.engine._numpy_targets import run_numpy
+from pet_loader.structures import BoxList, ImageContainer, Keypoints, Label, SegmentationMask
+from pet_loader.transforms._base import Transform
+
+ROOT = Path(__file__).resolve().parents[1]
+CONFIGS = ROOT / "configs"
+CPU = torch.device("cpu")
+
+
+class Fixed(Transform):
+    """A transform whose draws are given: `write(plan)` puts them into the plan."""
+
+    def __init__(self, write):
+        self.write = write
+
+    def _plan(self, plan, draws):
+        self.write(plan)
+
+
+def pattern(width, height):
+    x, y = np.meshgrid(np.arange(width), np.arange(height))
+    planes = [(5 * x + 3 * y) % 256, (x * y + 7 * y) % 256, ((x // 4 + y // 4) % 2) * 200 + 20]
+    return np.stack(planes, axis=2).astype(np.uint8)
+
+
+def small_coco(sizes=((64, 48), (48, 64))):
+    """Returns a COCO file's content, with one person per image."""
+    points = [value for k in range(17) for value in (10 + k, 12 + k, 2)]
+    person = {"bbox": [8, 10, 22, 24], "segmentation": [[8, 10, 30, 10, 30, 34, 8, 34]]}
+    person |= {"category_id": 1, "area": 528, "iscrowd": 0, "keypoints": points}
+    ids = range(1, len(sizes) + 1)
+    file = {
+        "images": [
+            {"id": i, "file_name": f"{i}.png", "width": w, "height": h}
+            for i, (w, h) in zip(ids, sizes, strict=True)
+        ],
+        "annotations": [{"id": 10 + i, "image_id": i, **person} for i in ids],
+        "categories": [{"id": 1, "name": "person"}, {"id": 5, "name": "cat"}],
+    }
+    return json.loads(json.dumps(file))
+
+
+def write_coco(folder, file, *, images=True):
+    """Writes the file, and the pattern for each image. Returns a dataset's root and ann_file."""
+    for image in file["images"] if images else ():
+        if not (folder / image["file_name"]).exists():
+            Image.fromarray(pattern(image["width"], image["height"])).save(
+                folder / image["file_name"]
+            )
+    (folder / "ann.json").write_text(json.dumps(file))
+    return folder, folder / "ann.json"
+
+
+def load_all(dataset, backend, *, batch_size=None, size_divisible=0, **keys):
+    """Returns the batches of one ordered pass; by default there is just one."""
+    test = {"IMS_PER_GPU": batch_size or len(dataset), "SIZE_DIVISIBILITY": size_divisible}
+    cfg = {"TEST": test, "DATA": {"BACKEND": backend, "LOADER_THREADS": 2}, **keys}
+    with make_test_data_loader(cfg, dataset) as loader:
+        assert loader.backend == backend
+        return [(images.to(CPU), [t.to(CPU) for t in ts], idxs) for images, ts, idxs in loader]
+
+
+def run_targets(plan, executor):
+    """Returns a target plan's results as host tensors."""
+    if executor == "numpy":
+        return {name: torch.from_numpy(array) for name, array in run_numpy(plan).items()}
+    if executor == "emulated":
+        return dict(run_kernels(plan, CPU, emulated_launch()))
+    device = torch.device("cuda", torch.cuda.current_device())
+    before = torch.cuda.current_stream()
+    try:
+        with side_stream(device, with_cupy=True):
+            return {k: v.cpu() for k, v in run_kernels(plan, device, compile_kernels()).items()}
+    finally:
+        torch.cuda.set_stream(before)
+
+
+def load_targets(dataset, executor, seed=0):
+    """Returns the targets of the whole dataset, as the loader plans them, without the pixels."""
+    job = Job(
+        dataset=dataset,
+        batch_size=len(dataset),
+        size_divisible=0,
+        form="container",
+        seed=seed,
+        rank=0,
+        world_size=1,
+    )
+    batches = iter([(0, list(range(len(dataset))))])
+    with closing(plan_batches(job, plannable_steps(job), batches)) as works:
+        work = next(works)
+    return work.assemble(torch.empty(0), run_targets(work.targets, executor))[1]
+
+
+def plain(value):
+    """Returns a target, or a batch's targets, as nested lists and host tensors."""
+    if isinstance(value, ImageContainer | dict):
+        return {key: plain(entry) for key, entry in value.items()}
+    if isinstance(value, BoxList):
+        return [value.size, plain(value.bbox), plain(value.extra_fields)]
+    if isinstance(value, Label):
+        return [value.size, plain(value.tensor)]
+    if isinstance(value, Keypoints):
+        return [value.size, plain(value.keypoints)]
+    if isinstance(value, SegmentationMask):
+        held = value.instances
+        if value.mode == "mask":
+            return [value.size, plain(held.masks)]
+        return [value.size, plain(held.vertices), [instance.polygons for instance in held]]
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value.cpu() if isinstance(value, torch.Tensor) else value
+
+
+def assert_same_batches(actual, expected, *, levels=0.0, atol=0.0):
+    """Compares runs. Pixels may differ by `levels`, and targets by `atol`."""
+    actual, expected = list(actual), list(expected)
+    assert [batch[2] for batch in actual] == [batch[2] for batch in expected]
+    assert actual
+    for (images, targets, _), (other_images, other_targets, _) in zip(
+        actual, expected, strict=True
+    ):
+        assert images.image_sizes == other_images.image_sizes
+        torch.testing.assert_close(
+            images.tensors.cpu(), other_images.tensors.cpu(), atol=levels, rtol=0
+        )
+        torch.testing.assert_close(plain(targets), plain(other_targets), atol=atol, rtol=0)
+
+
+def assert_levels(actual, expected, *, mean, worst):
+    error = np.abs(np.asarray(actual, np.float64) - np.asarray(expected, np.float64))
+    assert np.shape(actual) == np.shape(expected)
+    assert error.mean() <= mean and error.max() <= worst, (error.mean(), error.max())
+
+
+def rgb(image):
+    """Returns the (H, W, 3) RGB levels of what `ToTensor` gives."""
+    return image.cpu().flip(0).permute(1, 2, 0).numpy()

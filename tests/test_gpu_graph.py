@@ -1,0 +1,90 @@
+"""Checks the GPU graphs against DALI's operator registries, which needs no driver."""
+
+import pytest
+from helpers import CONFIGS
+
+from dali_pipes import feed
+from pet_loader import build_dataset
+from pet_loader._job import Job
+from pet_loader._planned import plan_batches, plannable_steps
+
+dali = pytest.importorskip("nvidia.dali")
+graph = pytest.importorskip("dali_pipes.graph")
+
+JITTER = {f"TRAIN__COLOR_JITTER__{k}": 0.2 for k in ("BRIGHTNESS", "CONTRAST", "SATURATION", "HUE")}
+CHAINS = [
+    ["color_jitter", "resize", "random_crop", "random_vertical_flip"],
+    ["random_horizontal_flip", "random_crop", "resize"],
+    [],
+]
+
+
+def gpu_pipeline(cfg, is_train, *, reads_files=True):
+    job = Job(
+        dataset=build_dataset(cfg, is_train),
+        batch_size=2,
+        size_divisible=32,
+        form="container",
+        seed=0,
+        rank=0,
+        world_size=1,
+    )
+    plan = next(plan_batches(job, plannable_steps(job), iter([(0, [0, 1])]))).pixels
+    pipeline = dali.Pipeline(batch_size=2, num_threads=1, device_id=None)
+    graph.define(pipeline, plan, feed.columns(plan), lambda: [], gpu=True, reads_files=reads_files)
+    return pipeline
+
+
+def check(pipeline):
+    """Returns the operators' names by device, once sure that no pixels come back to the host."""
+    assert pipeline.serialize()
+    registries = {
+        "cpu": dali.backend.RegisteredCPUOps(),
+        "mixed": dali.backend.RegisteredMixedOps(),
+        "gpu": dali.backend.RegisteredGPUOps(),
+    }
+    used = {device: set() for device in registries}
+    for operator in pipeline._ops:
+        name, device = operator._op.schema.Name(), operator._op.device
+        assert name in registries[device], f"{name} has no {device} version"
+        for node in operator.inputs:
+            assert node.device == "gpu" or node.source._op.device == "cpu", f"{name} reads back"
+            assert node.device == "cpu" or device == "gpu", f"{name} reads back"
+        used[device].add(name)
+    return used
+
+
+def check_ours(pipeline):
+    used = check(pipeline)
+    assert len(used["mixed"]) == 1 and "CropMirrorNormalize" in used["gpu"]
+    assert used["cpu"] <= {
+        "ExternalSource",
+        "io__file__Read",
+        "PeekImageShape",
+        "_conditional__Split",
+    }
+    assert [node.device for node in pipeline._graph_outputs] == ["gpu", "cpu"]
+    return used
+
+
+@pytest.mark.parametrize("is_train", [True, False])
+@pytest.mark.parametrize("name", sorted(path.stem for path in CONFIGS.glob("*.yaml")))
+def test_shipped_configs_have_a_gpu_graph(name, is_train, make_cfg):
+    used = check_ours(gpu_pipeline(make_cfg(name), is_train))
+    assert used["mixed"] == {"decoders__ImageSlice" if "pose" in name else "decoders__Image"}
+
+
+@pytest.mark.parametrize("reads_files", [True, False])
+@pytest.mark.parametrize("chain", CHAINS)
+def test_every_step_has_a_gpu_graph(chain, reads_files, make_cfg):
+    cfg = make_cfg(TRAIN__TRANSFORMS=[*chain, "to_tensor"], **JITTER)
+    check_ours(gpu_pipeline(cfg, True, reads_files=reads_files))
+
+
+def test_the_check_refuses_a_graph_that_reads_back():
+    pipeline = dali.Pipeline(batch_size=1, num_threads=1, device_id=None)
+    with pipeline:
+        images = dali.fn.decoders.image(dali.fn.external_source(name="files"), device="mixed")
+        pipeline.set_outputs(dali.fn.flip(images.cpu()))
+    with pytest.raises(AssertionError, match="reads back"):
+        check(pipeline)

@@ -1,0 +1,140 @@
+"""Image files as users have them."""
+
+import io
+import os
+import re
+import threading
+
+import numpy as np
+import pytest
+from helpers import assert_levels, load_all, pattern, rgb, small_coco, write_coco
+from PIL import Image, ImageFilter, ImageOps
+
+from pet_loader import DataWarning, ImageError, make_test_data_loader
+from pet_loader import transforms as t
+from pet_loader.datasets import COCODataset, COCOInstanceDataset
+
+PHOTO = Image.fromarray(pattern(64, 48)).filter(ImageFilter.GaussianBlur(2))
+
+
+def encoded(image=PHOTO, kind="JPEG", **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def tagged(image, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return encoded(image, exif=exif)
+
+
+def dataset_with(folder, data, count=7, **options):
+    """Returns a dataset of sound images, of which the fourth holds `data` instead."""
+    files = write_coco(folder, small_coco([(64, 48)] * count))
+    (folder / "4.png").write_bytes(data)
+    return COCODataset(*files, ["bbox"], {}, t.ToTensor(), **options)
+
+
+def fourth_image(dataset, backend):
+    images = [
+        rgb(image) for batch, *_ in load_all(dataset, backend, batch_size=2) for image in batch
+    ]
+    assert len(images) == len(dataset)
+    for sound in images[:3] + images[4:]:
+        np.testing.assert_array_equal(sound, pattern(64, 48))
+    return images[3]
+
+
+def assert_decoded(actual, expected, backend):
+    assert_levels(actual, expected, mean=1, worst=8 if backend == "dali-gpu" else 1)
+
+
+FORMATS = {
+    "4:4:4": encoded(subsampling=0),
+    "4:2:0": encoded(subsampling=2),
+    "progressive": encoded(progressive=True),
+    "grey": encoded(PHOTO.convert("L")),
+    "cmyk": encoded(PHOTO.convert("CMYK")),
+    "trailing bytes": encoded() + b"\0\0trailer",
+    "upside-down tag": tagged(PHOTO, 3),
+    "rgba": encoded(Image.merge("RGBA", [*PHOTO.split(), PHOTO.convert("L")]), "PNG"),
+    "palette": encoded(PHOTO.convert("P"), "PNG"),
+    "webp": encoded(kind="WEBP"),
+    "bmp": encoded(kind="BMP"),
+    "gif": encoded(kind="GIF"),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_formats_load_as_in_pillow(name, backend, tmp_path):
+    expected = Image.open(io.BytesIO(FORMATS[name])).convert("RGB")
+    assert_decoded(fourth_image(dataset_with(tmp_path, FORMATS[name]), backend), expected, backend)
+
+
+def test_16_bit_grey_gives_its_high_byte(backend, tmp_path):
+    levels = pattern(64, 48)[..., 0]
+    data = encoded(Image.fromarray(levels.astype(np.uint16) * 257), "PNG")
+    np.testing.assert_array_equal(
+        fourth_image(dataset_with(tmp_path, data), backend)[..., 1], levels
+    )
+
+
+def test_a_cut_jpeg_loads_as_far_as_it_goes(backend, tmp_path):
+    data = encoded(quality=95, subsampling=0)
+    with pytest.warns(DataWarning, match=r"4\.png' is cut off"):
+        image = fourth_image(dataset_with(tmp_path, data[:-200]), backend)
+    assert_decoded(image[:16], np.asarray(Image.open(io.BytesIO(data)))[:16], backend)
+
+
+def test_exif_orientation_applies_if_asked_for_or_needed(backend, tmp_path):
+    sideways = tagged(PHOTO.transpose(Image.Transpose.ROTATE_90), 6)
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(sideways)))
+    with pytest.warns(DataWarning, match="EXIF"):
+        assert_decoded(fourth_image(dataset_with(tmp_path, sideways), backend), upright, backend)
+    for data in sideways, tagged(PHOTO, 3):
+        expected = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+        image = fourth_image(dataset_with(tmp_path, data, exif_orientation=True), backend)
+        assert_decoded(image, expected, backend)
+
+
+BAD = {
+    "is missing": None,
+    "zero bytes": b"",
+    "HTML page": b"<!DOCTYPE html><html>404</html>",
+    "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n",
+    "cut off or damaged": encoded()[:40],
+    "damaged": encoded(kind="PNG")[:300],
+    "not in any known image format": b"plain text",
+    "is 80 x 60, but its record says 64 x 48": encoded(PHOTO.resize((80, 60))),
+    "is 32 x 24, but its record says 64 x 48": encoded(PHOTO.resize((32, 24))),
+}
+
+
+@pytest.mark.parametrize("pose", [False, True])
+@pytest.mark.parametrize("cause", BAD)
+def test_a_bad_file_is_named_after_the_batches_before_it(cause, pose, backend, tmp_path):
+    dataset = dataset_with(tmp_path, BAD[cause] or b"")
+    if BAD[cause] is None:
+        (tmp_path / "4.png").unlink()
+    if pose:
+        steps = [t.Box2CS(1), t.Affine((32, 32)), t.ToTensor(), t.ExtractTargetTensor()]
+        dataset = COCOInstanceDataset(dataset.root, dataset.ann_file, [], {}, t.Compose(steps))
+    message, delivered = re.escape(str(tmp_path / "4.png")) + f".*{cause}", []
+    with pytest.raises(ImageError, match=message):
+        for *_, idxs in make_test_data_loader({"DATA": {"BACKEND": backend}}, dataset):
+            delivered += idxs
+    assert delivered == [0, 1, 2] and threading.active_count() == 1
+    with pytest.raises(ImageError, match=message):
+        dataset[3]
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux")
+def test_failures_leave_no_native_thread_or_open_file(backend, tmp_path):
+    dataset, counts = dataset_with(tmp_path, b"plain text"), []
+    for _ in range(4):
+        with pytest.raises(ImageError):
+            load_all(dataset, backend, batch_size=1)
+        counts.append([len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd")])
+    # The system may still list a thread that has just been joined.
+    assert counts[-1][0] <= counts[0][0] + 1 and counts[-1][1] <= counts[0][1], counts

@@ -1,0 +1,24 @@
+import re
+
+import pytest
+from helpers import ROOT
+
+from pet_loader import catalog
+
+PAGES = [
+    path
+    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    if "```python" in path.read_text()
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, data_root, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("PET_DATA_DIR", str(data_root))
+    monkeypatch.setattr(catalog, "_registered", {})
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+        # The shipped schedules are 90,000 iterations long.
+        exec(example.replace(" in loader:", " in [next(iter(loader))]:"), names)
+    assert "cfg" in names

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from pet_loader.cli import _demo
+from pet_loader.cli import _convert, _demo
 
 __all__ = ["main"]
 
@@ -13,7 +13,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="pet-loader", description="A GPU data loader for detection and pose training."
     )
-    _demo.add_command(parser.add_subparsers(title="commands", required=True, metavar="COMMAND"))
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    _convert.add_command(commands)
+    _demo.add_command(commands)
     arguments = parser.parse_args(argv)
     try:
         arguments.run(arguments)

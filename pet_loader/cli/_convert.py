@@ -1,0 +1,86 @@
+"""`pet-loader convert`: writes a Pascal VOC or Cityscapes split as COCO JSON."""
+
+import argparse
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+from pet_loader.datasets._convert._cityscapes import find_cityscapes
+from pet_loader.datasets._convert._source import Source
+from pet_loader.datasets._convert._voc import find_voc
+from pet_loader.datasets._convert._write import write_coco
+from pet_loader.errors import DataWarning
+
+_VOC_EXAMPLES = """\
+  pet-loader convert voc data/VOCdevkit/VOC2007 trainval data/voc_trainval.json
+  pet-loader convert voc data/VOCdevkit/VOC2007 test data/voc_test.json --drop-difficult
+"""
+_CITYSCAPES_EXAMPLES = """\
+  pet-loader convert cityscapes data/cityscapes train data/cityscapes_train.json
+"""
+
+
+def add_command(commands: Any) -> None:
+    """Adds the command to a parser's subcommands."""
+    summary = "write a Pascal VOC or Cityscapes split as COCO JSON"
+    parser = _add_parser(commands, "convert", summary, _VOC_EXAMPLES + _CITYSCAPES_EXAMPLES)
+    formats = parser.add_subparsers(title="formats", required=True, metavar="FORMAT", dest="format")
+
+    voc = _add_parser(formats, "voc", "convert Pascal VOC boxes", _VOC_EXAMPLES)
+    _add_arguments(voc, "Annotations and ImageSets", "a list in ImageSets/Main, such as trainval")
+    voc.add_argument(
+        "--drop-difficult", action="store_true", help="leave out objects that are marked difficult"
+    )
+    voc.set_defaults(run=_run_voc)
+
+    summary = "convert Cityscapes instance masks"
+    cityscapes = _add_parser(formats, "cityscapes", summary, _CITYSCAPES_EXAMPLES)
+    _add_arguments(cityscapes, "gtFine and leftImg8bit", "a folder in gtFine, such as train")
+    cityscapes.set_defaults(run=_run_cityscapes)
+
+
+def _add_parser(commands: Any, name: str, summary: str, examples: str) -> argparse.ArgumentParser:
+    return commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=f"examples:\n{examples}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
+def _add_arguments(parser: argparse.ArgumentParser, folders: str, split: str) -> None:
+    parser.add_argument("root", type=Path, metavar="ROOT", help=f"the folder that holds {folders}")
+    parser.add_argument("split", metavar="SPLIT", help=split)
+    parser.add_argument("out_file", type=Path, metavar="OUT_FILE", help="the JSON file to write")
+
+
+def _run_voc(arguments: argparse.Namespace) -> None:
+    keep_difficult = not arguments.drop_difficult
+    _convert(find_voc(arguments.root, arguments.split, keep_difficult=keep_difficult), arguments)
+
+
+def _run_cityscapes(arguments: argparse.Namespace) -> None:
+    _convert(find_cityscapes(arguments.root, arguments.split), arguments)
+
+
+def _convert(source: Source, arguments: argparse.Namespace) -> None:
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
+        images, objects = write_coco(source, arguments.out_file, progress=True)
+    problems = [str(warning.message) for warning in caught]
+    if not source.image_directory.is_dir():
+        problems.append(f"'{source.image_directory}' not found. Loading needs the images there.")
+    for problem in problems:
+        print(f"pet-loader: warning: {problem}", file=sys.stderr)
+    name = f"{arguments.format}_{arguments.split}"
+    print(f"Wrote {_counted(images, 'image')} and {_counted(objects, 'object')}. To register them:")
+    print(
+        f"pet_loader.register_dataset({name!r}, image_directory={str(source.image_directory)!r}, "
+        f"annotation_file={str(arguments.out_file)!r}, "
+        f"annotation_types={list(source.annotation_types)})"
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

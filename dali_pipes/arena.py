@@ -6,9 +6,14 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import torch
 
-Layout = tuple[tuple[int, ...], np.dtype]
+from dali_pipes.plan import Layout
 
 _ALIGNMENT = 16
+
+
+def reserved_bytes(layout: Layout) -> int:
+    """Returns how far an array's start is from that of the next one in an arena."""
+    return (math.prod(layout[0]) * layout[1].itemsize // _ALIGNMENT + 1) * _ALIGNMENT
 
 
 class Arena(Mapping[str, torch.Tensor]):
@@ -45,7 +50,7 @@ class Arena(Mapping[str, torch.Tensor]):
     def _reserve(self, name: str, layout: Layout) -> None:
         size = math.prod(layout[0]) * layout[1].itemsize
         self._slots[name] = slice(self._size, self._size + size), layout
-        self._size += (size // _ALIGNMENT + 1) * _ALIGNMENT
+        self._size += reserved_bytes(layout)
 
     def pointer(self, name: str) -> np.uint64:
         """Returns an array's address, as a kernel argument."""

@@ -1,16 +1,20 @@
 """Plans: the numbers from which executors make a batch's pixels and targets.
 
-A plan has one row per source image. Array fields hold one entry per row and vary from batch to
-batch. All other fields, and the sequence of steps, are the same for every plan of a loader, so
-the first plan fixes the DALI graph.
+A plan has one row per sample, and a mosaic one per source image. Array fields hold one entry per
+row and vary from batch to batch. All other fields, and the sequence of steps, are the same for
+every plan of a loader, so the first plan fixes the DALI graph.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+
+from dali_pipes.layers import Layer
+
+Layout = tuple[tuple[int, ...], np.dtype]
 
 
 class _PerRow:
@@ -20,18 +24,45 @@ class _PerRow:
         return type(self)(**fields)
 
 
+class Filter(IntEnum):
+    """The ways to resample."""
+
+    LINEAR = 0
+    CUBIC = 1
+    AREA = 2
+    NEAREST = 3
+    LANCZOS = 4
+
+
 @dataclass(frozen=True, kw_only=True)
 class Window(_PerRow):
-    """Resizes the picture as Pillow's bilinear filter does, mirrors it, and cuts a window out."""
+    """Resizes the picture, mirrors it, and cuts a window out.
+
+    The pixels at hand may be only a part of the picture. Their border then stands for the rest,
+    so that a large, plain canvas need not be built.
+    """
 
     input_wh: np.ndarray  # (n, 2) int
+    held_xy: np.ndarray  # (n, 2) int: where the pixels at hand lie in the picture
+    held_wh: np.ndarray  # (n, 2) int
     scaled_wh: np.ndarray  # (n, 2) int
     mirror_xy: np.ndarray  # (n, 2) bool
-    origin_xy: np.ndarray  # (n, 2) int, in the scaled and mirrored picture; may lie outside it
+    origin_xy: np.ndarray  # (n, 2) int, in the scaled and mirrored picture
     output_wh: np.ndarray  # (n, 2) int
+    pillow_filter: Filter = Filter.LINEAR  # antialiased
+    opencv_filters: np.ndarray | None = None  # (n,) `Filter` values, used instead if given
     resizes: bool = False
     mirrors: bool = False
-    fill_rgb: tuple[int, ...] | None = None  # None: the window is the whole picture
+    crops: bool = False
+    fill_rgb: tuple[int, ...] | None = None  # None: the window never leaves the picture
+
+    @staticmethod
+    def identity(size_wh: np.ndarray) -> "Window":
+        """Returns the step that changes nothing."""
+        zeros = np.zeros_like(size_wh)
+        sizes = dict.fromkeys(("input_wh", "held_wh", "scaled_wh", "output_wh"), size_wh)
+        corners: dict[str, Any] = {"held_xy": zeros, "origin_xy": zeros, **sizes}
+        return Window(mirror_xy=zeros.astype(bool), **corners)
 
     def visible(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns the corners of the part of the scaled, mirrored picture that the window shows.
@@ -72,38 +103,81 @@ class Jitter(_PerRow):
     enabled: tuple[Color, ...]
 
 
-Step = Window | Warp | Jitter
+@dataclass(frozen=True, kw_only=True)
+class Distort(_PerRow):
+    """SSD's colour steps, in this order, each clamped to 8 bits and truncated."""
+
+    brightness: np.ndarray  # (n,) added
+    contrast: np.ndarray  # (n,) a factor about black
+    hue: np.ndarray  # (n,) int, in OpenCV's steps of 2 degrees
+    saturation: np.ndarray  # (n,) a factor on HSV's
+
+
+Step = Window | Warp | Jitter | Distort
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mosaic:
+    """Makes each sample's picture from one or more source images, whose tiles cover it."""
+
+    starts: np.ndarray  # (n + 1,): sample i has the sources starts[i]:starts[i + 1]
+    tiles: Window  # one row per source
+    corner_xy: np.ndarray  # (sources, 2) int
+    canvas_wh: np.ndarray  # (n, 2) int
+
+    def sources(self, rows: slice) -> slice:
+        """Returns the sources of a run of samples."""
+        return slice(self.starts[rows.start], self.starts[rows.stop])
+
+    def rows(self, rows: slice) -> "Mosaic":
+        """Returns the record for a run of samples."""
+        sources = self.sources(rows)
+        return Mosaic(
+            starts=self.starts[rows.start : rows.stop + 1] - sources.start,
+            tiles=self.tiles.rows(sources),
+            corner_xy=self.corner_xy[sources],
+            canvas_wh=self.canvas_wh[rows],
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class TensorFormat:
-    """Planar float32 output `(pixel - mean) / std`, for pixels in 0..255 in the output's order."""
+    """The output `(pixel - mean) / std`, for pixels in 0..255 in the output's channel order."""
 
     bgr: bool = True
     mean: tuple[float, ...] = (0.0, 0.0, 0.0)
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
+    half: bool = False  # float16, not float32
+    channels_last: bool = False  # in memory; the shape is (n, 3, H, W) either way
 
 
 @dataclass(frozen=True, kw_only=True)
 class PixelPlan:
     """How files become one batch, which is padded with zeros at the right and bottom."""
 
-    paths: Sequence[str]
-    source_wh: np.ndarray  # (n, 2) int; executors check it against the files
+    paths: Sequence[str]  # one per source
+    source_wh: np.ndarray  # (sources, 2) int; executors check it against the files
+    arrays: np.ndarray | None = None  # (sources, H, W, 3) RGB pixels, in place of the files
+    mosaic: Mosaic | None = None  # None: each sample has one source
     steps: tuple[Step, ...]
     output_wh: np.ndarray  # (n, 2) int, before padding
     format: TensorFormat
+    erased: np.ndarray | None = None  # (n, 6) int32; see `dali_pipes.erase`
     size_divisible: int = 0
     exif_orientation: bool = False
 
     def rows(self, rows: slice) -> Self:
-        """Returns the plan of a run of rows."""
+        """Returns the plan of a run of samples."""
+        sources = rows if self.mosaic is None else self.mosaic.sources(rows)
         return replace(
             self,
-            paths=self.paths[rows],
-            source_wh=self.source_wh[rows],
+            paths=self.paths[sources],
+            source_wh=self.source_wh[sources],
+            arrays=None if self.arrays is None else self.arrays[sources],
+            mosaic=None if self.mosaic is None else self.mosaic.rows(rows),
             steps=tuple(step.rows(rows) for step in self.steps),
             output_wh=self.output_wh[rows],
+            erased=None if self.erased is None else self.erased[rows],
         )
 
     @property
@@ -111,14 +185,14 @@ class PixelPlan:
         """The shape of the padded batch."""
         unit = max(self.size_divisible, 1)
         width, height = (-(-side // unit) * unit for side in self.output_wh.max(axis=0).tolist())
-        return len(self.paths), 3, height, width
+        return len(self.output_wh), 3, height, width
 
 
 class Op(IntEnum):
     """A step on coordinates, with its parameters. The kernels are compiled with these codes."""
 
     NONE = 0
-    SCALE = 1  # x ratio, y ratio, new width, new height
+    SCALE = 1  # x ratio, y ratio, new width, new height, 1 if the ratios lead to 0..1 instead
     FLIP_X = 2  # width, to_remove
     FLIP_Y = 3  # height, to_remove
     CROP = 4  # left, top, right, bottom
@@ -151,3 +225,5 @@ class TargetPlan:
     vertices: np.ndarray | None = None  # (vertices, 2) float32
     heatmaps: Heatmaps | None = None
     copied: dict[str, np.ndarray] = field(default_factory=dict)  # delivered as they are
+    dense: dict[str, Layout] = field(default_factory=dict)  # (planes, H, W) stacks, by name
+    layers: Sequence[Layer] = ()  # one for each plane of those stacks

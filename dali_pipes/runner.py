@@ -1,5 +1,6 @@
 """Runs a stream of pixel plans through DALI, and hands the batches to torch without a copy."""
 
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,6 +11,9 @@ from nvidia.dali import Pipeline
 
 from dali_pipes import feed, graph
 from dali_pipes.plan import PixelPlan
+from dali_pipes.setup_errors import starting
+
+HOST_DECODING = "The loader decoded a batch on the host"
 
 _DEPTH = 2  # batches inside DALI: one is decoded while the other is finished
 
@@ -24,7 +28,7 @@ class Runner:
         plans: Plans of one structure.
         recode: Returns a plan's images in a format that DALI reads, or raises an error that names
             the bad file.
-        max_rows: The largest number of rows in a plan.
+        max_rows: The largest number of source images in a plan.
         threads: The size of DALI's thread pool.
         device_id: The GPU, or None for the CPU operators.
     """
@@ -46,6 +50,7 @@ class Runner:
         self._waiting: deque[PixelPlan] = deque()
         self._fed: deque[PixelPlan] = deque()
         self._pipeline: Pipeline | None = None
+        self._warned = False
 
     def __iter__(self) -> Iterator[torch.Tensor]:
         return self
@@ -64,15 +69,18 @@ class Runner:
             self._pipeline = self._build(plan, feed.columns(plan), self._next_columns, _DEPTH)
         try:
             outputs = self._pipeline.run()
-        except RuntimeError:
+        except RuntimeError as error:
             self.close()  # DALI calls a pipeline invalid after any failure
             self._waiting.popleft()
-            return self._run_recoded(plan)
+            batch = self._run_recoded(plan)
+            self._warn_once(plan, error)
+            return batch
         self._fed.popleft()
-        source_hw = np.array(outputs[1].as_array())[:, :2]
-        if not np.array_equal(source_hw[:, ::-1], plan.source_wh):
-            return self._run_recoded(plan)
-        return _to_torch(outputs[0])
+        if plan.arrays is None:
+            source_hw = np.array(outputs[1].as_array())[:, :2]
+            if not np.array_equal(source_hw[:, ::-1], plan.source_wh):
+                return self._run_recoded(plan)
+        return _to_torch(outputs[0], plan)
 
     def close(self) -> None:
         """Ends DALI's threads. Batches that were handed out stay valid."""
@@ -82,6 +90,17 @@ class Runner:
         self._waiting.extendleft(reversed(self._fed))
         self._fed.clear()
 
+    def _warn_once(self, plan: PixelPlan, error: RuntimeError) -> None:
+        if not self._warned:
+            self._warned = True
+            said = " ".join(str(error).split())[:600]
+            warnings.warn(
+                f"{HOST_DECODING}, which is slow, and will do so for others without saying. It had "
+                f"the files {', '.join(plan.paths)}. DALI said: {said}",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
     def _next_columns(self) -> list[feed.Column]:
         if not self._waiting:
             raise StopIteration
@@ -89,10 +108,10 @@ class Runner:
         return list(feed.columns(self._fed[-1]).values())
 
     def _run_recoded(self, plan: PixelPlan) -> torch.Tensor:
-        columns = feed.columns(plan, self._recode(plan))
+        columns = feed.columns(plan, self._recode(plan) if plan.arrays is None else None)
         pipeline = self._build(plan, columns, lambda: list(columns.values()), 1, reads_files=False)
         try:
-            return _to_torch(pipeline.run()[0])
+            return _to_torch(pipeline.run()[0], plan)
         except RuntimeError as error:
             raise RuntimeError(
                 f"DALI failed on a batch whose files are all sound ({', '.join(plan.paths)}), so "
@@ -120,10 +139,12 @@ class Runner:
         )
         gpu = self._device_id is not None
         graph.define(pipeline, plan, columns, source, gpu=gpu, reads_files=reads_files)
-        pipeline.build()
+        with starting("DALI"):
+            pipeline.build()
         return pipeline
 
 
-def _to_torch(images: Any) -> torch.Tensor:
+def _to_torch(images: Any, plan: PixelPlan) -> torch.Tensor:
     # `run()` without a stream returns finished batches, which are safe on any stream.
-    return torch.from_dlpack(images.as_tensor())
+    batch = torch.from_dlpack(images.as_tensor())
+    return batch.permute(0, 3, 1, 2) if plan.format.channels_last else batch

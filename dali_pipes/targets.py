@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 
-from dali_pipes.arena import Arena, Layout
+from dali_pipes import dense
+from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch
-from dali_pipes.plan import TargetPlan
+from dali_pipes.plan import Layout, TargetPlan
 
 _FLOAT = np.dtype(np.float32)
 
@@ -13,7 +14,8 @@ _FLOAT = np.dtype(np.float32)
 def run_kernels(plan: TargetPlan, device: torch.device, launch: Launch) -> Arena:
     """Returns the plan's copied arrays and its results, queued on the current stream.
 
-    The results are "boxes", "keypoints", "vertices", "heatmaps" and "weights", as planned.
+    The results are "boxes", "keypoints", "vertices", "heatmaps", "weights" and the dense stacks,
+    as planned.
     """
     kinds = {
         "boxes": (plan.boxes, plan.object_starts),
@@ -34,7 +36,8 @@ def run_kernels(plan: TargetPlan, device: torch.device, launch: Launch) -> Arena
         outputs["heatmaps"] = (objects, joints, *plan.heatmaps.size_wh[::-1]), _FLOAT
         outputs["weights"] = (objects, joints, 1), _FLOAT
 
-    arena = Arena(uploads, device, outputs)
+    arena = Arena(uploads | dense.pack(plan), device, outputs | plan.dense)
+    dense.draw(plan, arena, launch)
     at = arena.pointer
     rows, slots = plan.ops.shape[:2]
     for kind, (values, _) in kinds.items():

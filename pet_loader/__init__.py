@@ -7,7 +7,7 @@ for images, targets, idxs in make_train_data_loader(cfg, build_dataset(cfg)):
 
 from pet_loader._adapter import ClassAdapter
 from pet_loader._build_dataset import build_dataset
-from pet_loader._build_loader import make_test_data_loader, make_train_data_loader
+from pet_loader._build_loader import make_data_loader, make_test_data_loader, make_train_data_loader
 from pet_loader._build_samplers import make_batch_data_sampler, make_data_sampler
 from pet_loader._collate import BatchCollator
 from pet_loader.catalog import register_dataset
@@ -28,6 +28,7 @@ __all__ = [
     "build_transforms",
     "load_config",
     "make_batch_data_sampler",
+    "make_data_loader",
     "make_data_sampler",
     "make_test_data_loader",
     "make_train_data_loader",

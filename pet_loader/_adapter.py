@@ -37,7 +37,11 @@ class ClassAdapter:
 
     def __call__(self, batch: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
         images, targets, idxs = batch
-        return self._rebuild(images), tuple(map(self._rebuild, targets)), idxs
+        return (
+            self._rebuild(images),
+            ours.Targets(map(self._rebuild, targets), getattr(targets, "_whole", None)),
+            idxs,
+        )
 
     def _rebuild(self, value: Any) -> Any:
         if isinstance(value, ours.ImageList) and self.image_list:

@@ -8,11 +8,22 @@ from typing import Any
 from pet_loader import catalog
 from pet_loader.config._tree import Config, nearest, settings
 from pet_loader.config._values import dataset_names
-from pet_loader.datasets import COCODataset, COCOInstanceDataset, ConcatDataset
+from pet_loader.datasets import (
+    CifarDataset,
+    COCODataset,
+    COCOInstanceDataset,
+    ConcatDataset,
+    ImageFolderDataset,
+)
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._build import build_transforms
 
-_CLASSES = {"coco_dataset": COCODataset, "coco_instance_dataset": COCOInstanceDataset}
+_CLASSES: dict[str, Any] = {
+    "coco_dataset": COCODataset,
+    "coco_instance_dataset": COCOInstanceDataset,
+    "image_folder_dataset": ImageFolderDataset,
+    "cifar_dataset": CifarDataset,
+}
 _ENTRY_KEYS = catalog._IM_DIR, catalog._ANN_FN, catalog._ANN_TYPES, catalog._ANN_FIELDS
 
 
@@ -21,7 +32,12 @@ def build_dataset(cfg: Any, is_train: bool = True) -> Any:
 
     Several names give a `ConcatDataset`.
     """
-    cfg = settings(cfg)
+    datasets = build_each(settings(cfg), is_train, filtered=is_train)
+    return datasets[0] if len(datasets) == 1 else ConcatDataset(datasets)
+
+
+def build_each(cfg: Config, is_train: bool, *, filtered: bool) -> list[Any]:
+    """Returns each named dataset. `filtered` leaves out empty images and boxes."""
     phase = "TRAIN" if is_train else "TEST"
     names = cfg[phase].DATASETS
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
@@ -32,15 +48,21 @@ def build_dataset(cfg: Any, is_train: bool = True) -> Any:
     known = catalog._entries(cfg.DATA.ROOT)
     known |= {name: _config_entry(name, entry) for name, entry in cfg.DATA.CATALOG.items()}
     entries = [_checked_entry(name, known, ann_types) for name in names]
-    if cfg.DATA.DATASET_TYPE not in _CLASSES:
-        raise NotImplementedError(f"DATA.DATASET_TYPE: {cfg.DATA.DATASET_TYPE} is not supported.")
 
     transforms = build_transforms(cfg, is_train)
+    form = cfg.DATA.FORMAT
+    formats = {
+        "mask": {"mask_format": form.MASK},
+        "semseg": {"semseg_format": form.SEMSEG, "label_format": form.SEMSEG_LABEL},
+        "parsing": {"semseg_format": form.SEMSEG},
+    }
     datasets = []
     for entry in entries:
         fields = copy.deepcopy(entry[catalog._ANN_FIELDS])
-        if "mask" in ann_types:
-            fields["mask"] = {**(fields.get("mask") or {}), "mask_format": cfg.DATA.FORMAT.MASK}
+        for kind in ann_types & formats.keys():
+            fields[kind] = {**(fields.get(kind) or {}), **formats[kind]}
+        if "semseg" in ann_types:
+            fields["semseg"].setdefault("ignore_label", cfg.TRAIN.RANDOM_CROP.IGNORE_LABEL)
         dataset = _CLASSES[cfg.DATA.DATASET_TYPE](
             entry[catalog._IM_DIR],
             entry[catalog._ANN_FN],
@@ -48,16 +70,17 @@ def build_dataset(cfg: Any, is_train: bool = True) -> Any:
             fields,
             transforms=transforms,
             is_train=is_train,
-            filter_invalid_ann=is_train,
-            filter_empty_ann=is_train,
+            filter_invalid_ann=filtered,
+            filter_empty_ann=filtered,
             filter_crowd_ann=True,
             bbox_file=cfg.TEST.INSTANCE_BBOX_FILE,
             image_thresh=cfg.TEST.IMAGE_THRESH,
+            mosaic_prob=cfg.TRAIN.MOSAIC_PROB if is_train else 0.0,
             to_remove=cfg.DATA.TO_REMOVE,
             exif_orientation=cfg.DATA.EXIF_ORIENTATION,
         )
         datasets.append(dataset)
-    return datasets[0] if len(datasets) == 1 else ConcatDataset(datasets)
+    return datasets
 
 
 def _annotation_types(model: Config) -> set[str]:

@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-import torch
-
-from pet_loader.structures import ImageContainer, to_image_list
+from pet_loader.structures import ImageContainer, Targets, to_image_list
 
 
 class BatchCollator:
@@ -22,8 +20,8 @@ class BatchCollator:
     def __call__(self, batch: Iterable[tuple[Any, Any, int]]) -> tuple[Any, Any, Any]:
         images, targets, idxs = zip(*batch, strict=True)
         if self.size_divisible < 0:
-            return images, targets, idxs
-        return to_image_list(images, self.size_divisible), targets, idxs
+            return images, Targets(targets), idxs
+        return to_image_list(images, self.size_divisible), Targets(targets), idxs
 
 
 def in_form(target: Any, form: str, image_id: Any) -> Any:
@@ -32,7 +30,7 @@ def in_form(target: Any, form: str, image_id: Any) -> Any:
         return target
     if form == "boxlist":
         return target.to_boxlist()
-    fields: dict[str, torch.Tensor] = {
+    fields: dict[str, Any] = {
         "boxes": target["bbox"].convert("xyxy").bbox,
         "labels": target["label"].tensor + 1,
         "image_id": image_id,
@@ -41,4 +39,8 @@ def in_form(target: Any, form: str, image_id: Any) -> Any:
         fields["masks"] = target["mask"].convert("mask").instances.masks
     if "keypoints" in target:
         fields["keypoints"] = target["keypoints"].keypoints
+    for key in {"parsing", "semseg"}.intersection(target.keys()):
+        fields[key] = getattr(target[key], key)
+    if "uv" in target:
+        fields["uv"] = target["uv"]
     return fields

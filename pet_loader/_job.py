@@ -17,6 +17,9 @@ class Job:
     seed: int
     rank: int
     world_size: int
+    threads: int = 1
+    half: bool = False
+    channels_last: bool = False
 
     def places(self, batch: Batch) -> range:
         """Returns the samples' places in the whole run, which decide their draws."""

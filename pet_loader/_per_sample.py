@@ -8,10 +8,12 @@ import torch
 
 from pet_loader._collate import BatchCollator, in_form
 from pet_loader._job import Batch, Job
+from pet_loader.datasets import ImageFolderList
 from pet_loader.engine._draws import Draws
 from pet_loader.engine._execute import Resources
 from pet_loader.engine._pool import run_ahead
 from pet_loader.engine._producer import Batches
+from pet_loader.structures import ImageContainer, ImageList, Label, Targets
 from pet_loader.structures._base import moved
 from pet_loader.transforms._direct import drawing_from
 
@@ -28,7 +30,18 @@ def load_per_sample(job: Job, batches: Iterator[Batch], resources: Resources) ->
     )
     with run_ahead(tasks, resources.threads) as finished:
         for _, samples in finished:
-            yield partial(_to_device, collate(samples), resources.device)
+            yield partial(_to_device, _formatted(job, *collate(samples)), resources.device)
+
+
+def _formatted(job: Job, images: Any, targets: Any, idxs: Any) -> tuple[Any, Any, Any]:
+    if isinstance(images, ImageList) and (job.half or job.channels_last):
+        layout = torch.channels_last if job.channels_last else torch.contiguous_format
+        images = images.to(
+            torch.float16 if job.half else images.tensors.dtype, memory_format=layout
+        )
+    elif job.half:
+        images = tuple(image.half() for image in images)
+    return images, targets, idxs
 
 
 def _load(job: Job, idx: int, place: int) -> tuple[Any, Any, int]:
@@ -40,6 +53,9 @@ def _load(job: Job, idx: int, place: int) -> tuple[Any, Any, int]:
     except Exception as error:
         error.add_note(f"While loading dataset[{idx}].")
         raise
+    if isinstance(job.dataset, ImageFolderList) and isinstance(target, int):
+        label, target = target, ImageContainer(image.shape[:0:-1])
+        target["label"] = Label(target.size, [label])
     image_id = idx
     if job.form == "torchvision" and hasattr(job.dataset, "get_img_info"):
         image_id = job.dataset.get_img_info(idx).get("id", idx)
@@ -50,7 +66,7 @@ def _load(job: Job, idx: int, place: int) -> tuple[Any, Any, int]:
 def _to_device(value: Any, device: torch.device) -> Any:
     if device.type == "cpu":
         return value
-    if type(value) in (tuple, list):
+    if type(value) in (tuple, list, Targets):
         return type(value)(_to_device(item, device) for item in value)
     if isinstance(value, dict):
         return {key: _to_device(item, device) for key, item in value.items()}

@@ -1,23 +1,32 @@
 """The fast path: plans many batches at once, and cuts the plan into work for the engine."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from dali_pipes.plan import PixelPlan
-from pet_loader._assemble import image_work, instance_work
+from pet_loader._assemble_images import ImageBatch
+from pet_loader._assemble_instances import instance_work
 from pet_loader._job import Batch, Job
-from pet_loader.datasets import COCODataset, COCOInstanceDataset, ConcatDataset
+from pet_loader.datasets import ConcatDataset
+from pet_loader.datasets._base import PlannedDataset
+from pet_loader.datasets._mosaic import mosaic_plan
 from pet_loader.datasets._samples import Samples
 from pet_loader.engine._draws import Draws
 from pet_loader.engine._execute import Work
+from pet_loader.engine._pool import run_ahead
 from pet_loader.errors import ConfigError
+from pet_loader.structures._densepose import symmetry_tables
+from pet_loader.transforms import Flip
 from pet_loader.transforms._base import Transform, flatten, is_built_in, plan_steps
 from pet_loader.transforms._planner import Instances, Planner
 
 _CHUNK_SAMPLES = 512  # a NumPy call costs the same for 2 samples as for hundreds
+_SEMSEG_CHUNK_SAMPLES = 16  # a crop may have to hold their label maps
 
 
 class OffFastPath(Exception):
@@ -30,8 +39,9 @@ def plannable_steps(job: Job) -> list[Transform]:
     Raises:
         OffFastPath: The dataset or a transform runs code of the user's.
     """
-    first, *others = _members(job.dataset)
-    if job.form != "container" and (first._schema.instances or not first._schema.objects):
+    first, *others = members(job.dataset)
+    schema = first._schema
+    if job.form != "container" and (schema.instances or "bbox" not in schema.kinds):
         raise ConfigError(
             f"DATA.FORMAT.TARGET: {job.form} needs per-image boxes: a coco_dataset with "
             "MODEL.HAS_BOX."
@@ -42,78 +52,117 @@ def plannable_steps(job: Job) -> list[Transform]:
             name = getattr(step, "__qualname__", type(step).__name__)
             raise OffFastPath(f"the step {name} is not a built-in transform")
     for other in others:
-        if other._schema != first._schema or _recipe(other) != _recipe(first):
+        if other._schema != schema or _recipe(other) != _recipe(first):
             raise OffFastPath("the joined datasets differ in their transforms or targets")
 
-    plan = _plan(first._samples(np.arange(0)), steps, Draws.of(0, []))
-    if plan.format is None:
+    _, plan = _plan(first, np.arange(0), steps, Draws.of(0, []), job.threads)
+    if plan.format is None or plan.as_bgr_array:
         raise ValueError(
             "The dataset's transforms give no tensor, so its images cannot be batched. Add "
             "to_tensor (ToTensor), or BGR_Normalize for instances."
         )
-    if plan.instances is not None and not plan.instances.extracted:
-        raise OffFastPath("the transforms do not end with ExtractTargetTensor")
+    if plan.instances is not None and (
+        not plan.instances.extracted or plan.instances.matrix is None
+    ):
+        raise OffFastPath("the transforms lack Affine or ExtractTargetTensor")
+    if "uv" in schema.kinds and any(isinstance(step, Flip) and step.flip for step in steps):
+        symmetry_tables(schema.uv_root)  # say now if they are missing
     return steps
 
 
 def plan_batches(job: Job, steps: Sequence[Transform], batches: Iterator[Batch]) -> Iterator[Work]:
     """Yields the work of each batch."""
-    while chunk := list(islice(batches, max(_CHUNK_SAMPLES // job.batch_size, 1))):
-        samples = job.dataset._samples(np.array([idx for _, idxs in chunk for idx in idxs]))
-        places = [place for batch in chunk for place in job.places(batch)]
-        plan = _plan(samples, steps, Draws.of(job.seed, places))
-        if plan.format is None:
-            raise ValueError("The transforms give no tensor.")
-        pixels = PixelPlan(
-            paths=samples.paths.tolist(),
-            source_wh=samples.size_wh,
-            steps=tuple(plan.steps),
-            output_wh=plan.size_wh,
-            format=plan.format,
-            size_divisible=job.size_divisible,
-            exif_orientation=samples.schema.exif_orientation,
-        )
-        samples, ops, first = samples.keep(plan.kept), plan.ops(), 0
+    has_semseg = "semseg" in members(job.dataset)[0]._schema.kinds
+    count = max((_SEMSEG_CHUNK_SAMPLES if has_semseg else _CHUNK_SAMPLES) // job.batch_size, 1)
+    while chunk := list(islice(batches, count)):
+        items = np.array([idx for _, idxs in chunk for idx in idxs])
+        draws = Draws.of(job.seed, [place for batch in chunk for place in job.places(batch)])
+        samples, plan = _plan(job.dataset, items, steps, draws, job.threads)
+        pixels, ops, first = _pixel_plan(job, samples, plan), plan.ops(), 0
+        if plan.labels is not None:
+            samples = replace(samples, labels=plan.labels).keep(plan.kept)
         for _, idxs in chunk:
             rows = slice(first, first + len(idxs))
             first = rows.stop
             if plan.instances is None:
-                yield image_work(pixels.rows(rows), samples, rows, ops[rows], idxs, job.form)
+                yield ImageBatch(pixels.rows(rows), samples, rows, ops[rows], job.form).work(idxs)
             else:
                 yield instance_work(
                     pixels.rows(rows), samples, rows, ops[rows], idxs, plan.instances
                 )
 
 
-def _plan(samples: Samples, steps: Sequence[Transform], draws: Draws) -> Planner:
-    schema = samples.schema
-    instances = Instances(boxes_xywh=samples.boxes, image_ids=samples.image_ids.tolist())
+def members(dataset: Any) -> list[Any]:
+    """Returns the datasets behind `dataset`, if all of them load items the way ours do."""
+    name = type(dataset).__name__
+    if not isinstance(dataset, PlannedDataset | ConcatDataset):
+        raise OffFastPath(f"{name} is not one of pet_loader's datasets")
+    for method in "__getitem__", "__len__", "pull_image":
+        found = getattr(getattr(type(dataset), method, None), "__module__", None) or "torch."
+        if not found.startswith(("pet_loader.", "torch.")):
+            raise OffFastPath(f"{name} has its own {method}")
+    for option in "load_bytes", "target_transform":
+        if getattr(dataset, option, None):
+            raise OffFastPath(f"{name} has {option}")
+    if isinstance(dataset, ConcatDataset):
+        return [member for part in dataset.datasets for member in members(part)]
+    return [dataset]
+
+
+def _plan(
+    dataset: Any, items: np.ndarray, steps: Sequence[Transform], draws: Draws, threads: int
+) -> tuple[Samples, Planner]:
+    mosaic = members(dataset)[0]._schema.mosaic
+    samples: Samples = dataset._samples(items, draws.next_slot() if mosaic else None)
+    schema, options = samples.schema, dict[str, Any]()
+    if schema.instances and samples.boxes is not None:
+        options["instances"] = Instances(
+            boxes_xywh=samples.boxes, image_ids=samples.image_ids.tolist()
+        )
+    elif samples.boxes is not None:
+        options.update(
+            boxes=samples.boxes, object_starts=samples.object_starts, labels=samples.labels
+        )
+    if samples.semseg is not None:
+        options["semseg"] = cache(partial(_read_now, samples.semseg, schema.ignore_label, threads))
+    paired = schema.partners is not None
     plan = Planner(
-        samples.size_wh,
-        boxes=samples.boxes,
-        object_starts=samples.object_starts,
-        to_remove=schema.to_remove,
-        keypoints=schema.keypoint_count > 0,
-        paired=schema.partners is not None,
-        instances=instances if schema.instances else None,
+        samples.size_wh, to_remove=schema.to_remove, kinds=schema.kinds, paired=paired, **options
     )
-    if not schema.instances:
+    if "boxes" in options:
         plan.clip()
     plan_steps(steps, plan, draws)
-    return plan
+    return samples, plan
 
 
-def _members(dataset: Any) -> list[Any]:
-    """Returns the datasets behind `dataset`, if all of them load items the way ours do."""
-    for ours in COCODataset, COCOInstanceDataset, ConcatDataset:
-        if isinstance(dataset, ours):
-            for method in "__getitem__", "__len__", "pull_image":
-                if getattr(type(dataset), method, None) is not getattr(ours, method, None):
-                    raise OffFastPath(f"{type(dataset).__name__} has its own {method}")
-            if isinstance(dataset, ConcatDataset):
-                return [member for part in dataset.datasets for member in _members(part)]
-            return [dataset]
-    raise OffFastPath(f"{type(dataset).__name__} is not one of pet_loader's datasets")
+def _read_now(loads: np.ndarray, ignore_label: int, threads: int) -> tuple[list[np.ndarray], int]:
+    """Returns the semantic maps, and makes their `Load`s give them without reading again."""
+    with run_ahead(iter([(None, [partial(load, {}) for load in loads])]), threads) as finished:
+        _, maps = next(finished)
+    for row, labels in enumerate(maps):
+        loads[row] = lambda _, labels=labels: labels
+    return maps, ignore_label
+
+
+def _pixel_plan(job: Job, samples: Samples, plan: Planner) -> PixelPlan:
+    if plan.format is None:
+        raise ValueError("The transforms give no tensor.")
+    paths, source_wh, mosaic = samples.paths, samples.size_wh, None
+    if samples.tiles is not None and samples.tile_paths is not None:
+        mosaic, used = mosaic_plan(samples.tiles)
+        paths, source_wh = samples.tile_paths[used], mosaic.tiles.input_wh
+    return PixelPlan(
+        paths=paths.tolist(),
+        source_wh=source_wh,
+        arrays=samples.arrays,
+        mosaic=mosaic,
+        steps=tuple(plan.steps),
+        output_wh=plan.size_wh,
+        format=replace(plan.format, half=job.half, channels_last=job.channels_last),
+        erased=plan.erased,
+        size_divisible=job.size_divisible,
+        exif_orientation=samples.schema.exif_orientation,
+    )
 
 
 def _recipe(dataset: Any) -> list[Any]:

@@ -78,9 +78,9 @@ def get_ann_types(name: str) -> list[str]:
     return list(_entries(None)[name][_ANN_TYPES])
 
 
-def get_ann_fields(name: str) -> dict[str, Any]:
+def get_ann_fields(name: str, *, root: _Path | None = None) -> dict[str, Any]:
     """Returns a copy of a dataset's options and counts, by annotation type."""
-    return copy.deepcopy(_entries(None)[name][_ANN_FIELDS])
+    return copy.deepcopy(_entries(root)[name][_ANN_FIELDS])
 
 
 def _entry(
@@ -111,7 +111,9 @@ def _entries(root: _Path | None) -> dict[str, dict[str, Any]]:
         os.path.join(root, "COCO")
     )
     entries = {}
-    for name, (images, file, fields) in built_in_datasets("coco" if lower else "COCO").items():
+    for name, (images, file, fields) in built_in_datasets(
+        os.fspath(root), "coco" if lower else "COCO"
+    ).items():
         types = [key for key in fields if key != "num_images"]
         annotations = os.path.join(root, file) if file else None
         entries[name] = _entry(os.path.join(root, images), annotations, types, fields)

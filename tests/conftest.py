@@ -8,7 +8,7 @@ from helpers import CONFIGS
 from hypothesis import HealthCheck, settings
 
 from pet_loader import build_dataset, load_config, make_test_data_loader, make_train_data_loader
-from pet_loader.datasets._synthetic import generate_coco
+from pet_loader.datasets._synthetic import generate
 
 settings.register_profile(
     "seeded",
@@ -33,7 +33,7 @@ def pytest_runtest_setup(item):
     params=[
         "opencv",
         pytest.param("dali-cpu", marks=NEEDS_DALI),
-        pytest.param("dali-gpu", marks=pytest.mark.gpu),
+        pytest.param("dali-gpu", marks=[pytest.mark.gpu, NEEDS_DALI]),
     ]
 )
 def backend(request):
@@ -61,7 +61,8 @@ def no_thread_is_left():
 @pytest.fixture(scope="session")
 def data_root(tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
-    generate_coco(root, train=12, val=5)
+    names = {name for path in CONFIGS.glob("*.yaml") for name in load_config(path).TRAIN.DATASETS}
+    generate(root, [*names, "cifar100"], train=12, val=5)
     return root
 
 
@@ -76,7 +77,7 @@ def make_cfg(data_root):
             "DATA.LOADER_THREADS": 2,
             "TRAIN.BATCH_SIZE": 4,
             "TRAIN.RESIZE.SCALES": [96, 128],
-            "TEST.RESIZE.SCALE": 96,
+            "TEST.RESIZE.SCALE": [64, 32] if name == "reid" else 96,
             "SOLVER.SCHEDULER.TOTAL_EPOCHS": None,
             "SOLVER.SCHEDULER.TOTAL_ITERS": 6,
         }

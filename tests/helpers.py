@@ -2,6 +2,8 @@
 
 import json
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,16 @@ from pet_loader import make_test_data_loader
 from pet_loader._job import Job
 from pet_loader._planned import plan_batches, plannable_steps
 from pet_loader.engine._numpy_targets import run_numpy
-from pet_loader.structures import BoxList, ImageContainer, Keypoints, Label, SegmentationMask
+from pet_loader.structures import (
+    BoxList,
+    DenseposeUVs,
+    ImageContainer,
+    Keypoints,
+    Label,
+    Parsing,
+    SegmentationMask,
+    SemanticSegmentation,
+)
 from pet_loader.transforms._base import Transform
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -77,36 +88,48 @@ def load_all(dataset, backend, *, batch_size=None, size_divisible=0, **keys):
         return [(images.to(CPU), [t.to(CPU) for t in ts], idxs) for images, ts, idxs in loader]
 
 
-def run_targets(plan, executor):
-    """Returns a target plan's results as host tensors."""
-    if executor == "numpy":
-        return {name: torch.from_numpy(array) for name, array in run_numpy(plan).items()}
+def on_kernels(executor, run):
+    """Returns the host tensors of `run(device, launch)`, with emulated or real kernels."""
     if executor == "emulated":
-        return dict(run_kernels(plan, CPU, emulated_launch()))
+        return dict(run(CPU, emulated_launch()))
     device = torch.device("cuda", torch.cuda.current_device())
     before = torch.cuda.current_stream()
     try:
         with side_stream(device, with_cupy=True):
-            return {k: v.cpu() for k, v in run_kernels(plan, device, compile_kernels()).items()}
+            return {name: tensor.cpu() for name, tensor in run(device, compile_kernels()).items()}
     finally:
         torch.cuda.set_stream(before)
 
 
-def load_targets(dataset, executor, seed=0):
-    """Returns the targets of the whole dataset, as the loader plans them, without the pixels."""
+def run_targets(plan, executor):
+    """Returns a target plan's results as host tensors."""
+    if executor == "numpy":
+        return {name: torch.from_numpy(array) for name, array in run_numpy(plan).items()}
+    return on_kernels(executor, partial(run_kernels, plan))
+
+
+def first_work(dataset, count, seed=0, **options):
+    """Returns the plan of a batch of the first items."""
     job = Job(
         dataset=dataset,
-        batch_size=len(dataset),
+        batch_size=count,
         size_divisible=0,
         form="container",
         seed=seed,
         rank=0,
         world_size=1,
+        **options,
     )
-    batches = iter([(0, list(range(len(dataset))))])
+    batches = iter([(0, list(range(count)))])
     with closing(plan_batches(job, plannable_steps(job), batches)) as works:
-        work = next(works)
-    return work.assemble(torch.empty(0), run_targets(work.targets, executor))[1]
+        return next(works)
+
+
+def load_targets(dataset, executor, seed=0):
+    """Returns the targets of the whole dataset, as the loader plans them, without the pixels."""
+    work = first_work(dataset, len(dataset), seed)
+    plan = replace(work.targets, layers=[layer for load in work.loads for layer in load()])
+    return work.assemble(torch.empty(0), run_targets(plan, executor))[1]
 
 
 def plain(value):
@@ -115,6 +138,10 @@ def plain(value):
         return {key: plain(entry) for key, entry in value.items()}
     if isinstance(value, BoxList):
         return [value.size, plain(value.bbox), plain(value.extra_fields)]
+    if isinstance(value, Parsing | SemanticSegmentation):
+        return [value.size, plain(value._maps)]
+    if isinstance(value, DenseposeUVs):
+        return [value.size, value.flip, plain(value.to_tensors())]
     if isinstance(value, Label):
         return [value.size, plain(value.tensor)]
     if isinstance(value, Keypoints):

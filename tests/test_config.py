@@ -105,8 +105,8 @@ def test_likely_mistakes_warn(tmp_path):
 def test_unknown_transforms_and_unsupported_keys_are_refused():
     with pytest.raises(ValueError, match=r"TRAIN.TRANSFORMS: resise\. Did you mean resize"):
         build_transforms({"TRAIN": {"TRANSFORMS": ["resise"]}})
-    with pytest.raises(NotImplementedError, match="MOSAIC_PROB"):
-        build_transforms({"TRAIN": {"MOSAIC_PROB": 0.5}})
+    with pytest.raises(NotImplementedError, match="ON_BAD_IMAGE"):
+        build_transforms({"DATA": {"ON_BAD_IMAGE": "skip"}})
 
 
 def test_any_tree_serves_as_a_config():

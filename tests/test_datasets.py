@@ -78,6 +78,24 @@ def test_overriding_pull_target_is_not_silently_ignored():
         type("Mine", (COCODataset,), {"pull_target": lambda self, idx: []})
 
 
+def test_setting_ids_is_not_silently_ignored(files):
+    with pytest.raises(AttributeError, match="Subset"):
+        COCODataset(*files, ["bbox"]).ids = [1]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [({"bbox": [5, 5, 0, 0]}, r"zero size.*\(1: 0\)"), ({"image_id": 99}, "none of its image ids")],
+)
+def test_unusable_detections_are_refused_at_once(fields, cause, files, tmp_path):
+    entry = {"image_id": 1, "category_id": 1, "score": 1, "bbox": [0, 0, 9, 9], **fields}
+    (tmp_path / "boxes.json").write_text(json.dumps([entry]))
+    with pytest.raises(ValueError, match=rf"boxes\.json.*{cause}"):
+        COCOInstanceDataset(
+            *files, [], {}, build_transforms(POSE, False), False, tmp_path / "boxes.json"
+        )
+
+
 def test_instance_filters(files):
     assert COCOInstanceDataset(*files, ["bbox"], is_train=True).ann_ids == [11, 15, 14]
     assert COCOInstanceDataset(*files, ["keypoints"], is_train=True).ann_ids == [11, 14]

@@ -1,12 +1,10 @@
 """Checks the GPU graphs against DALI's operator registries, which needs no driver."""
 
 import pytest
-from helpers import CONFIGS
+from helpers import CONFIGS, first_work
 
 from dali_pipes import feed
 from pet_loader import build_dataset
-from pet_loader._job import Job
-from pet_loader._planned import plan_batches, plannable_steps
 
 dali = pytest.importorskip("nvidia.dali")
 graph = pytest.importorskip("dali_pipes.graph")
@@ -15,21 +13,13 @@ JITTER = {f"TRAIN__COLOR_JITTER__{k}": 0.2 for k in ("BRIGHTNESS", "CONTRAST", "
 CHAINS = [
     ["color_jitter", "resize", "random_crop", "random_vertical_flip"],
     ["random_horizontal_flip", "random_crop", "resize"],
+    ["ssd_crop_and_expand", "ssd_distort", "resize", "random_horizontal_flip"],
     [],
 ]
 
 
-def gpu_pipeline(cfg, is_train, *, reads_files=True):
-    job = Job(
-        dataset=build_dataset(cfg, is_train),
-        batch_size=2,
-        size_divisible=32,
-        form="container",
-        seed=0,
-        rank=0,
-        world_size=1,
-    )
-    plan = next(plan_batches(job, plannable_steps(job), iter([(0, [0, 1])]))).pixels
+def gpu_pipeline(cfg, is_train, *, reads_files=True, **options):
+    plan = first_work(build_dataset(cfg, is_train), 2, **options).pixels
     pipeline = dali.Pipeline(batch_size=2, num_threads=1, device_id=None)
     graph.define(pipeline, plan, feed.columns(plan), lambda: [], gpu=True, reads_files=reads_files)
     return pipeline
@@ -56,14 +46,17 @@ def check(pipeline):
 
 def check_ours(pipeline):
     used = check(pipeline)
-    assert len(used["mixed"]) == 1 and "CropMirrorNormalize" in used["gpu"]
+    decodes = "PeekImageShape" in used["cpu"]
+    assert len(used["mixed"]) == decodes and "CropMirrorNormalize" in used["gpu"]
+    # Beside reading, the host only routes and casts per-sample arguments.
     assert used["cpu"] <= {
         "ExternalSource",
         "io__file__Read",
         "PeekImageShape",
         "_conditional__Split",
+        "Cast",
     }
-    assert [node.device for node in pipeline._graph_outputs] == ["gpu", "cpu"]
+    assert [node.device for node in pipeline._graph_outputs] == ["gpu", "cpu"][: 1 + decodes]
     return used
 
 
@@ -71,14 +64,18 @@ def check_ours(pipeline):
 @pytest.mark.parametrize("name", sorted(path.stem for path in CONFIGS.glob("*.yaml")))
 def test_shipped_configs_have_a_gpu_graph(name, is_train, make_cfg):
     used = check_ours(gpu_pipeline(make_cfg(name), is_train))
-    assert used["mixed"] == {"decoders__ImageSlice" if "pose" in name else "decoders__Image"}
+    windows = {"pose_heatmap", "parsing", "densepose"} | (
+        {"imagenet", "ssd", "mosaic"} if is_train else set()
+    )
+    decoder = "decoders__ImageSlice" if name in windows else "decoders__Image"
+    assert used["mixed"] == (set() if name == "cifar" else {decoder})
 
 
 @pytest.mark.parametrize("reads_files", [True, False])
 @pytest.mark.parametrize("chain", CHAINS)
 def test_every_step_has_a_gpu_graph(chain, reads_files, make_cfg):
-    cfg = make_cfg(TRAIN__TRANSFORMS=[*chain, "to_tensor"], **JITTER)
-    check_ours(gpu_pipeline(cfg, True, reads_files=reads_files))
+    cfg = make_cfg("faster_rcnn", TRAIN__TRANSFORMS=[*chain, "to_tensor"], **JITTER)
+    check_ours(gpu_pipeline(cfg, True, reads_files=reads_files, half=True, channels_last=True))
 
 
 def test_the_check_refuses_a_graph_that_reads_back():

@@ -4,6 +4,7 @@ import io
 import os
 import re
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from PIL import Image, ImageFilter, ImageOps
 from pet_loader import DataWarning, ImageError, make_test_data_loader
 from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset, COCOInstanceDataset
+
+pytestmark = pytest.mark.filterwarnings("default:The loader decoded a batch on the host")
 
 PHOTO = Image.fromarray(pattern(64, 48)).filter(ImageFilter.GaussianBlur(2))
 
@@ -72,12 +75,32 @@ def test_formats_load_as_in_pillow(name, backend, tmp_path):
     assert_decoded(fourth_image(dataset_with(tmp_path, FORMATS[name]), backend), expected, backend)
 
 
-def test_16_bit_grey_gives_its_high_byte(backend, tmp_path):
+@pytest.mark.parametrize("kind", ["PNG", "PPM"])
+def test_16_bit_grey_gives_its_high_byte(kind, backend, tmp_path):
     levels = pattern(64, 48)[..., 0]
-    data = encoded(Image.fromarray(levels.astype(np.uint16) * 257), "PNG")
+    data = encoded(Image.fromarray(levels.astype(np.uint16) * 257), kind)
     np.testing.assert_array_equal(
         fourth_image(dataset_with(tmp_path, data), backend)[..., 1], levels
     )
+
+
+@pytest.mark.parametrize("orientation", [2, 3, 5, 6, 8])
+@pytest.mark.parametrize("applied", [False, True])
+def test_a_tiffs_orientation_follows_the_option(orientation, applied, backend, tmp_path):
+    stored = PHOTO.transpose(Image.Transpose.TRANSPOSE) if applied and orientation > 4 else PHOTO
+    data = encoded(stored, "TIFF", tiffinfo={0x0112: orientation})
+    image = fourth_image(dataset_with(tmp_path, data, exif_orientation=applied), backend)
+    np.testing.assert_array_equal(image, Image.open(io.BytesIO(data)).copy() if applied else PHOTO)
+
+
+def test_decoding_on_the_host_is_announced_once(backend, tmp_path):
+    dataset = dataset_with(tmp_path, FORMATS["gif"])
+    (tmp_path / "6.png").write_bytes(FORMATS["gif"])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        load_all(dataset, backend, batch_size=1)
+    said = [str(one.message) for one in caught if one.category is RuntimeWarning]
+    assert ["4.png" in message for message in said] == [True] * (backend != "opencv")
 
 
 def test_a_cut_jpeg_loads_as_far_as_it_goes(backend, tmp_path):

@@ -54,7 +54,7 @@ def test_a_batch_is_one_upload_and_one_launch_per_kind(monkeypatch):
     launches, copies, copy = [], [], torch.Tensor.copy_
     monkeypatch.setattr(torch.Tensor, "copy_", lambda *a, **k: copies.append(1) or copy(*a, **k))
     arena = run_kernels(random_plan([2, 0, 3], 0), CPU, lambda name, *_: launches.append(name))
-    assert (launches, len(copies)) == (list(kernels.NAMES), 1)
+    assert (launches, len(copies)) == (list(kernels.NAMES[:4]), 1)
     assert {view.untyped_storage().data_ptr() for view in arena.values()} == {
         arena.buffer.data_ptr()
     }

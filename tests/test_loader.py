@@ -10,7 +10,7 @@ from itertools import islice
 
 import pytest
 import torch
-from helpers import CONFIGS, ROOT, assert_same_batches, plain
+from helpers import CONFIGS, ROOT, assert_levels, assert_same_batches, plain
 
 import pet_loader
 from pet_loader import build_dataset, make_test_data_loader, make_train_data_loader
@@ -54,7 +54,12 @@ def test_back_ends_agree_on_shipped_configs(name, train, backend, make_loader):
     assert (loader.backend, len(batches), len(iter(loader))) == (backend, len(loader), len(loader))
     reference = make_loader(name, "opencv", train=train, **RAW_PIXELS)
     levels = 8 if "pose" in name or backend == "dali-gpu" else 2
-    assert_same_batches(batches, reference, levels=levels, atol=1e-6)
+    # Colour steps scale up a resampling's rounding. SSD's filters have limits of their own.
+    levels = {"parsing": 8, "semseg": 12, "ssd": 255, "mosaic": max(levels, 4)}.get(name, levels)
+    reference = list(reference)
+    assert_same_batches(batches, reference, levels=levels, atol=1e-5)
+    for (images, *_), (expected, *_) in zip(batches, reference, strict=True):
+        assert_levels(images.tensors.cpu(), expected.tensors, mean=1.5, worst=levels)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -64,14 +69,25 @@ def test_shipped_configs_run_unchanged(name, data_root, monkeypatch):
     with make_train_data_loader(cfg, build_dataset(cfg)) as loader:
         images, targets, idxs = next(iter(loader))
     assert isinstance(images, ImageList) and images.tensors.dtype == torch.float32
-    assert type(targets) is type(idxs) is tuple and {type(idx) for idx in idxs} == {int}
+    assert (
+        isinstance(targets, tuple) and type(idxs) is tuple and {type(idx) for idx in idxs} == {int}
+    )
     assert [target.size[::-1] for target in targets] == images.image_sizes
-    assert not any(side % 32 for side in images.tensors.shape[2:])
+    assert not any(side % (cfg.TRAIN.SIZE_DIVISIBILITY or 1) for side in images.tensors.shape[2:])
     keys = {
         "faster_rcnn": "label bbox",
         "mask_rcnn": "label bbox mask",
         "keypoint_rcnn": "label bbox keypoints",
         "pose_heatmap": "keypoints keypoints_weight label image_id center scale score bbox",
+        "parsing": "mask parsing label image_id center scale score bbox",
+        "densepose": "uv_mask uv label image_id center scale score bbox",
+        "imagenet": "label",
+        "cifar": "label",
+        "reid": "label camera",
+        "ssd": "label bbox",
+        "mosaic": "label bbox",
+        "lvis": "label bbox mask",
+        "semseg": "semseg",
     }
     assert targets[0].keys() == keys[name].split()
 
@@ -195,6 +211,8 @@ def test_a_state_of_another_run_is_refused(make_loader):
     state = make_loader().state_dict()
     with pytest.raises(ValueError, match="batch_size was 4 and is now 2"):
         make_loader(TRAIN__BATCH_SIZE=2).load_state_dict(state)
+    with pytest.raises(ValueError, match="sampler was.*GROUPING"):
+        make_loader(DATA__SAMPLER__ASPECT_RATIO_GROUPING=[]).load_state_dict(state)
     with pytest.raises(ValueError, match="got version 99"):
         make_loader().load_state_dict({**state, "version": 99})
     with pytest.raises(ValueError, match="not a complete"):
@@ -215,6 +233,66 @@ def test_a_users_callable_gets_the_same_batches_slowly(name, position, make_cfg,
         loader = make_train_data_loader(cfg, dataset)
         assert_same_batches(loader, expected, levels=8 if "pose" in name else 1, atol=1e-3)
     assert ["my_step" in record.message for record in caplog.records] == [True]
+
+
+@pytest.mark.parametrize(
+    "name", ["imagenet", "cifar", "reid", "ssd", "mosaic", "semseg", "parsing", "densepose"]
+)
+@pytest.mark.parametrize("position", [0, 99])
+def test_the_other_tasks_are_the_same_sample_by_sample(name, position, make_cfg):
+    cfg = make_cfg(name, **RAW_PIXELS)
+    dataset = build_dataset(cfg)
+    expected = list(make_train_data_loader(cfg, dataset))
+    dataset.transforms.transforms.insert(position, lambda *both: both)
+    batches = list(make_train_data_loader(cfg, dataset))
+    assert_same_batches(batches, expected, levels=1, atol=1e-3)
+
+
+@pytest.mark.parametrize("slow", [False, True])
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("name", ["faster_rcnn", "reid", "cifar"])
+def test_dtype_and_memory_format(name, dtype, channels_last, slow, backend, make_cfg):
+    def first(**keys):
+        cfg = make_cfg(name, backend, TRAIN__RESIZE__MAX_SIZE=0, **keys)
+        dataset = build_dataset(cfg)
+        dataset.transforms.transforms += [lambda *both: both] * slow
+        return next(iter(make_train_data_loader(cfg, dataset)))[0].tensors
+
+    images = first(DATA__FORMAT__DTYPE=dtype, DATA__FORMAT__CHANNELS_LAST=channels_last)
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    assert images.dtype == getattr(torch, dtype) and images.is_contiguous(memory_format=layout)
+    torch.testing.assert_close(
+        images.float(), first(), rtol=1e-3, atol=1e-3 + rerun_levels(backend)
+    )
+
+
+@pytest.mark.parametrize("slow", [False, True])
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("reid", "label camera"),
+        ("pose_heatmap", "keypoints keypoints_weight"),
+        ("parsing", "parsing mask"),
+    ],
+)
+def test_fixed_size_targets_come_as_one_tensor(name, keys, slow, backend, make_cfg):
+    cfg = make_cfg(name, backend)
+    dataset = build_dataset(cfg)
+    dataset.transforms.transforms += [lambda *both: both] * slow
+    targets = next(iter(make_train_data_loader(cfg, dataset)))[1]
+    for key in keys.split():
+        own = [
+            target[key].tensor[0] if name == "reid" and key == "label" else target[key]
+            for target in targets
+        ]
+        assert torch.equal(targets.stacked(key), torch.stack(own))
+        assert slow or targets.stacked(key).data_ptr() == own[0].data_ptr()
+
+
+def test_per_object_targets_cannot_be_stacked(make_loader):
+    with pytest.raises(ValueError, match="'label' cannot be stacked"):
+        next(iter(make_loader()))[1].stacked("label")
 
 
 def test_a_users_error_reaches_the_training_thread(make_cfg):

@@ -91,7 +91,9 @@ def test_jitter_is_torchvisions_in_every_order(enabled, mode, backend, tmp_path)
     factors = rng.uniform([0.6, 0.6, 0.6, -0.5], [1.4, 1.4, 1.4, 0.5], (len(orders), 4))
 
     def jitter(plan):
-        plan.jitter(Jitter(order=rows(orders, plan), factors=rows(factors, plan), enabled=enabled))
+        plan.recolour(
+            Jitter(order=rows(orders, plan), factors=rows(factors, plan), enabled=enabled)
+        )
 
     steps = [Fixed(jitter), t.ToTensor(), t.Normalize([0] * 3, [1] * 3, mode)]
     files = write_coco(tmp_path, small_coco([(64, 48)] * len(orders)))
@@ -107,7 +109,7 @@ def test_jitter_is_torchvisions_in_every_order(enabled, mode, backend, tmp_path)
 def test_jitter_keeps_its_place_among_the_geometry(backend, tmp_path):
     def contrast(plan):
         order, factors = np.ones((len(plan), 1), int), np.full((len(plan), 4), 0.5)
-        plan.jitter(Jitter(order=order, factors=factors, enabled=(Color.CONTRAST,)))
+        plan.recolour(Jitter(order=order, factors=factors, enabled=(Color.CONTRAST,)))
 
     crop, flip = ("crop", [(-9, 4)], [(30, 20)]), ("mirror", 0, [True])
     for before, after in ([crop], [flip]), ([flip], [crop]), ([], [flip, crop]):

@@ -7,6 +7,7 @@ import pytest
 import torch
 from helpers import CPU, ROOT
 
+from dali_pipes.kernels import compile_kernels
 from pet_loader.engine._placement import choose_backend, find_device
 
 GPU = torch.device("cuda", 0)
@@ -47,10 +48,10 @@ def test_only_auto_falls_back_without_a_package(module, monkeypatch):
     assert choose_backend("auto", CPU) == "opencv"
 
 
-def test_opencv_needs_neither_dali_nor_cupy(data_root):
+def test_pose_on_opencv_needs_no_dali_cupy_or_pycocotools(data_root):
     script = f"""
 import sys
-sys.modules["nvidia.dali"] = sys.modules["cupy"] = None
+sys.modules["nvidia.dali"] = sys.modules["cupy"] = sys.modules["pycocotools"] = None
 import dali_pipes.targets, dali_pipes.feed
 assert "pet_loader" not in sys.modules
 from pet_loader import *
@@ -60,3 +61,10 @@ print(next(iter(loader))[0].tensors.shape[1:])
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("torch.Size([3, 256, 192])\n", "")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it needs CuPy to fail")
+def test_a_library_that_cannot_start_gives_advice():
+    pytest.importorskip("cupy")
+    with pytest.raises(RuntimeError, match=r"CuPy could not start.*pip install"):
+        compile_kernels()

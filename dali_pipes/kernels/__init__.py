@@ -1,4 +1,4 @@
-"""The CUDA sources of the target kernels, and their compilation with CuPy."""
+"""The CUDA sources of the kernels, and their compilation with CuPy."""
 
 from collections.abc import Callable
 from importlib import resources
@@ -6,11 +6,20 @@ from importlib import resources
 import numpy as np
 
 from dali_pipes.plan import OP_WIDTH, Op
+from dali_pipes.setup_errors import starting
 
 # Raw kernels check no types: pointers are np.uint64, and numbers have the kernel's exact type.
 Launch = Callable[[str, int, tuple[np.generic, ...]], None]
 
-NAMES = ("transform_boxes", "transform_keypoints", "transform_vertices", "draw_heatmaps")
+NAMES = (
+    "transform_boxes",
+    "transform_keypoints",
+    "transform_vertices",
+    "draw_heatmaps",
+    "sample_planes",
+    "rasterize_polygons",
+    "erase_rectangles",
+)
 BLOCK_THREADS = 128
 DEFINES = (*(f"-DOP_{op.name}={op.value}" for op in Op), f"-DOP_WIDTH={OP_WIDTH}")
 # A fused multiply-add rounds otherwise than NumPy, which could move a peak to the next cell.
@@ -27,8 +36,9 @@ def compile_kernels() -> Launch:
     """Compiles for CuPy's current device, and returns `launch(name, blocks, arguments)`."""
     import cupy
 
-    module = cupy.RawModule(code=source(), options=OPTIONS)
-    kernels = {name: module.get_function(name) for name in NAMES}
+    with starting("CuPy"):
+        module = cupy.RawModule(code=source(), options=OPTIONS)
+        kernels = {name: module.get_function(name) for name in NAMES}
 
     def launch(name: str, blocks: int, arguments: tuple[np.generic, ...]) -> None:
         kernels[name]((blocks,), (BLOCK_THREADS,), arguments)

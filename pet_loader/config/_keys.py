@@ -17,12 +17,15 @@ from pet_loader.config._values import (
     pairs,
     path,
     positive,
+    side_or_size,
+    size,
     text,
 )
 
 _DATASET_TYPES = "coco_dataset", "coco_instance_dataset", "image_folder_dataset", "cifar_dataset"
 _SAMPLERS = "DistributedSampler", "RepeatFactorTrainingSampler"
 _SAMPLINGS = "choice", "range", "force_size", "scale_factor"
+_INTERPOLATIONS = "bilinear", "bicubic", "nearest", "lanczos"
 _TRAIN_TRANSFORMS = ["resize", "random_horizontal_flip", "to_tensor", "normalize"]
 
 KEYS: dict[str, tuple[Any, Check]] = {
@@ -82,6 +85,15 @@ KEYS: dict[str, tuple[Any, Check]] = {
     "TRAIN.RANDOM_CROP.BORDER": (-1, integer()),
     "TRAIN.RANDOM_CROP.CAT_MAX_THS": (1.0, positive),
     "TRAIN.RANDOM_CROP.IGNORE_LABEL": (255, integer()),
+    "TRAIN.RANDOM_RESIZED_CROP.SIZE": ([224, 224], size),
+    "TRAIN.RANDOM_RESIZED_CROP.SCALE": ([0.08, 1.0], many(positive, 2)),
+    "TRAIN.RANDOM_RESIZED_CROP.RATIO": ([0.75, 1.3333333], many(positive, 2)),
+    "TRAIN.RANDOM_RESIZED_CROP.INTERPOLATION": ("bilinear", choice(*_INTERPOLATIONS)),
+    "TRAIN.RANDOM_HORIZONTAL_FLIP.PROB": (0.5, number(0, 1)),
+    "TRAIN.RANDOM_VERTICAL_FLIP.PROB": (0.5, number(0, 1)),
+    "TRAIN.RANDOM_ERASING.PROB": (0.5, number(0, 1)),
+    "TRAIN.CROP_AND_EXPAND.PROB": (0.5, number(0, 1)),
+    "TRAIN.SSD_RESIZE.SIZE": ([300, 300], size),
     "TRAIN.MOSAIC_PROB": (0.0, number(0, 1)),
     "TRAIN.SCALES": ([[192, 256]], pairs),
     "TRAIN.SCALE_FACTOR": (0.3, number(0, 0.999)),
@@ -89,10 +101,12 @@ KEYS: dict[str, tuple[Any, Check]] = {
     "TRAIN.USE_FLIPPED": (True, boolean),
     "TEST.DATASETS": ([], dataset_names),
     "TEST.IMS_PER_GPU": (1, integer(1)),
+    "TEST.IMS_PER_BATCH": (None, optional(integer(1))),
     "TEST.SIZE_DIVISIBILITY": (32, integer()),
-    "TEST.TRANSFORMS": (["resize", "to_tensor", "normalize"], many(text, empty=True)),
-    "TEST.RESIZE.SCALE": (800, integer(1)),
+    "TEST.RESIZE.SCALE": (800, side_or_size),
+    "TEST.CENTER_CROP.CROP_SCALES": ([224, 224], size),
     "TEST.RESIZE.MAX_SIZE": (1333, optional(integer())),
+    "TEST.TRANSFORMS": (["resize", "to_tensor", "normalize"], many(text, empty=True)),
     "TEST.SCALE": ([192, 256], pair),
     "TEST.INSTANCE_BBOX_FILE": ("", path),
     "TEST.IMAGE_THRESH": (0.0, number()),
@@ -114,10 +128,4 @@ INSTANCE_ONLY = (
 )
 
 # Keys that would change the batches, and so are refused, not ignored, unless left at the default.
-NOT_SUPPORTED = (
-    "DATA.ON_BAD_IMAGE",
-    "DATA.SAMPLER.ELASTIC",
-    "DATA.FORMAT.DTYPE",
-    "DATA.FORMAT.CHANNELS_LAST",
-    "TRAIN.MOSAIC_PROB",
-)
+NOT_SUPPORTED = "DATA.ON_BAD_IMAGE", "DATA.SAMPLER.ELASTIC"

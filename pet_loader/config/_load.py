@@ -10,8 +10,17 @@ from typing import Any
 
 import yaml
 
+from pet_loader.config._benchmark import RENAMED
 from pet_loader.config._keys import KEYS, OLDER_NAMES
-from pet_loader.config._tree import MISSING, Config, assign, checked_values, lookup, nearest
+from pet_loader.config._tree import (
+    MISSING,
+    Config,
+    assign,
+    checked_values,
+    is_foreign,
+    lookup,
+    nearest,
+)
 from pet_loader.config._values import literal
 from pet_loader.config._yaml import read_yaml
 from pet_loader.errors import ConfigError, DataWarning
@@ -19,7 +28,7 @@ from pet_loader.errors import ConfigError, DataWarning
 _CATALOG = "DATA.CATALOG"
 _KNOWN = {
     ".".join(key.split(".")[: depth + 1])
-    for key in (*KEYS, *OLDER_NAMES.values())
+    for key in (*KEYS, *OLDER_NAMES.values(), *(name for name, _ in RENAMED.values()))
     for depth in range(key.count(".") + 1)
 }
 
@@ -46,8 +55,12 @@ def load_config(
     try:
         for key, value in zip(overrides[::2], overrides[1::2], strict=True):
             _override(cfg, str(key), value)
+        foreign = is_foreign(cfg)
         for key, value in checked_values(cfg).items():
-            assign(cfg, key, value)
+            renamed = RENAMED[key][0] if foreign and key in RENAMED else key
+            if renamed != key and key in overrides[::2]:
+                raise ConfigError(f"In a maskrcnn-benchmark config, set {renamed}, not {key}.")
+            assign(cfg, renamed, value == "bgr255" if renamed == "INPUT.TO_BGR255" else value)
     except ConfigError as error:
         raise ConfigError(f"{where}{error}") from None
     return cfg

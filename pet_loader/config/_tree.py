@@ -6,11 +6,14 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pet_loader.config import _benchmark
 from pet_loader.config._keys import INSTANCE_ONLY, KEYS, NOT_SUPPORTED, OLDER_NAMES
 from pet_loader.config._values import Expected
 from pet_loader.errors import ConfigError
 
 MISSING: Any = object()
+
+_CLASSIFICATION = "image_folder_dataset", "cifar_dataset"
 
 
 class Config(dict[str, Any]):
@@ -62,12 +65,30 @@ def assign(tree: Config, key: str, value: Any) -> None:
     tree[last] = value
 
 
+def is_foreign(cfg: Any) -> bool:
+    """Tells whether a config is maskrcnn-benchmark's."""
+    return any(lookup(cfg, f"DATASETS.{phase}") is not MISSING for phase in ("TRAIN", "TEST"))
+
+
 def checked_values(cfg: Any) -> dict[str, Any]:
-    """Returns every key of ours with its checked value or its default, leaving `cfg` alone."""
+    """Returns every key of ours with its checked value or its default, leaving `cfg` alone.
+
+    In a config with DATASETS.TRAIN or DATASETS.TEST, maskrcnn-benchmark's keys stand for ours.
+    """
     instances = lookup(cfg, "DATA.DATASET_TYPE") == "coco_instance_dataset"
-    values = {}
+    foreign = is_foreign(cfg)
+    values: dict[str, Any] = {}
     for key, (default, check) in KEYS.items():
-        value = lookup(cfg, key)
+        name = key
+        if foreign:
+            name, default = _benchmark.RENAMED.get(
+                key, (key, _benchmark.DEFAULTS.get(key, default))
+            )
+            check = _benchmark.CHECKS.get(key, check)
+        elif key == "TEST.TRANSFORMS" and values["DATA.DATASET_TYPE"] in _CLASSIFICATION:
+            if isinstance(values["TEST.RESIZE.SCALE"], int):  # a pair fixes the size already
+                default = ["resize", "center_crop", "to_tensor", "normalize"]
+        value = lookup(cfg, name)
         if value is MISSING and key in OLDER_NAMES:
             value = lookup(cfg, OLDER_NAMES[key])
         try:
@@ -75,7 +96,7 @@ def checked_values(cfg: Any) -> dict[str, Any]:
         except Expected as expected:
             if key in INSTANCE_ONLY and not instances:
                 continue
-            raise ConfigError(f"{key} takes {expected}, got {value!r}.") from None
+            raise ConfigError(f"{name} takes {expected}, got {value!r}.") from None
     values["DATA.ROOT"] = values["DATA.ROOT"] or data_root()
     return values
 

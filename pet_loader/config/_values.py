@@ -81,7 +81,7 @@ def path(value: Any) -> str:
         return ""
     if not isinstance(value, str | os.PathLike):
         raise Expected("a path")
-    return os.path.expanduser(value)
+    return "" if literal(value) == "" else os.path.expanduser(value)
 
 
 def mapping(value: Any) -> Mapping[str, Any]:
@@ -106,6 +106,18 @@ def many(check: Check, length: int | None = None, *, empty: bool = False) -> Che
 
 
 pair = many(integer(1), 2)
+
+
+def side_or_size(value: Any) -> int | list[int]:
+    """Checks one side, or two."""
+    sides = many(integer(1))(value)
+    return sides[0] if len(sides) == 1 else pair(sides)
+
+
+def size(value: Any) -> list[int]:
+    """Checks two sides, for which one may stand."""
+    sides = side_or_size(value)
+    return [sides] * 2 if isinstance(sides, int) else sides
 
 
 def pairs(value: Any) -> list[Any]:

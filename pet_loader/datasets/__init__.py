@@ -1,7 +1,19 @@
 """Pet's datasets. `dataset[i]` gives `(image, target, i)`."""
 
+from pet_loader.datasets._cifar import CifarDataset
 from pet_loader.datasets._coco import COCODataset
 from pet_loader.datasets._coco_instance import COCOInstanceDataset
 from pet_loader.datasets._concat import ConcatDataset
+from pet_loader.datasets._convert import convert_cityscapes, convert_voc
+from pet_loader.datasets._image_folder import ImageFolderDataset, ImageFolderList
 
-__all__ = ["COCODataset", "COCOInstanceDataset", "ConcatDataset"]
+__all__ = [
+    "COCODataset",
+    "COCOInstanceDataset",
+    "CifarDataset",
+    "ConcatDataset",
+    "ImageFolderDataset",
+    "ImageFolderList",
+    "convert_cityscapes",
+    "convert_voc",
+]

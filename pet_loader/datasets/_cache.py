@@ -1,4 +1,4 @@
-"""A cache of arrays derived from a file. It is memory-mapped, so processes share its pages.
+"""A cache of arrays derived from files. It is memory-mapped, so processes share its pages.
 
 A cache file is an 8-byte length, a JSON header of that length, and the arrays, each aligned.
 """
@@ -32,22 +32,36 @@ def cached(source: str, variant: Sequence[Any], version: int, build: Callable[[]
         version: The version of `build`; entries of any other are rebuilt.
         build: Makes the entry.
     """
-    name = hashlib.sha256(json.dumps([os.path.realpath(source), *variant]).encode()).hexdigest()
-    path = Path(_directory(), f"{name[:32]}.index")
-    stamp = [version, *_stamp(source)]
-    entry = _read(path, stamp)
-    if entry is None:
-        entry = build()
-        try:
-            _write(path, stamp, entry)
-        except OSError as error:
-            logging.getLogger("pet_loader").warning(
-                "The index of '%s' cannot be cached (%s). Set PET_LOADER_CACHE to another folder.",
-                source,
-                error,
-            )
-        entry = _read(path, stamp) or entry
-    return entry
+    key, stamp = [os.path.realpath(source), *variant], [version, *_stamp(source)]
+    return read(key, stamp) or write(key, stamp, build())
+
+
+def read(key: list[Any], stamp: list[Any]) -> Entry | None:
+    """Returns the entry under a key, if it is whole and has this stamp."""
+    return _read(_path(key), stamp)
+
+
+def write(key: list[Any], stamp: list[Any], entry: Entry) -> Entry:
+    """Stores an entry if it can, and returns it, mapped if so. A key starts with a path."""
+    try:
+        _write(_path(key), stamp, entry)
+    except OSError as error:
+        logging.getLogger("pet_loader").warning(
+            "The index of '%s' cannot be cached (%s). Set PET_LOADER_CACHE to another folder.",
+            key[0],
+            error,
+        )
+    return read(key, stamp) or entry
+
+
+def remove(key: list[Any]) -> None:
+    """Deletes an entry, if it can."""
+    with contextlib.suppress(OSError):
+        _path(key).unlink()
+
+
+def _path(key: list[Any]) -> Path:
+    return Path(_directory(), f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.index")
 
 
 def _directory() -> str:

@@ -6,36 +6,42 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 
 from pet_loader import _ragged
 from pet_loader.datasets._coco_base import IndexedDataset, Path
 from pet_loader.datasets._index import warn_about
 from pet_loader.datasets._json import summary, unpack_ids
-from pet_loader.datasets._samples import Samples, Schema
-from pet_loader.structures import BoxList, ImageContainer, Label
+from pet_loader.datasets._mosaic import combine, draw_tiles, mosaic_plan
+from pet_loader.datasets._samples import Samples
+from pet_loader.datasets._targets import image_target
+from pet_loader.engine._draws import Draws
+from pet_loader.engine._images import to_rgb
+from pet_loader.engine._render import compose
+from pet_loader.transforms._direct import current_draws
 
 _LEAST_KEYPOINTS = 10
+_OPTIONAL = "mask", "keypoints", "parsing", "uv", "semseg"
 
 
 class COCODataset(IndexedDataset):
     """The images of a COCO file in ascending id, with an `ImageContainer` each.
 
-    A target holds `label` and clipped xyxy `bbox`, and as wanted `mask` and `keypoints`. Labels
-    count the sorted category ids from 0. Unknown keywords are ignored.
+    A target holds `label` and clipped xyxy `bbox`, and as wanted `mask`, `keypoints`, `parsing`,
+    `uv` and `semseg`. Labels count the sorted category ids from 0. Unknown keywords are ignored.
 
     Args:
         root: The image directory.
         ann_file: The JSON file.
-        ann_types: Any of "bbox", "mask" and "keypoints".
-        ann_fields: Options by type: `mask.mask_format` and `keypoints.flip_map`.
+        ann_types: Any of "bbox", "mask", "keypoints", "parsing", "uv" and "semseg".
+        ann_fields: Options by type; docs/datasets.md lists them.
         transforms: Called last, on the PIL image and the target.
         is_train: Whether the file must have annotations.
         filter_crowd_ann: Whether to discard crowd annotations.
         filter_invalid_ann: Whether to discard objects whose clipped box is empty.
         filter_empty_ann: Whether to discard images without a box over a pixel wide and high, or,
             with keypoints, with fewer than 10 labelled ones.
+        mosaic_prob: In training, the share of items that are joined with three others.
         to_remove: 1 if a box's far corner is its last pixel.
         exif_orientation: Whether to turn images as their EXIF tags say.
     """
@@ -52,12 +58,13 @@ class COCODataset(IndexedDataset):
         filter_invalid_ann: bool = True,
         filter_empty_ann: bool = True,
         *,
+        mosaic_prob: float = 0.0,
         to_remove: int = 0,
         exif_orientation: bool = False,
         **kwargs: Any,
     ):
-        if is_train and kwargs.get("mosaic_prob"):
-            raise NotImplementedError("Mosaic is not supported: mosaic_prob must be 0.")
+        if not 0 <= mosaic_prob <= 1:
+            raise ValueError(f"mosaic_prob takes a number from 0 to 1, got {mosaic_prob!r}.")
         super().__init__(
             root,
             ann_file,
@@ -65,26 +72,26 @@ class COCODataset(IndexedDataset):
             ann_fields,
             transforms,
             is_train,
-            supported={"cls", "bbox", "mask", "keypoints"},
             exif_orientation=exif_orientation,
         )
         self._mask_format = (self.ann_fields.get("mask") or {}).get("mask_format", "poly")
         if self._mask_format not in ("poly", "mask"):
             raise ValueError(f"mask_format takes 'poly' or 'mask', got {self._mask_format!r}.")
-        self._schema = Schema(
-            instances=False,
-            objects=bool(self.ann_types),
-            masks="mask" in self.ann_types,
+        self.mosaic_prob = mosaic_prob if is_train else 0.0
+        index, has_objects = self._index, bool(self.ann_types - {"semseg"})
+        self._listed = ~index.crowd if filter_crowd_ann else np.ones_like(index.crowd)
+        self._describe(
+            ["label", "bbox"] * has_objects
+            + [kind for kind in _OPTIONAL if kind in self.ann_types],
+            self._listed,
+            mosaic=self.mosaic_prob > 0,
             to_remove=to_remove,
             exif_orientation=exif_orientation,
-            **self._skeleton("keypoints" in self.ann_types),
         )
-        index = self._index
-        self._listed = ~index.crowd if filter_crowd_ann else np.ones_like(index.crowd)
         self._rows = np.arange(len(index.sizes_wh))
-        if filter_empty_ann and self._schema.objects and index.annotated:
+        if filter_empty_ann and has_objects and index.annotated:
             self._rows = np.flatnonzero(self._has_objects())
-        self._used = self._listed & self._schema.objects
+        self._used = self._listed & has_objects
         if filter_invalid_ann:
             self._drop_empty_boxes()
 
@@ -92,6 +99,26 @@ class COCODataset(IndexedDataset):
     def img_to_anns(self) -> list[list[dict[str, Any]]]:
         """Each item's annotation dicts."""
         return [self._annotations(idx) for idx in range(len(self))]
+
+    @cached_property
+    def id_to_img_map(self) -> dict[int, Any]:
+        """Each index's image id. This and the next three serve maskrcnn-benchmark's evaluation."""
+        return dict(enumerate(self.ids))
+
+    @cached_property
+    def categories(self) -> dict[Any, str]:
+        """Each category id's name."""
+        return dict(zip(self._index.category_ids, self.classes, strict=True))
+
+    @cached_property
+    def contiguous_category_id_to_json_id(self) -> dict[int, Any]:
+        """The category id of each label, counted from 1."""
+        return dict(enumerate(self._index.category_ids, 1))
+
+    @cached_property
+    def json_category_id_to_contiguous_id(self) -> dict[Any, int]:
+        """The label of each category id, counted from 1."""
+        return {key: label for label, key in self.contiguous_category_id_to_json_id.items()}
 
     def pull_image(self, idx: int) -> Image.Image:
         """Returns an item's untransformed RGB image."""
@@ -129,34 +156,44 @@ class COCODataset(IndexedDataset):
         near = xywh[:, :2]
         return np.hstack([near, near + np.maximum(xywh[:, 2:] - self._schema.to_remove, 0)])
 
-    def _samples(self, items: np.ndarray) -> Samples:
-        index, fields = self._index, self._images(items)
-        starts, objects = _ragged.select(index.object_starts, self._rows[items])
+    def _item(self, idx: int) -> tuple[Any, Any]:
+        if not self._schema.mosaic:
+            return super()._item(idx)
+        sample = self._samples(np.array([idx]), current_draws().next_slot())
+        tiles = np.asarray(sample.tiles)
+        pixels = compose(
+            mosaic_plan(tiles)[0], 0, lambda i: to_rgb(self.pull_image(tiles["item"][0, i]))
+        )
+        return Image.fromarray(pixels), image_target(sample, 0, self._schema.kinds)
+
+    def _samples(self, items: np.ndarray, draws: Draws | None) -> Samples:
+        if draws is None:
+            return self._plain_samples(items)
+        tiles = draw_tiles(
+            items,
+            len(self),
+            lambda some: self._index.sizes_wh[self._rows[some]].astype(np.int64),
+            self.mosaic_prob,
+            draws,
+        )
+        return combine(self._plain_samples(tiles["item"][tiles["item"] >= 0]), tiles)
+
+    def _plain_samples(self, items: np.ndarray) -> Samples:
+        index, rows, kinds = self._index, self._rows[items], self._schema.kinds
+        starts, objects = _ragged.select(index.object_starts, rows)
         used = self._used[objects]
         starts, objects = _ragged.starts_of(used)[starts], objects[used]
-        if self._schema.masks:
-            rles = index.rles(objects)
-            dense = (_ragged.sums(starts, rles.astype(bool)) > 0) | (self._mask_format == "mask")
-            fields.update(rings=index.rings(objects), rles=rles, dense=dense)
+        fields = self._images(items) | self._annotations_of(objects, rows[_ragged.owners(starts)])
+        if "bbox" in kinds:
+            fields["boxes"] = self._xyxy(index.boxes_xywh[objects])
+        if "mask" in kinds:
+            has_rle = _ragged.sums(starts, index.has("rle", objects)) > 0
+            fields["dense"] = has_rle | (self._mask_format == "mask")
+        if "semseg" in kinds:
+            fields["semseg"] = self._files.semseg(rows)
         return Samples(
-            object_starts=starts,
-            labels=index.labels[objects].astype(np.int64),
-            boxes=self._xyxy(index.boxes_xywh[objects]),
-            keypoints=index.keypoints[objects] if self._schema.keypoint_count else None,
-            **fields,
+            object_starts=starts, labels=index.labels[objects].astype(np.int64), **fields
         )
-
-    def _target(self, sample: Samples) -> ImageContainer:
-        target = ImageContainer(sample.size_wh[0])
-        if self._schema.objects:
-            target["label"] = Label(target.size, sample.labels)
-            target["bbox"] = BoxList(sample.boxes, target.size, to_remove=self._schema.to_remove)
-        if self._schema.masks:
-            target["mask"] = sample.masks(0)
-        if sample.keypoints is not None:
-            points = torch.from_numpy(sample.keypoints)
-            target["keypoints"] = self._schema.keypoints(points, target.size)
-        return target.clip_to_image(remove_empty=False)
 
     def _item_labels(self) -> tuple[np.ndarray, np.ndarray]:
         starts, objects = _ragged.select(self._index.object_starts, self._rows)

@@ -1,33 +1,36 @@
 """What the per-image and per-object COCO datasets share."""
 
-import operator
 import os
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from pycocotools.coco import COCO
-from torch.utils.data import Dataset
 
+from pet_loader.config._values import literal
+from pet_loader.datasets._base import PlannedDataset
 from pet_loader.datasets._index import Index, reading
 from pet_loader.datasets._json import unpack_ids
+from pet_loader.datasets._label_files import LabelFiles, block, semseg_needs_objects
 from pet_loader.datasets._parse_images import image_path
-from pet_loader.datasets._parse_keypoints import partners_of
-from pet_loader.datasets._samples import Samples, Schema
+from pet_loader.datasets._samples import Schema
 from pet_loader.engine._images import read_image
 from pet_loader.errors import AnnotationError
+from pet_loader.structures._base import partners_of
 
 Path = str | os.PathLike[str]
 
 
-class IndexedDataset(Dataset[tuple[Any, Any, int]], ABC):
+_TYPES = {"cls", "bbox", "mask", "keypoints", "parsing", "semseg", "uv"}
+_VIEWS = "ids", "ann_ids", "img_to_anns", "category_id_to_contiguous_id"
+
+
+class IndexedDataset(PlannedDataset):
     """Items that each show one image of an annotation index."""
 
     _rows: np.ndarray  # each item's image in the index
-    _schema: Schema
+    _files: LabelFiles
 
     def __init__(
         self,
@@ -38,7 +41,6 @@ class IndexedDataset(Dataset[tuple[Any, Any, int]], ABC):
         transforms: Callable[..., Any] | None,
         is_train: bool,
         *,
-        supported: set[str],
         exif_orientation: bool,
     ):
         self.root, self.ann_file = os.path.expanduser(root), os.path.expanduser(ann_file)
@@ -46,22 +48,28 @@ class IndexedDataset(Dataset[tuple[Any, Any, int]], ABC):
         self.ann_fields = dict(ann_fields or {})
         self.transforms = transforms
         self.is_train = is_train
-        if unsupported := self.ann_types - supported:
-            raise NotImplementedError(
-                f"{type(self).__name__} loads {sorted(supported)}, but not {sorted(unsupported)}."
-            )
+        if unknown := self.ann_types - _TYPES:
+            raise ValueError(f"The annotation types are {sorted(_TYPES)}, got {sorted(unknown)}.")
         if not os.path.isdir(self.root):
             raise NotADirectoryError(f"Im dir '{self.root}' not found.")
         self._root = os.path.abspath(self.root)
-        self._index = Index(
-            self.ann_file, self.root, self.ann_types, exif_orientation=exif_orientation
-        )
-        if is_train and not self._index.annotated:
+        painted = "semseg" in self.ann_types and semseg_needs_objects(self.ann_fields)
+        wanted = self.ann_types | ({"mask"} if painted else set())
+        self._index = Index(self.ann_file, self.root, wanted, exif_orientation=exif_orientation)
+        if is_train and not self._index.annotated and wanted != {"semseg"}:
             with reading(self.ann_file):
                 raise AnnotationError("it has no 'annotations', so it cannot be trained on")
         self.classes = list(self._index.classes)
         self.contiguous_id_to_category_id = dict(enumerate(self._index.category_ids))
-        self.category_id_to_contiguous_id = {c: i for i, c in enumerate(self._index.category_ids)}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A subclass with its own __getitem__ may keep whatever it likes under these names.
+        if name in _VIEWS and type(self).__getitem__ is PlannedDataset.__getitem__:
+            raise AttributeError(
+                f"Setting {name} would not change the items, which come from the annotation index. "
+                "Use torch.utils.data.Subset, edit the annotation file, or override __getitem__."
+            )
+        super().__setattr__(name, value)
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -74,9 +82,14 @@ class IndexedDataset(Dataset[tuple[Any, Any, int]], ABC):
             )
 
     @cached_property
-    def coco(self) -> COCO:
+    def coco(self) -> Any:
         """The annotation file in pycocotools, loaded on first use."""
         return self._index.load_coco()
+
+    @cached_property
+    def category_id_to_contiguous_id(self) -> dict[Any, int]:
+        """Each category id's label."""
+        return {key: label for label, key in self.contiguous_id_to_category_id.items()}
 
     @cached_property
     def ids(self) -> list[Any]:
@@ -91,33 +104,8 @@ class IndexedDataset(Dataset[tuple[Any, Any, int]], ABC):
         (image_id,) = unpack_ids(index.image_ids[row : row + 1])
         return {"id": image_id, "file_name": name, "width": width, "height": height}
 
-    @abstractmethod
-    def pull_image(self, idx: int) -> Any:
-        """Returns an item's untransformed image."""
-
     def __len__(self) -> int:
         return len(self._rows)
-
-    def __getitem__(self, idx: int) -> tuple[Any, Any, int]:
-        if not -len(self) <= operator.index(idx) < len(self):
-            raise IndexError(f"Index {idx} is outside a dataset of {len(self)} items.")
-        idx = operator.index(idx) % len(self)
-        image, target = self.pull_image(idx), self._target(self._samples(np.array([idx])))
-        if self.transforms is not None:
-            image, target = self.transforms(image, target)
-        return image, target, idx
-
-    @abstractmethod
-    def _samples(self, items: np.ndarray) -> Samples:
-        """Returns the items, without reading a file."""
-
-    @abstractmethod
-    def _target(self, sample: Samples) -> Any:
-        """Returns the untransformed target of a single item."""
-
-    @abstractmethod
-    def _item_labels(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns parallel arrays of items and the labels that they show, crowds included."""
 
     def _sizes_wh(self) -> np.ndarray:
         return self._index.sizes_wh[self._rows]
@@ -139,11 +127,28 @@ class IndexedDataset(Dataset[tuple[Any, Any, int]], ABC):
             "image_ids": np.array(unpack_ids(index.image_ids[rows]), object),
         }
 
-    def _skeleton(self, wanted: bool) -> dict[str, Any]:
-        """Returns the fields of `Schema` that describe the keypoints."""
-        if not wanted:
-            return {"keypoint_count": 0, "partners": None}
-        count, partners = self._index.keypoints.shape[1], self._index.partners
-        if (flip_map := (self.ann_fields.get("keypoints") or {}).get("flip_map")) is not None:
-            partners = partners_of(flip_map, count)
-        return {"keypoint_count": count, "partners": partners and tuple(partners)}
+    def _annotations_of(self, objects: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
+        """Returns the optional per-object fields of `Samples`. `rows` are the objects' images."""
+        kinds, fields = self._schema.kinds, dict[str, Any]()
+        if "mask" in kinds:
+            fields.update(
+                rings=self._index.rings(objects), bitmaps=self._files.bitmaps(objects, rows)
+            )
+        if "keypoints" in kinds:
+            fields["keypoints"] = self._index.keypoints[objects]
+        if "parsing" in kinds:
+            fields["parsing"] = self._files.parsing(objects, rows)
+        if "uv" in kinds:
+            fields["uv"] = self._files.uv(objects)
+        return fields
+
+    def _describe(self, kinds: Iterable[str], listed: np.ndarray, **options: Any) -> None:
+        """Sets the schema for targets with these entries. `listed` objects are painted."""
+        kinds = tuple(kinds)
+        self._files = LabelFiles(self._index, self._root, set(kinds), self.ann_fields, listed)
+        if "keypoints" in kinds:
+            count, partners = self._index.keypoints.shape[1], self._index.partners
+            if (flip_map := block(self.ann_fields, "keypoints").get("flip_map")) is not None:
+                partners = partners_of(literal(flip_map), count).tolist()
+            options.update(keypoint_count=count, partners=partners and tuple(partners))
+        self._schema = Schema(kinds=kinds, **self._files.schema, **options)

@@ -10,23 +10,28 @@ import numpy as np
 from pet_loader import _ragged
 from pet_loader.datasets._coco_base import IndexedDataset, Path
 from pet_loader.datasets._detections import read_detections
-from pet_loader.datasets._json import id_key, unpack_ids
-from pet_loader.datasets._samples import Samples, Schema
-from pet_loader.structures import KeypointsInstance
+from pet_loader.datasets._index import reading
+from pet_loader.datasets._json import id_key, summary, unpack_ids
+from pet_loader.datasets._samples import Samples
+from pet_loader.datasets._targets import instance_target
+from pet_loader.engine._draws import Draws
+from pet_loader.errors import AnnotationError
 
 
 class COCOInstanceDataset(IndexedDataset):
     """The objects of a COCO file, by image id and then file order, as `KeypointsInstance`s.
 
     Training items are the objects that are no crowd, have an area and reach into the image. With
-    keypoints they need some, and must be of category 1 or of one that names keypoints. Test items
-    are all objects that are no crowd, or a detector's boxes. Unknown keywords are ignored.
+    keypoints or DensePose they need some. With those or parsing, they must be of category 1 or of
+    one that names keypoints. Test items are all objects that are no crowd, or a detector's boxes.
+    Unknown keywords are ignored.
 
     Args:
         root: The image directory.
         ann_file: The JSON file.
-        ann_types: Any of "bbox" and "keypoints".
-        ann_fields: Options by type: `keypoints.flip_map`.
+        ann_types: Any of "bbox", "mask", "keypoints", "parsing" and "uv". Test items load only
+            the keypoints.
+        ann_fields: Options by type; docs/datasets.md lists them.
         transforms: Called last, on the RGB array and the target.
         is_train: Whether to give training items.
         bbox_file: A COCO results list, whose boxes are the test items.
@@ -55,18 +60,20 @@ class COCOInstanceDataset(IndexedDataset):
             ann_fields,
             transforms,
             is_train,
-            supported={"cls", "bbox", "keypoints"},
             exif_orientation=exif_orientation,
         )
         index, detected = self._index, bool(bbox_file) and not is_train
-        self._schema = Schema(
-            instances=True,
-            objects=True,
-            masks=False,
-            to_remove=0,
-            exif_orientation=exif_orientation,
-            **self._skeleton("keypoints" in self.ann_types and not detected),
+        if "semseg" in self.ann_types:
+            raise ValueError("Semantic maps belong to whole images, so they need a coco_dataset.")
+        offered = (
+            ()
+            if detected
+            else ("mask", "keypoints", "parsing", "uv")
+            if is_train
+            else ("keypoints",)
         )
+        kinds = (kind for kind in offered if kind in self.ann_types)
+        self._describe(kinds, ~index.crowd, instances=True, exif_orientation=exif_orientation)
         if detected:
             found = read_detections(os.path.expanduser(bbox_file), index, image_thresh)
             self._ann_ids, self._rows, self._labels, self._boxes, self._scores = found
@@ -76,6 +83,13 @@ class COCOInstanceDataset(IndexedDataset):
             self._ann_ids, self._rows = index.ann_ids[self._objects], rows[self._objects]
             self._labels, self._boxes = index.labels[self._objects], index.boxes_xywh[self._objects]
             self._scores = np.ones(len(self._objects), np.float32)
+        if transforms is not None and len(
+            empty := np.flatnonzero(self._boxes[:, 2:].max(axis=1) <= 0)
+        ):
+            with reading(os.fspath(bbox_file) if detected else self.ann_file):
+                which = "entries" if detected else "annotations"
+                problem = f"the boxes of some {which} have zero size, and cannot be cropped"
+                raise AnnotationError(summary(problem, unpack_ids(self._ann_ids[empty])))
 
     @cached_property
     def ann_ids(self) -> list[Any]:
@@ -90,36 +104,29 @@ class COCOInstanceDataset(IndexedDataset):
         index = self._index
         reaches = (index.boxes_xywh[:, :2] <= index.sizes_wh[rows]).all(axis=1)
         kept = ~index.crowd & (index.areas > 0) & reaches
-        if self._schema.keypoint_count:
+        if {"keypoints", "parsing", "uv"} & self.ann_types:
             is_first = np.array([id_key(key) == 1 for key in index.category_ids], bool)
             kept &= (is_first | np.array(index.has_skeleton, bool))[index.labels]
+        if "keypoints" in self.ann_types:
             kept &= index.keypoints.max(axis=(1, 2)) > 0
+        if "uv" in self.ann_types:
+            kept &= index.has("uv", np.arange(len(kept)))
         return kept
 
-    def _samples(self, items: np.ndarray) -> Samples:
-        wanted = self._schema.keypoint_count
+    def _item(self, idx: int) -> tuple[Any, Any]:
+        return self.pull_image(idx), instance_target(self._samples(np.array([idx]), None), 0)
+
+    def _samples(self, items: np.ndarray, draws: Draws | None) -> Samples:
+        fields = self._images(items)
+        if self._schema.kinds:
+            fields |= self._annotations_of(self._objects[items], self._rows[items])
         return Samples(
             object_starts=np.arange(len(items) + 1),
             labels=self._labels[items].astype(np.int64),
             boxes=self._boxes[items],
             scores=self._scores[items],
-            keypoints=self._index.keypoints[self._objects[items]] if wanted else None,
-            **self._images(items),
+            **fields,
         )
-
-    def _target(self, sample: Samples) -> KeypointsInstance:
-        target = KeypointsInstance(
-            sample.boxes[0],
-            sample.size_wh[0],
-            int(sample.labels[0]),
-            self.ann_types,
-            {} if sample.keypoints is None else {"keypoints": sample.keypoints[0]},
-            image_id=sample.image_ids[0],
-            score=1.0 if sample.scores is None else float(sample.scores[0]),
-        )
-        if target.keypoints is not None:
-            target.keypoints.flip_inds = self._schema.partners or ()
-        return target
 
     def _item_labels(self) -> tuple[np.ndarray, np.ndarray]:
         return np.arange(len(self)), self._labels

@@ -11,6 +11,7 @@ from torch.utils import data
 
 from pet_loader.datasets._json import summary
 from pet_loader.datasets._samples import Samples
+from pet_loader.engine._draws import Draws
 from pet_loader.errors import DataWarning
 from pet_loader.samplers._grouped import sizes_of
 
@@ -25,7 +26,9 @@ class ConcatDataset(data.ConcatDataset[tuple[Any, Any, int]]):
         if not datasets:
             raise ValueError("ConcatDataset needs at least one dataset.")
         super().__init__(datasets)
-        first, *others = [getattr(dataset, "classes", None) for dataset in datasets]
+        # Published identities mean the same in any set.
+        named = [not getattr(dataset, "_labels_are_ids", False) for dataset in datasets]
+        first, *others = [all(named) and getattr(dataset, "classes", None) for dataset in datasets]
         for position, classes in enumerate(others, 1):
             if first and classes and classes != first:
                 pairs = enumerate(zip_longest(first, classes))
@@ -55,15 +58,21 @@ class ConcatDataset(data.ConcatDataset[tuple[Any, Any, int]]):
     def _sizes_wh(self) -> np.ndarray:
         return np.concatenate([sizes_of(dataset) for dataset in self.datasets])
 
+    def _forget_sizes(self) -> bool:
+        forgetting = (d._forget_sizes() for d in self.datasets if hasattr(d, "_forget_sizes"))
+        return sum(forgetting) > 0
+
     def _item_labels(self) -> tuple[np.ndarray, np.ndarray]:
         items, labels = zip(*(dataset._item_labels() for dataset in self.datasets), strict=True)
         shifted = [own + first for own, first in zip(items, self._firsts(), strict=True)]
         return np.concatenate(shifted), np.concatenate(labels)
 
-    def _samples(self, items: np.ndarray) -> Samples:
-        members = np.searchsorted(self.cumulative_sizes, items, side="right")
-        parts = [
-            self.datasets[member]._samples(items[members == member] - self._firsts()[member])
-            for member in np.unique(members)
-        ]
+    def _samples(self, items: np.ndarray, draws: Draws | None) -> Samples:
+        members, parts = np.searchsorted(self.cumulative_sizes, items, side="right"), []
+        for member in np.unique(members):
+            own = members == member
+            first = self._firsts()[member]
+            parts.append(
+                self.datasets[member]._samples(items[own] - first, draws and draws.take(own))
+            )
         return Samples.join(parts).take(np.argsort(np.argsort(members, kind="stable")))

@@ -37,6 +37,9 @@ def read_detections(path: str, index: Index, threshold: float) -> Detections:
         label_of[None] = 0
     rows = np.array([row_of.get(id_key(d.get("image_id")), -1) for d in listed], np.int64)
     labels = np.array([label_of.get(id_key(d.get("category_id")), -1) for d in listed], np.int64)
+    if listed and rows.max() < 0:
+        with reading(path):
+            raise AnnotationError(f"none of its image ids is in '{index.path}'")
     for key, found in ("image_id", rows), ("category_id", labels):
         if unknown := [listed[i].get(key) for i in np.flatnonzero(found < 0)]:
             warn_about(

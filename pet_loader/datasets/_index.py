@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from pycocotools.coco import COCO
 
 from pet_loader import _ragged
 from pet_loader.datasets._cache import cached
@@ -85,16 +84,20 @@ class Index:
         names = "ring_owner_starts", "ring_starts", "vertices"
         return Rings(*(self._arrays[name] for name in names)).take(objects)
 
-    def rles(self, objects: np.ndarray) -> np.ndarray:
-        """Returns each object's compressed RLE counts as bytes, or None."""
-        starts, data = self._arrays["rle_starts"], self._arrays["rle_bytes"]
-        rles = np.full(len(objects), None)
-        for i in np.flatnonzero(starts[objects + 1] > starts[objects]):
-            rles[i] = data[starts[objects[i]] : starts[objects[i] + 1]].tobytes()
-        return rles
+    def has(self, kind: str, objects: np.ndarray) -> np.ndarray:
+        """Tells which objects have an "rle", a "parsing" or a "uv"."""
+        starts = self._arrays[f"{kind}_starts"]
+        return starts[objects + 1] > starts[objects]
 
-    def load_coco(self) -> COCO:
+    def text(self, kind: str, position: int) -> bytes:
+        """Returns an object's RLE counts, or the JSON of its "parsing" or "uv"; b"" for none."""
+        start, stop = self._arrays[f"{kind}_starts"][position : position + 2]
+        return self._arrays[f"{kind}_bytes"][start:stop].tobytes()
+
+    def load_coco(self) -> Any:
         """Returns the file in pycocotools, with what that needs filled in from the index."""
+        from pycocotools.coco import COCO
+
         with reading(self.path):
             file = read_json(self.path)
         file["info"] = file.get("info") or {}

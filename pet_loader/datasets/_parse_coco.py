@@ -1,6 +1,7 @@
 """Turns a COCO JSON file into flat arrays."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,20 @@ import numpy as np
 from pet_loader import _ragged
 from pet_loader.datasets._cache import Entry
 from pet_loader.datasets._json import id_key, pack_ids, read_json, records, rows_of, summary
+from pet_loader.datasets._parse_dense import parse_parsing, parse_uv
 from pet_loader.datasets._parse_images import by_id, parse_images
 from pet_loader.datasets._parse_keypoints import parse_keypoints
 from pet_loader.datasets._parse_masks import box_of_mask, parse_masks
 from pet_loader.errors import AnnotationError
 
-VERSION = 1  # raise it with any change in what a file turns into
+VERSION = 2  # raise it with any change in what a file turns into
 
 
 def parse_coco(path: str, root: str, *, exif_orientation: bool) -> Entry:
     """Returns the arrays of the index, and its facts.
 
-    Images are in ascending id, and each one's objects in file order. A fault in the masks or
-    keypoints is kept under `errors`, since it only matters to those who want that type.
+    Images are in ascending id, and each one's objects in file order. A fault in the keys of
+    one type is kept under `errors`, since it only matters to those who want that type.
     """
     file = _coco_object(read_json(path))
     images = by_id(file["images"], "images")
@@ -67,15 +69,24 @@ def parse_coco(path: str, root: str, *, exif_orientation: bool) -> Entry:
         "notes": notes,
         "errors": {},
     }
-    try:
-        arrays |= parse_masks(masks, sizes_wh, name, notes["mask"])
-    except AnnotationError as error:
-        facts["errors"]["mask"] = str(error)
-    try:
-        parsed = parse_keypoints(column("keypoints"), list(categories.values()), name)
-        arrays["keypoints"], facts["partners"] = parsed
-    except AnnotationError as error:
-        facts["errors"]["keypoints"] = str(error)
+
+    def keypoints() -> dict[str, np.ndarray]:
+        points, facts["partners"] = parse_keypoints(
+            column("keypoints"), [*categories.values()], name
+        )
+        return {"keypoints": points}
+
+    parsers: dict[str, Callable[[], dict[str, np.ndarray]]] = {
+        "mask": lambda: parse_masks(masks, sizes_wh, name, notes["mask"]),
+        "keypoints": keypoints,
+        "parsing": lambda: parse_parsing(objects, name),
+        "uv": lambda: parse_uv(objects, name),
+    }
+    for kind, parse in parsers.items():
+        try:
+            arrays |= parse()
+        except AnnotationError as error:
+            facts["errors"][kind] = str(error)
     return arrays, facts
 
 

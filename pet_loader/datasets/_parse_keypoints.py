@@ -48,18 +48,3 @@ def _partners(names: Sequence[str]) -> list[int] | None:
     if mirrored == words or len(set(words)) < len(words) or set(mirrored) != set(words):
         return None
     return [words.index(name) for name in mirrored]
-
-
-def partners_of(flip_map: Any, count: int) -> list[int]:
-    """Returns each keypoint's partner, from a list of index pairs."""
-    try:
-        pairs = np.array(flip_map, np.int64).reshape(len(flip_map), 2)
-    except (TypeError, ValueError):
-        pairs = np.array([[-1, -1]])
-    if len(np.unique(pairs)) < pairs.size or not ((pairs >= 0) & (pairs < count)).all():
-        raise ValueError(
-            f"keypoints.flip_map takes pairs of distinct indices below {count}, got {flip_map!r}."
-        )
-    partners = np.arange(count)
-    partners[pairs] = pairs[:, ::-1]
-    return partners.tolist()

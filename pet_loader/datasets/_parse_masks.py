@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from pycocotools import mask as mask_utils
 
 from pet_loader import _ragged
 from pet_loader.datasets._json import numbers, summary
 from pet_loader.errors import AnnotationError
+from pet_loader.structures._rle import mask_api
 
 
 def parse_masks(
@@ -31,7 +31,7 @@ def parse_masks(
             rings += value
             ring_counts[position] = len(value)
         elif isinstance(value, dict) and value:
-            rles.append(_rle(value, sizes_wh[position].tolist(), name(position)))
+            rles.append(checked_rle(value, sizes_wh[position].tolist(), name(position)))
             rle_lengths[position] = len(rles[-1])
         elif value:
             raise AnnotationError(
@@ -67,8 +67,8 @@ def parse_masks(
 def box_of_mask(value: Any, size_wh: np.ndarray, name: str) -> list[float]:
     """Returns the xywh box around a segmentation, for an annotation that has no `bbox`."""
     if isinstance(value, dict) and value:
-        counts = _rle(value, size_wh.tolist(), name)
-        return mask_utils.toBbox({"size": size_wh.tolist()[::-1], "counts": counts}).tolist()
+        counts = checked_rle(value, size_wh.tolist(), name)
+        return mask_api().toBbox({"size": size_wh.tolist()[::-1], "counts": counts}).tolist()
     try:
         points = parse_masks([value], size_wh[None], lambda _: name, [])["vertices"]
     except AnnotationError:
@@ -76,7 +76,8 @@ def box_of_mask(value: Any, size_wh: np.ndarray, name: str) -> list[float]:
     return [*points.min(axis=0).tolist(), *np.ptp(points, axis=0).tolist()]
 
 
-def _rle(rle: dict[str, Any], size_wh: list[int], name: str) -> bytes:
+def checked_rle(rle: dict[str, Any], size_wh: list[int], name: str) -> bytes:
+    """Returns the compressed counts of an RLE, once sure that it covers a picture of this size."""
     width, height = size_wh
     if rle.get("size") != [height, width]:
         raise AnnotationError(
@@ -93,7 +94,7 @@ def _rle(rle: dict[str, Any], size_wh: list[int], name: str) -> bytes:
         raise AnnotationError(f"the RLE counts of {name} do not cover its {width} x {height} image")
     if isinstance(counts, str):
         return counts.encode()
-    return mask_utils.frPyObjects({"size": [height, width], "counts": runs}, height, width)[
+    return mask_api().frPyObjects({"size": [height, width], "counts": runs}, height, width)[
         "counts"
     ]
 

@@ -1,40 +1,47 @@
 """What a dataset tells a loader about many samples at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from pet_loader import _ragged
-from pet_loader.structures import Keypoints, PersonKeypoints, PolygonList, SegmentationMask
-from pet_loader.structures._base import Size
-from pet_loader.structures._binary_masks import BinaryMaskList, decode_rle
-from pet_loader.structures._keypoints import PERSON_PARTNERS
 from pet_loader.structures._rings import Rings
 
-_PER_ROW = "paths", "size_wh", "image_ids", "dense"
-_PER_OBJECT = "labels", "boxes", "scores", "keypoints", "rles"
+# Reads one annotation from disk when called. Those of one image share a dict of decoded files.
+Load = Callable[[dict[Any, Any]], Any]
+
+_PER_ROW = (
+    "paths",
+    "arrays",
+    "size_wh",
+    "image_ids",
+    "cameras",
+    "dense",
+    "semseg",
+    "tiles",
+    "tile_paths",
+)
+_PER_OBJECT = "labels", "boxes", "scores", "keypoints", "bitmaps", "parsing", "uv"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
     """What all samples of a dataset have in common. Datasets can be planned together if equal."""
 
-    instances: bool  # one object per sample, with an xywh box
-    objects: bool  # whether targets hold labels and boxes
-    masks: bool
-    keypoint_count: int  # 0: no keypoints
-    partners: tuple[int, ...] | None
-    to_remove: int
-    exif_orientation: bool
-
-    def keypoints(self, points: torch.Tensor, size: Size) -> Keypoints:
-        """Returns the structure for one image's keypoints."""
-        if self.partners == PERSON_PARTNERS:
-            return PersonKeypoints(points, size, to_remove=self.to_remove)
-        return Keypoints(points, size, to_remove=self.to_remove, flip_inds=self.partners)
+    kinds: tuple[str, ...]  # the entries of a target, in order
+    instances: bool = False  # one object per sample, with an xywh box
+    partners: tuple[int, ...] | None = None  # of the keypoints in a mirror
+    keypoint_count: int = 0
+    parsing_flip_map: tuple[tuple[int, ...], ...] = ()
+    semseg_flip_map: tuple[tuple[int, ...], ...] = ()
+    ignore_label: int = 255
+    uv_root: str | None = None
+    mosaic: bool = False
+    in_memory: bool = False  # pixels are arrays, not files
+    to_remove: int = 0
+    exif_orientation: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,16 +50,24 @@ class Samples:
 
     schema: Schema
     paths: np.ndarray  # (n,) str objects
+    arrays: np.ndarray | None = None  # (n, H, W, 3) RGB
     size_wh: np.ndarray  # (n, 2)
     image_ids: np.ndarray  # (n,) objects
+    cameras: np.ndarray | None = None  # (n,) int64
     dense: np.ndarray | None = None  # (n,) bool: the row's masks are pixels, not polygons
+    semseg: np.ndarray | None = None  # (n,) `Load` of (H, W) labels
+    tiles: np.ndarray | None = None  # (n, 4) records; see `_mosaic`
+    tile_paths: np.ndarray | None = None  # (n, 4) str objects
+
     object_starts: np.ndarray  # (n + 1,)
     labels: np.ndarray  # (objects,) int64
-    boxes: np.ndarray  # (objects, 4) float32, unclipped; xyxy, or xywh for instances
+    boxes: np.ndarray | None = None  # (objects, 4) float32, unclipped; xyxy, or xywh for instances
     scores: np.ndarray | None = None  # (objects,) float32
     keypoints: np.ndarray | None = None  # (objects, K, 3) float32
     rings: Rings | None = None
-    rles: np.ndarray | None = None  # (objects,) bytes or None
+    bitmaps: np.ndarray | None = None  # (objects,) `Load` of a mask, or None if it is polygons
+    parsing: np.ndarray | None = None  # (objects,) `Load` of (H, W) labels
+    uv: np.ndarray | None = None  # (objects,) `Load` of a DensePose entry
 
     @staticmethod
     def join(parts: Sequence["Samples"]) -> "Samples":
@@ -79,20 +94,13 @@ class Samples:
             return self
         return self._with_objects(_ragged.starts_of(kept)[self.object_starts], np.flatnonzero(kept))
 
-    def masks(self, row: int) -> SegmentationMask:
-        """Returns one row's masks, in the form that the dataset gives them."""
-        if self.rings is None or self.rles is None or self.dense is None:
-            raise ValueError("These samples have no masks.")
-        first, last = self.object_starts[row : row + 2].tolist()
-        width, height = size = tuple(self.size_wh[row].tolist())
-        rings, to_remove = self.rings.span(first, last), self.schema.to_remove
-        if not self.dense[row]:
-            return SegmentationMask._of(PolygonList._of(rings, size, to_remove))
-        masks = rings.rasterize(width, height)
-        for mask, counts in zip(masks, self.rles[first:last], strict=True):
-            if counts is not None:
-                mask[...] = decode_rle({"size": [height, width], "counts": counts})
-        return SegmentationMask._of(BinaryMaskList._of(torch.from_numpy(masks), size, to_remove))
+    def objects(self, row: int) -> slice:
+        """Returns one row's objects."""
+        return slice(*self.object_starts[row : row + 2].tolist())
+
+    def size(self, row: int) -> tuple[int, ...]:
+        """Returns one row's (width, height)."""
+        return tuple(self.size_wh[row].tolist())
 
     def _present(self, *names: str) -> list[str]:
         return [name for name in names if vars(self)[name] is not None]
@@ -101,3 +109,8 @@ class Samples:
         fields = {name: vars(self)[name][objects] for name in self._present(*_PER_OBJECT)}
         rings = None if self.rings is None else self.rings.take(objects)
         return replace(self, object_starts=starts, rings=rings, **fields)
+
+
+def objects_array(values: Sequence[Any]) -> np.ndarray:
+    """Returns the values as a one-dimensional array of objects."""
+    return np.fromiter(values, object, len(values))

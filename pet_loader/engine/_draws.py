@@ -38,6 +38,18 @@ class Draws:
         """Returns streams for one transform, which may take any number of values from them."""
         return Draws(self._bits())
 
+    def take(self, rows: np.ndarray) -> "Draws":
+        """Returns the streams of some samples, where they now stand."""
+        chosen = Draws(self._keys[rows])
+        chosen._count = self._count
+        return chosen
+
+    def branch(self, count: int) -> "Draws":
+        """Returns `count` new streams per sample, whose values come as (samples, count) arrays."""
+        return Draws(
+            _mix(self._bits()[:, None] + np.arange(count, dtype=np.uint64) * np.uint64(_GOLDEN), 0)
+        )
+
     def uniform(self, low: Any = 0.0, high: Any = 1.0) -> np.ndarray:
         """Returns reals from `low` up to but excluding `high`."""
         return low + (high - low) * ((self._bits() >> 11) * 2.0**-53)

@@ -6,12 +6,15 @@ import numpy as np
 
 from dali_pipes.plan import Op, TargetPlan
 from pet_loader import _ragged
+from pet_loader.engine._numpy_layers import draw_layer
 from pet_loader.structures._heatmaps import render_heatmaps
 
 
 def run_numpy(plan: TargetPlan) -> dict[str, np.ndarray]:
     """Returns the plan's copied arrays and its results, under the kernels' names."""
-    results = dict(plan.copied)
+    results = {**plan.copied, **{name: np.empty(*layout) for name, layout in plan.dense.items()}}
+    for layer in plan.layers:
+        draw_layer(layer.source, results[layer.output][layer.plane])
     if plan.boxes is not None:
         results["boxes"] = move_boxes(plan.boxes, plan.object_starts, plan.ops)
     if plan.vertices is not None and plan.vertex_starts is not None:

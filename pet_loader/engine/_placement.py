@@ -6,6 +6,7 @@ import warnings
 
 import torch
 
+from dali_pipes.setup_errors import install_hint
 from pet_loader.samplers._distributed import group_shard
 
 _LOCAL_RANKS = "LOCAL_RANK", "SLURM_LOCALID", "OMPI_COMM_WORLD_LOCAL_RANK"
@@ -60,11 +61,7 @@ def why_unavailable(backend: str, device: torch.device) -> str | None:
         try:
             importlib.import_module(module)
         except (ImportError, OSError, RuntimeError) as error:
-            extra = "cuda13" if (torch.version.cuda or "").startswith("13") else "cuda12"
-            return (
-                f"{module} cannot be imported ({error}). In pet-loader's checkout, on Linux, run: "
-                f"pip install '.[{extra}]'"
-            )
+            return f"{module} cannot be imported ({error}). {install_hint()}"
     return None
 
 

@@ -31,7 +31,10 @@ def run_ahead(
         for tag, tasks in batches:
             running.append((tag, [pool.submit(task) for task in tasks]))
             # The later batches must keep every thread busy while the oldest is handed over.
-            while sum(len(futures) for _, futures in running) - len(running[0][1]) >= 2 * threads:
+            while running and (
+                not running[0][1]
+                or sum(len(futures) for _, futures in running) - len(running[0][1]) >= 2 * threads
+            ):
                 yield oldest()
         while running:
             yield oldest()

@@ -1,16 +1,27 @@
 """Executes one row of a pixel plan with OpenCV. Pixels are (H, W, 3) uint8 RGB throughout."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
-import torch
-from torch.nn import functional
 
-from dali_pipes.plan import GREY_RGB, Color, Jitter, Step, TensorFormat, Warp, Window
+from dali_pipes.plan import Filter, Jitter, Mosaic, Step, TensorFormat, Warp, Window
+from pet_loader.engine._colour import distort, jitter
+from pet_loader.engine._resample import resample
 
-_LEVELS = np.arange(256, dtype=np.float32)
 _FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}
+
+
+def compose(mosaic: Mosaic, row: int, read: Callable[[int], np.ndarray]) -> np.ndarray:
+    """Returns a sample's picture. `read` gives the pixels of a source."""
+    first, last = mosaic.starts[row : row + 2].tolist()
+    if last - first == 1:
+        return read(first)
+    canvas = np.empty((*mosaic.canvas_wh[row, ::-1], 3), np.uint8)
+    for source in range(first, last):
+        tile, (left, top) = _window(read(source), mosaic.tiles, source), mosaic.corner_xy[source]
+        canvas[top : top + tile.shape[0], left : left + tile.shape[1]] = tile
+    return canvas
 
 
 def render(pixels: np.ndarray, steps: Sequence[Step], row: int) -> np.ndarray:
@@ -20,17 +31,19 @@ def render(pixels: np.ndarray, steps: Sequence[Step], row: int) -> np.ndarray:
             pixels = _window(pixels, step, row)
         elif isinstance(step, Warp):
             pixels = cv2.warpAffine(pixels, step.matrix[row], step.size_wh, flags=cv2.INTER_LINEAR)
+        elif isinstance(step, Jitter):
+            pixels = jitter(pixels, step, row)
         else:
-            pixels = _jitter(pixels, step, row)
+            pixels = distort(pixels, step, row)
     return pixels
 
 
 def render_into(
     out: np.ndarray, pixels: np.ndarray, steps: Sequence[Step], row: int, form: TensorFormat
 ) -> None:
-    """Fills (3, H, W) float32 planes with the normalised result, and the rest of them with 0."""
+    """Fills (3, H, W) planes with the normalised result, and the rest of them with 0."""
     last = steps[-1] if steps else None
-    if isinstance(last, Window) and last.fill_rgb is None and _grows(last, row):
+    if isinstance(last, Window) and not last.crops and _just_grows(last, row):
         # Normalising commutes with resampling, so do it on the small picture, and let the
         # resampling be the only pass over the large one.
         pixels = _mirror(render(pixels, steps[:-1], row), last, row)
@@ -39,13 +52,15 @@ def render_into(
         pixels = render(pixels, steps, row)
         height, width = pixels.shape[:2]
     planes = cv2.split(pixels)[:: -1 if form.bgr else 1]
+    writable = out.dtype == np.float32 and out.strides[2] == out.itemsize  # by OpenCV
     for plane, target, mean, std in zip(planes, out, form.mean, form.std, strict=True):
         target = target[:height, :width]
-        direct = target if plane.shape == target.shape else None
+        grows = plane.shape != target.shape
+        direct = target if writable and not grows else None
         values = cv2.addWeighted(plane, 1 / std, plane, 0, -mean / std, direct, cv2.CV_32F)
-        if direct is None:
-            values = cv2.resize(values, (width, height), target)
-        if values is not target:  # OpenCV made its own array
+        if grows:
+            values = cv2.resize(values, (width, height), target if writable else None)
+        if values is not target:
             target[...] = values
     if width < out.shape[2]:
         out[:, :height, width:] = 0
@@ -53,8 +68,17 @@ def render_into(
         out[:, height:] = 0
 
 
-def _grows(step: Window, row: int) -> bool:
-    return bool((step.scaled_wh[row] >= step.input_wh[row]).all())
+def _just_grows(step: Window, row: int) -> bool:
+    """Tells whether the row is a plain bilinear enlargement, which commutes with mirrors."""
+    if step.opencv_filters is not None or step.pillow_filter != Filter.LINEAR:
+        return False
+    (width, height), (scaled_w, scaled_h) = (
+        step.input_wh[row].tolist(),
+        step.scaled_wh[row].tolist(),
+    )
+    return (
+        scaled_w >= width and scaled_h >= height and step.held_wh[row].tolist() == [width, height]
+    )
 
 
 def _mirror(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
@@ -63,23 +87,19 @@ def _mirror(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
 
 
 def _window(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
-    width, height = step.scaled_wh[row].tolist()
-    if _grows(step, row):
+    if not step.resizes:
         pixels = _mirror(pixels, step, row)
-        if pixels.shape[:2] != (height, width):
-            pixels = cv2.resize(pixels, (width, height))
+    elif _just_grows(step, row):
+        pixels = resample(_mirror(pixels, step, row), step, row)
     else:
-        # OpenCV has no antialiased bilinear filter. Torch's is Pillow's, and three times as fast.
-        image = torch.from_numpy(np.require(pixels, requirements=["C", "W"]))[None].permute(
-            0, 3, 1, 2
-        )
-        image = functional.interpolate(image, (height, width), mode="bilinear", antialias=True)
-        pixels = _mirror(np.ascontiguousarray(image[0].permute(1, 2, 0).numpy()), step, row)
-    if step.fill_rgb is None:
+        pixels = _mirror(resample(pixels, step, row), step, row)
+    if not step.crops:
         return pixels
 
     (left, top), (out_w, out_h) = step.origin_xy[row].tolist(), step.output_wh[row].tolist()
     shown = pixels[max(top, 0) : max(top + out_h, 0), max(left, 0) : max(left + out_w, 0)]
+    if step.fill_rgb is None or shown.shape[:2] == (out_h, out_w):
+        return shown
     if not shown.size:
         return np.full((out_h, out_w, 3), step.fill_rgb, np.uint8)
     above, before = max(-top, 0), max(-left, 0)
@@ -88,17 +108,26 @@ def _window(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
     return cv2.copyMakeBorder(shown, *border, cv2.BORDER_CONSTANT, value=step.fill_rgb)
 
 
-def _jitter(pixels: np.ndarray, step: Jitter, row: int) -> np.ndarray:
-    for color in step.order[row].tolist():
-        factor = float(step.factors[row, color])
-        if color == Color.SATURATION:
-            pixels = cv2.transform(pixels, factor * np.eye(3) + (1 - factor) * GREY_RGB)
-        elif color == Color.HUE:
-            hsv: np.ndarray = cv2.cvtColor(pixels.astype(np.float32), cv2.COLOR_RGB2HSV)
-            hsv[..., 0] += factor % 1 * 360  # the way back wraps around
-            pixels = cv2.convertScaleAbs(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB))
-        else:
-            pivot = np.dot(cv2.mean(pixels)[:3], GREY_RGB) if color == Color.CONTRAST else 0
-            table = np.clip(np.rint(factor * _LEVELS + (1 - factor) * pivot), 0, 255)
-            pixels = cv2.LUT(pixels, table.astype(np.uint8))
-    return pixels
+def render_arrays(
+    out: np.ndarray, arrays: np.ndarray, steps: Sequence[Window], form: TensorFormat
+) -> None:
+    """Fills a whole batch at once, for small pictures that are just mirrored and cut."""
+    for step in steps:
+        count, height, width = arrays.shape[:3]
+        colours = np.concatenate(
+            [arrays.reshape(-1, 3), np.array([step.fill_rgb or (0, 0, 0)], np.uint8)]
+        )
+        axes = []
+        for axis, (side, stride) in enumerate([(width, 1), (height, width)]):
+            places = step.origin_xy[:, axis, None] + np.arange(step.output_wh[0, axis])
+            places = np.where(step.mirror_xy[:, axis, None], side - 1 - places, places)
+            axes.append(np.where((places >= 0) & (places < side), places * stride, len(colours)))
+        lines = axes[1] + np.arange(count)[:, None] * width * height
+        arrays = colours.take(lines[:, :, None] + axes[0][:, None], axis=0, mode="clip")
+    height, width = arrays.shape[1:3]
+    if out.shape[2:] != (height, width):
+        out[...] = 0
+    planes = cv2.split(arrays.reshape(-1, width, 3))[:: -1 if form.bgr else 1]
+    for channel, (plane, mean, std) in enumerate(zip(planes, form.mean, form.std, strict=True)):
+        values = cv2.addWeighted(plane, 1 / std, plane, 0, -mean / std, None, cv2.CV_32F)
+        out[:, channel, :height, :width] = values.reshape(-1, height, width)

@@ -92,6 +92,35 @@ def limited(box: tuple[Any, ...], size: Size, least: int) -> tuple[Any, ...]:
     )
 
 
+def pixel_window(box: Any, size: Size) -> tuple[int, ...]:
+    """Returns a window rounded to pixels, and limited to the picture."""
+    return limited(tuple(map(round, as_box(box))), size, 1)
+
+
+def cut_planes(planes: torch.Tensor, box: Any, fill: int) -> torch.Tensor:
+    """Returns a copy of a window of (n, H, W) planes, with `fill` where it overhangs them."""
+    left, top, right, bottom = box
+    shown = planes[:, max(top, 0) : max(bottom, 0), max(left, 0) : max(right, 0)]
+    window = planes.new_full((len(planes), bottom - top, right - left), fill)
+    window[:, max(-top, 0) :, max(-left, 0) :][:, : shown.shape[1], : shown.shape[2]] = shown
+    return window
+
+
+def partners_of(flip_map: Any, count: int) -> np.ndarray:
+    """Returns what each of `count` indices becomes in a mirror, given the pairs it exchanges."""
+    try:
+        pairs = np.array(flip_map, np.int64).reshape(len(flip_map), 2)
+    except (TypeError, ValueError):
+        pairs = np.array([[-1, -1]])
+    if len(np.unique(pairs)) < pairs.size or not ((pairs >= 0) & (pairs < count)).all():
+        raise ValueError(
+            f"flip_map takes pairs of distinct numbers below {count}, got {flip_map!r}."
+        )
+    partners = np.arange(count)
+    partners[pairs] = pairs[:, ::-1]
+    return partners
+
+
 def check_flip(method: int) -> None:
     """Refuses anything but the two flips."""
     if method not in (FLIP_LEFT_RIGHT, FLIP_TOP_BOTTOM):
@@ -100,13 +129,15 @@ def check_flip(method: int) -> None:
         )
 
 
-def forward(value: Any, method: str, *arguments: Any) -> Any:
+def forward(value: Any, method: str, argument: Any, boxes: Any = None) -> Any:
     """Applies a geometric method to a field that is a structure, and leaves others alone."""
     if isinstance(value, torch.Tensor | np.ndarray):
         return value
+    if "crop" in method and hasattr(value, "_crop_with_boxes"):
+        return value._crop_with_boxes(argument, boxes)
     if method == "_crop_padded" and not hasattr(value, method):
         method = "crop"
-    return getattr(value, method)(*arguments) if hasattr(value, method) else value
+    return getattr(value, method)(argument) if hasattr(value, method) else value
 
 
 def select(value: Any, rows: Rows) -> Any:

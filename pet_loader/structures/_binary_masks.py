@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, Self
 import cv2
 import numpy as np
 import torch
-from pycocotools import mask as mask_utils
 from torch.nn import functional
 
 from pet_loader.structures import _base
 from pet_loader.structures._base import Device, Rows, Size, Structure
+from pet_loader.structures._rle import decode_rle
 
 if TYPE_CHECKING:
     from pet_loader.structures._polygons import PolygonList
@@ -63,19 +63,11 @@ class BinaryMaskList(Structure):
 
     def crop(self, box: Any) -> Self:
         """Returns the masks in a window, which is rounded and limited to the image."""
-        rounded = tuple(map(round, _base.as_box(box)))
-        left, top, right, bottom = _base.limited(rounded, self.size, 1)
-        masks = self.masks[:, top:bottom, left:right].clone()
-        return self._with(masks=masks, size=(right - left, bottom - top))
+        return self._crop_padded(_base.pixel_window(box, self.size))
 
     def _crop_padded(self, box: Any) -> Self:
-        left, top, right, bottom = box
-        width, height = self.size
-        masks = functional.pad(self.masks, (max(-left, 0), right - width, 0, 0))[
-            ..., max(left, 0) :
-        ]
-        masks = functional.pad(masks, (0, 0, max(-top, 0), bottom - height))[:, max(top, 0) :]
-        return self._with(masks=masks.contiguous(), size=(right - left, bottom - top))
+        masks = _base.cut_planes(self.masks, box, 0)
+        return self._with(masks=masks, size=(masks.shape[2], masks.shape[1]))
 
     def convert_to_polygon(self) -> "PolygonList":
         """Returns each mask's outer contours."""
@@ -96,10 +88,3 @@ class BinaryMaskList(Structure):
 
     def _select(self, rows: Rows) -> Self:
         return self._with(masks=_base.take(self.masks, rows))
-
-
-def decode_rle(rle: dict[str, Any]) -> np.ndarray:
-    """Returns the (H, W) uint8 mask of an RLE, compressed or not."""
-    if isinstance(rle["counts"], list):
-        rle = mask_utils.frPyObjects(rle, *rle["size"])
-    return mask_utils.decode(rle)

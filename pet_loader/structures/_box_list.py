@@ -145,7 +145,7 @@ class BoxList(Structure):
 
     def _moved(self, corners: list[torch.Tensor], size: Any, method: str, argument: Any) -> Self:
         return self._mapped(
-            lambda field: _base.forward(field, method, argument),
+            lambda field: _base.forward(field, method, argument, self),
             bbox=torch.stack(corners, dim=1),
             size=size,
             mode="xyxy",

@@ -65,6 +65,13 @@ class ImageContainer(Structure):
         self._entries: dict[str, Any] = {}
         self._extra: frozenset[str] = frozenset()
 
+    @classmethod
+    def _of(cls, size: tuple[int, ...], extra: tuple[str, ...] = ()) -> Self:
+        """Returns an empty container for a size that is plain numbers already."""
+        container = object.__new__(cls)
+        container.size, container._entries, container._extra = size, {}, frozenset(extra)
+        return container
+
     def __getitem__(self, item: Any) -> Any:
         if not isinstance(item, str):
             return super().__getitem__(item)
@@ -101,6 +108,10 @@ class ImageContainer(Structure):
     def keys(self) -> list[str]:
         """Returns the names of all entries, extra data included."""
         return list(self._entries)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """Returns an entry, or `default` if there is none."""
+        return self[key] if key in self._entries else default
 
     def items(self) -> list[tuple[str, Any]]:
         """Returns all names and entries."""
@@ -165,10 +176,10 @@ class ImageContainer(Structure):
         return selected
 
     def _forward(self, method: str, argument: Any, size: Any) -> Self:
-        changed = self._with(size=size)
+        changed, boxes = self._with(size=size), self.get("bbox")
         for key, value in self.items():
             if key not in self._extra:
-                changed[key] = _base.forward(value, method, argument)
+                changed[key] = _base.forward(value, method, argument, boxes)
         return changed
 
 

@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from pet_loader.structures import _base
+from pet_loader.structures import _base, _densepose
 from pet_loader.structures._heatmaps import check_heatmaps, render_heatmaps
 from pet_loader.structures._keypoints import NO_PAIRS, PERSON_PARTNERS
+from pet_loader.structures._rings import Rings
+from pet_loader.structures._rle import decode_rle
 
 
 class HeatMapKeypoints:
@@ -58,16 +60,19 @@ class KeypointsInstance:
     """One object. The instance transforms update it in place.
 
     They set `center`, `scale`, `rotation` (degrees) and `trans` (2 x 3, source to crop), move
-    `keypoints`, and store `heatmaps` and `weights`.
+    `keypoints`, `mask`, `parsing`, `uv` and `uv_mask`, and store `heatmaps` and `weights`.
 
     Args:
         bbox: x, y, width and height in the source image.
         image_size: (width, height) of that image.
         labels: The object's class.
         ann_types: The annotation types in use; by default those in `instances`.
-        instances: Raw annotations by type, such as `{"keypoints": [x, y, v, ...]}`.
+        instances: Raw annotations by type: "keypoints" as `[x, y, v, ...]`, "mask" as polygons, an
+            RLE or pixels, "parsing" as (H, W) labels, and "uv" as a DensePose entry.
         image_id: The image's id in the annotation file.
         score: The detector's confidence in the box.
+        flip_map: The pairs of parsing labels that a mirror exchanges.
+        uv_root: The folder that holds DensePoseData/UV_data.
     """
 
     def __init__(
@@ -80,6 +85,8 @@ class KeypointsInstance:
         *,
         image_id: int | str = -1,
         score: float = 1.0,
+        flip_map: Sequence[Sequence[int]] = (),
+        uv_root: Any = None,
     ):
         self.bbox = np.asarray(bbox, np.float32).reshape(4).copy()
         self.size = self.image_size = _base.as_size(image_size)
@@ -88,8 +95,18 @@ class KeypointsInstance:
         self.ann_types = set(self.instances if ann_types is None else ann_types)
         self.image_id = image_id
         self.score = score
-        points = self.instances.get("keypoints") if "keypoints" in self.ann_types else None
+        self.flip_map = flip_map
+        self.uv_root = uv_root
+        used = {kind: self.instances.get(kind) for kind in self.ann_types}
+        points, mask, parsing, uv = map(used.get, ("keypoints", "mask", "parsing", "uv"))
         self.keypoints = None if points is None else HeatMapKeypoints(points)
+        self.mask = None if mask is None else _pixels_of(mask, self.size)
+        self.parsing: np.ndarray | None = None if parsing is None else np.asarray(parsing, np.uint8)
+        # Until the warp, both are relative to the box, and then to the crop.
+        self.uv: np.ndarray | None
+        self.uv_mask: np.ndarray | None
+        self.uv, self.uv_mask = (None, None) if uv is None else _densepose.decode(uv)
+        self._uv_box: np.ndarray | None = self.bbox.astype(np.float64)
         self.center: np.ndarray | None = None
         self.scale: np.ndarray | None = None
         self.rotation = 0.0
@@ -103,3 +120,9 @@ class KeypointsInstance:
 
     def __repr__(self) -> str:
         return f"KeypointsInstance(bbox={self.bbox.tolist()}, size={self.size})"
+
+
+def _pixels_of(mask: Any, size: _base.Size) -> np.ndarray:
+    if isinstance(mask, list):
+        return Rings.from_lists([mask]).rasterize(*size)[0]
+    return np.ascontiguousarray(decode_rle(mask) if isinstance(mask, dict) else mask, np.uint8)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from pycocotools import mask as mask_utils
 
 from pet_loader import _ragged
+from pet_loader.structures._rle import decode_rle, mask_api
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,17 @@ class Rings:
 
     def rasterize(self, width: int, height: int) -> np.ndarray:
         """Returns (objects, height, width) uint8 masks, as pycocotools draws them."""
-        masks = np.zeros((len(self), height, width), np.uint8)
+        masks = np.empty((len(self), height, width), np.uint8)
         for position, mask in enumerate(masks):
-            if mask.size and (rings := self.of(position)):
-                parts = mask_utils.frPyObjects(rings, height, width)
-                mask[...] = mask_utils.decode(mask_utils.merge(parts))
+            self.draw(position, mask)
         return masks
+
+    def draw(self, position: int, out: np.ndarray) -> None:
+        """Fills an (H, W) plane with one object's mask."""
+        if out.size and (rings := self.of(position)):
+            out[...] = decode_rle(mask_api().merge(mask_api().frPyObjects(rings, *out.shape)))
+        else:
+            out[...] = 0
 
 
 def _points(ring: Any) -> np.ndarray:

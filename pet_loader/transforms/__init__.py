@@ -1,8 +1,10 @@
 """Pet's transforms. Each is called as `transform(image, target) -> (image, target)`."""
 
 from pet_loader.transforms._base import Compose
+from pet_loader.transforms._classification import CenterCrop, RandomResizedCrop
 from pet_loader.transforms._color import ColorJitter
 from pet_loader.transforms._crop import RandomCrop
+from pet_loader.transforms._erasing import RandomErasing
 from pet_loader.transforms._flip import RandomFlip, RandomHorizontalFlip, RandomVerticalFlip
 from pet_loader.transforms._instance import (
     Affine,
@@ -15,12 +17,23 @@ from pet_loader.transforms._instance import (
     Xy2Xyz,
 )
 from pet_loader.transforms._resize import Resize
+from pet_loader.transforms._ssd import (
+    SSD_Distort,
+    SSD_Init,
+    SSD_Mirror,
+    SSD_Normalize,
+    SSD_Resize,
+    SSD_ToTensor,
+)
+from pet_loader.transforms._ssd_crop import SSD_CROP_EXPAND, SSDCropAndExpand
 from pet_loader.transforms._tensor import BGR_Normalize, Normalize, ToTensor
 
 __all__ = [
+    "SSD_CROP_EXPAND",
     "Affine",
     "BGR_Normalize",
     "Box2CS",
+    "CenterCrop",
     "ColorJitter",
     "Compose",
     "ExtractTargetTensor",
@@ -28,11 +41,20 @@ __all__ = [
     "InstanceOperate",
     "Normalize",
     "RandomCrop",
+    "RandomErasing",
     "RandomFlip",
     "RandomHorizontalFlip",
+    "RandomResizedCrop",
     "RandomVerticalFlip",
     "Resize",
     "Rotate",
+    "SSDCropAndExpand",
+    "SSD_Distort",
+    "SSD_Init",
+    "SSD_Mirror",
+    "SSD_Normalize",
+    "SSD_Resize",
+    "SSD_ToTensor",
     "Scale",
     "ToTensor",
     "Xy2Xyz",

@@ -18,6 +18,8 @@ class Transform(ABC):
     """
 
     _for_instances: ClassVar[bool | None] = None  # None: it serves both kinds of target
+    _refuses: ClassVar[Sequence[str]] = ()  # target entries that it cannot transform
+    _takes_bgr: ClassVar[bool | None] = None  # what an array that it is called on holds
 
     def __call__(self, image: Any, target: Any = None) -> tuple[Any, Any]:
         """Returns the transformed image and target.
@@ -84,10 +86,13 @@ def plan_steps(steps: Sequence[Transform], plan: Planner, draws: Draws) -> None:
                 f"{type(step).__name__} {wanted} a KeypointsInstance, the target of "
                 "COCOInstanceDataset."
             )
+        if refused := [kind for kind in step._refuses if kind in plan.kinds]:
+            raise TypeError(f"{type(step).__name__} cannot transform targets that have {refused}.")
         step._plan(plan, draws.next_slot())
 
 
 def _call(steps: Sequence[Transform], image: Any, target: Any) -> tuple[Any, Any]:
-    call = DirectCall(image, target)
+    orders = (step._takes_bgr for step in steps if step._takes_bgr is not None)
+    call = DirectCall(image, target, bgr=next(orders, False))
     plan_steps(steps, call.plan, current_draws())
     return call.image(), call.target()

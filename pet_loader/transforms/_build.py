@@ -35,7 +35,12 @@ def build_transforms(cfg: Any, is_train: bool = True) -> t.Compose:
 def _builders(cfg: Config, is_train: bool) -> dict[str, Callable[[], Any]]:
     data, jitter, crop = cfg.DATA, cfg.TRAIN.COLOR_JITTER, cfg.TRAIN.RANDOM_CROP
     train, test = cfg.TRAIN.RESIZE, cfg.TEST.RESIZE
-    resize: tuple[Any, ...] = test.SCALE, test.MAX_SIZE
+    resize: tuple[Any, ...] = (
+        test.SCALE,
+        test.MAX_SIZE,
+        "choice" if isinstance(test.SCALE, int) else "force_size",
+    )
+    resized = cfg.TRAIN.RANDOM_RESIZED_CROP
     if is_train:
         resize = train.SCALES, train.MAX_SIZE, train.SCALES_SAMPLING, train.SCALE_FACTOR
     return {
@@ -53,11 +58,33 @@ def _builders(cfg: Config, is_train: bool) -> dict[str, Callable[[], Any]]:
             mode=data.FORMAT.IMAGE,
             to_remove=data.TO_REMOVE,
         ),
-        "random_horizontal_flip": t.RandomHorizontalFlip,
-        "random_vertical_flip": t.RandomVerticalFlip,
+        "center_crop": lambda: t.CenterCrop(cfg.TEST.CENTER_CROP.CROP_SCALES),
+        "random_resized_crop": lambda: t.RandomResizedCrop(
+            resized.SIZE, resized.SCALE, resized.RATIO, resized.INTERPOLATION
+        ),
+        "random_horizontal_flip": lambda: t.RandomHorizontalFlip(
+            cfg.TRAIN.RANDOM_HORIZONTAL_FLIP.PROB
+        ),
+        "random_vertical_flip": lambda: t.RandomVerticalFlip(cfg.TRAIN.RANDOM_VERTICAL_FLIP.PROB),
+        "random_erasing": lambda: t.RandomErasing(cfg.TRAIN.RANDOM_ERASING.PROB),
+        "ssd_init": t.SSD_Init,
+        "ssd_crop_and_expand": lambda: t.SSDCropAndExpand(
+            cfg.TRAIN.CROP_AND_EXPAND.PROB, data.PIXEL_MEAN, data.FORMAT.IMAGE
+        ),
+        "ssd_distort": t.SSD_Distort,
+        "ssd_mirror": t.SSD_Mirror,
+        "ssd_resize": lambda: t.SSD_Resize(cfg.TRAIN.SSD_RESIZE.SIZE, is_train),
+        "ssd_normalize": lambda: _ssd_normalize(data),
+        "ssd_to_tensor": t.SSD_ToTensor,
         "to_tensor": t.ToTensor,
         "normalize": lambda: t.Normalize(data.PIXEL_MEAN, data.PIXEL_STD, data.FORMAT.IMAGE),
     }
+
+
+def _ssd_normalize(data: Config) -> t.SSD_Normalize:
+    if data.FORMAT.IMAGE != "bgr255":
+        raise ValueError(f"it needs DATA.FORMAT.IMAGE: bgr255, got {data.FORMAT.IMAGE}.")
+    return t.SSD_Normalize(data.PIXEL_MEAN, data.PIXEL_STD)
 
 
 def _instance_steps(cfg: Config, is_train: bool) -> list[Any]:

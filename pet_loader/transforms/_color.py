@@ -40,4 +40,4 @@ class ColorJitter(Transform):
         factors = [draws.uniform(max(0, 1 - amount), 1 + amount) for amount in amounts[:3]]
         factors.append(draws.uniform(-self.hue, self.hue))
         order = np.array(enabled)[np.argsort([draws.uniform() for _ in enabled], axis=0).T]
-        plan.jitter(Jitter(order=order, factors=np.stack(factors, axis=1), enabled=enabled))
+        plan.recolour(Jitter(order=order, factors=np.stack(factors, axis=1), enabled=enabled))

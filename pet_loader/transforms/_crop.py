@@ -1,16 +1,22 @@
 """Random crops that keep boxes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+import cv2
 import numpy as np
 
+from dali_pipes.layers import Sampled
 from pet_loader import _ragged
 from pet_loader.engine._draws import Draws
+from pet_loader.engine._layers import Geometry
+from pet_loader.engine._numpy_layers import draw_layer
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._planner import Planner
-from pet_loader.transforms._tensor import check_mode
+from pet_loader.transforms._tensor import check_mode, rgb_levels
 
 _REDRAWS = 50
+_CLASS_REDRAWS = 10
 
 
 class RandomCrop(Transform):
@@ -24,8 +30,9 @@ class RandomCrop(Transform):
         iou_threshs: The shares of a box that must be inside, to pick from.
         border: The margin between the window's centre and the image's edge, halved until it fits.
             If negative, half the window.
-        cat_max_ths: For semantic maps; it has no effect on other targets.
-        ignore_label: Likewise.
+        cat_max_ths: Under 1, the window is drawn again, up to 10 times, until a semantic map shows
+            two classes in it, and none has this share of the labelled pixels.
+        ignore_label: The label of pixels that do not count in that.
         pad_pixel: The colour outside the image.
         mode: The channel order and range of `pad_pixel`, as for `Normalize`.
         to_remove: 1 if box areas count both edge pixels.
@@ -72,21 +79,44 @@ class RandomCrop(Transform):
         had_objects = _ragged.sums(plan.object_starts, plan.kept) > 0
         origin, kept = np.zeros_like(crop_wh), plan.kept.copy()
         pending = np.ones(len(plan), bool)
-        for _ in range(1 + _REDRAWS):
+        maps = self._semantic_maps(plan)
+        for attempt in range(1 + _REDRAWS):
             centre = np.stack([draws.integers(low[:, i], high[:, i]) for i in (0, 1)], axis=1)
             origin[pending] = (centre - crop_wh // 2)[pending]
             threshold = draws.choice(self.iou_threshs)
             tried = np.flatnonzero(pending[owners] & plan.kept)
             rows = owners[tried]
             kept[tried] = self._survives(boxes[tried], origin[rows], crop_wh[rows], threshold[rows])
-            pending = had_objects & (_ragged.sums(plan.object_starts, kept) == 0)
+            drawn, pending = pending, had_objects & (_ragged.sums(plan.object_starts, kept) == 0)
+            if maps and attempt < _CLASS_REDRAWS:
+                for row in np.flatnonzero(drawn & ~pending).tolist():
+                    pending[row] = not self._is_varied(maps[row], origin[row], crop_wh[row])
             if not pending.any():
                 break
 
-        levels = np.array(self.pad_pixel) * (1 if self.mode.endswith("255") else 255)
-        fill = np.clip(np.rint(levels), 0, 255).astype(int).tolist()
-        plan.crop(origin, crop_wh, tuple(fill[::-1] if self.mode.startswith("bgr") else fill))
+        plan.crop(origin, crop_wh, rgb_levels(self.pad_pixel, self.mode))
         plan.kept = kept
+
+    def _semantic_maps(self, plan: Planner) -> list[Sampled]:
+        """Returns each row's labels as they are now, if the window depends on them."""
+        if self.cat_max_ths >= 1 or plan.semseg is None:
+            return []
+        maps, fill = plan.semseg()
+        pairs = zip(maps, plan.ops(), strict=True)
+        return [
+            Geometry(ops, labels.shape[::-1]).labels(labels, fill=fill) for labels, ops in pairs
+        ]
+
+    def _is_varied(self, labels: Sampled, origin_xy: np.ndarray, size_wh: np.ndarray) -> bool:
+        xs, ys = map(slice, np.maximum(origin_xy, 0), np.maximum(origin_xy + size_wh, 0))
+        shown = replace(labels, xs=labels.xs[xs], ys=labels.ys[ys])
+        window = np.empty((len(shown.ys), len(shown.xs)), np.uint8)
+        if not window.size:
+            return False
+        draw_layer(shown, window)
+        counts = cv2.calcHist([window], [0], None, [256], [0, 256]).ravel()
+        counts[np.isin(np.arange(256), [self.ignore_label, labels.fill])] = 0
+        return bool(counts.max() < self.cat_max_ths * counts.sum())  # so two classes at least
 
     def _survives(
         self, boxes: np.ndarray, origin: np.ndarray, size: np.ndarray, threshold: np.ndarray

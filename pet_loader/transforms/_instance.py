@@ -146,6 +146,7 @@ class InstanceOperate(_InstanceTransform):
         check_heatmaps(target_type, sigma, self.heatmap_size, self.train_size)
 
     def _plan(self, plan: Planner, draws: Draws) -> None:
+        plan.fix_geometry("InstanceOperate")
         maps = Heatmaps(size_wh=self.heatmap_size, image_wh=self.train_size, sigma=self.sigma)
         cast(Instances, plan.instances).heatmaps = maps
 
@@ -154,7 +155,9 @@ class ExtractTargetTensor(_InstanceTransform):
     """Reduces the instance to an `ImageContainer` of plain tensors.
 
     They are `label`, `image_id`, `center`, `scale`, `score` and the original xywh `bbox`, and
-    after `InstanceOperate` the (K, h, w) `keypoints` and the (K, 1) `keypoints_weight`.
+    after `InstanceOperate` the (K, h, w) `keypoints` and the (K, 1) `keypoints_weight`. As
+    annotated, it also has `mask` (float32), `parsing` and `uv_mask` (int64) in the crop's size, and
+    `uv`: (5, 196) rows of x and y in the crop, I, U and V, padded with 0.
     """
 
     def _plan(self, plan: Planner, draws: Draws) -> None:

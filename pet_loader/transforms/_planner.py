@@ -1,13 +1,25 @@
 """The plan under construction, into which transforms write their draws."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from dali_pipes.plan import OP_WIDTH, Heatmaps, Jitter, Op, Step, TensorFormat, Warp, Window
+from dali_pipes.plan import (
+    OP_WIDTH,
+    Distort,
+    Filter,
+    Heatmaps,
+    Jitter,
+    Op,
+    Step,
+    TensorFormat,
+    Warp,
+    Window,
+)
 from pet_loader.engine._numpy_targets import move_boxes
-from pet_loader.structures._keypoints import NO_PAIRS, NO_VERTICAL_FLIP
+from pet_loader.structures import _densepose, _keypoints
 
 
 @dataclass(kw_only=True)
@@ -34,10 +46,12 @@ class Planner:
     Args:
         size_wh: (n, 2) sizes of the source images.
         boxes: (objects, 4) xyxy boxes, from which crops decide what survives.
-        object_starts: (n + 1,) offsets of each row's objects.
+        object_starts: (n + 1,) offsets of each row's boxes.
+        labels: The class of each box.
         to_remove: The targets' convention.
-        keypoints: Whether the targets have keypoints.
-        paired: Whether those can be mirrored.
+        kinds: The entries that the targets have.
+        paired: Whether their keypoints can be mirrored.
+        semseg: Returns each row's semantic map before any step, and the label that pads it.
         instances: The objects, for instance transforms.
     """
 
@@ -45,24 +59,34 @@ class Planner:
         self,
         size_wh: np.ndarray,
         *,
-        boxes: np.ndarray,
-        object_starts: np.ndarray,
+        boxes: np.ndarray | None = None,
+        object_starts: np.ndarray | None = None,
+        labels: np.ndarray | None = None,
         to_remove: int = 0,
-        keypoints: bool = False,
+        kinds: Collection[str] = (),
         paired: bool = True,
+        semseg: Callable[[], tuple[list[np.ndarray], int]] | None = None,
         instances: Instances | None = None,
     ):
         self.size_wh = np.asarray(size_wh, np.int64)
+        if boxes is None or object_starts is None:
+            boxes, object_starts = np.empty((0, 4), np.float32), np.zeros(len(self) + 1, np.int64)
         self.object_starts = object_starts
+        self.labels = labels
         self.to_remove = to_remove
+        self.kinds = kinds
+        self.semseg = semseg
         self.instances = instances
         self.kept = np.ones(len(boxes), bool)
         self.steps: list[Step] = []
         self.format: TensorFormat | None = None  # None while the image is 8-bit
+        self.as_bgr_array = False  # SSD's form of the image, whether 8-bit or not
+        self.erased: np.ndarray | None = None
         self._boxes = boxes
-        self._keypoints = keypoints
         self._paired = paired
         self._ops = [np.empty((len(self), 0, OP_WIDTH), np.float32)]
+        self._canvas: int | None = None  # the position of a step that `expand` made
+        self._final: str | None = None  # the transform after which the geometry is fixed
 
     def __len__(self) -> int:
         return len(self.size_wh)
@@ -79,24 +103,44 @@ class Planner:
         """Clamps the boxes to the image."""
         self._add_op(Op.CLIP, self.size_wh - self.to_remove)
 
-    def resize(self, size_wh: np.ndarray) -> None:
-        """Resamples each row to its new size."""
-        window = self._window(reuse=self._ends_in_mirror())
-        self._add_op(Op.SCALE, size_wh / self.size_wh, size_wh)
-        self.steps[-1] = replace(window, scaled_wh=size_wh, output_wh=size_wh, resizes=True)
+    def resize(
+        self,
+        size_wh: np.ndarray,
+        *,
+        pillow_filter: Filter = Filter.LINEAR,
+        opencv_filters: np.ndarray | None = None,
+        to_unit: bool = False,
+    ) -> None:
+        """Resamples each row to its new size. With `to_unit`, boxes go to 0..1 instead."""
+        ratios = (1 if to_unit else size_wh) / self.size_wh
+        self._add_op(Op.SCALE, ratios, size_wh, np.full(len(self), to_unit))
+        held = self._shrink_canvas()
+        # Picking the nearest pixel does not commute with a mirror.
+        symmetric = opencv_filters is None and pillow_filter != Filter.NEAREST
+        window = self._window(reuse=symmetric and self._ends_in_mirror())
+        filters: dict[str, Any] = {"pillow_filter": pillow_filter, "opencv_filters": opencv_filters}
+        self.steps[-1] = replace(
+            window, scaled_wh=size_wh, output_wh=size_wh, resizes=True, **held, **filters
+        )
         self.size_wh = size_wh
+        self._final = "SSD_Resize" if to_unit else None
 
     def mirror(self, axis: int, rows: np.ndarray, *, to_remove: int | None = None) -> None:
         """Mirrors the chosen rows along x (0) or y (1)."""
-        if self._keypoints and axis == 1:
-            raise NotImplementedError(NO_VERTICAL_FLIP)
-        if self._keypoints and not self._paired:
-            raise ValueError(NO_PAIRS)
+        for kind, module in ("keypoints", _keypoints), ("uv", _densepose):
+            if axis == 1 and kind in self.kinds:
+                raise NotImplementedError(module.NO_VERTICAL_FLIP)
+        if "keypoints" in self.kinds and not self._paired:
+            raise ValueError(_keypoints.NO_PAIRS)
+        offset = np.full(len(self), self.to_remove if to_remove is None else to_remove)
+        code = np.where(rows, Op.FLIP_Y if axis else Op.FLIP_X, Op.NONE)
+        self._add_op(code, self.size_wh[:, axis], offset)
+
         # A mirror commutes with colour steps, so it joins the window before them for free.
         colours: list[Step] = []
-        while self.steps and isinstance(self.steps[-1], Jitter):
+        while self.steps and isinstance(self.steps[-1], Jitter | Distort):
             colours.insert(0, self.steps.pop())
-        window = self._window(reuse=bool(self.steps))
+        window = self._window(reuse=True)
         flipped = rows[:, None] & (np.arange(2) == axis)
         opposite = window.scaled_wh - window.origin_xy - window.output_wh
         origin = np.where(flipped, opposite, window.origin_xy)
@@ -104,21 +148,28 @@ class Planner:
             window, mirror_xy=window.mirror_xy ^ flipped, origin_xy=origin, mirrors=True
         )
         self.steps[-1:] = [window, *colours]
-        offset = np.full(len(self), self.to_remove if to_remove is None else to_remove)
-        code = np.where(rows, Op.FLIP_Y if axis else Op.FLIP_X, Op.NONE)
-        self._add_op(code, self.size_wh[:, axis], offset)
 
-    def crop(self, origin_xy: np.ndarray, size_wh: np.ndarray, fill_rgb: tuple[int, ...]) -> None:
-        """Cuts a window out of each row. It may overhang the picture."""
-        last = self.steps[-1] if self.steps else None
-        window = self._window(reuse=isinstance(last, Window) and last.fill_rgb is None)
-        self.steps[-1] = replace(window, origin_xy=origin_xy, output_wh=size_wh, fill_rgb=fill_rgb)
+    def crop(
+        self, origin_xy: np.ndarray, size_wh: np.ndarray, fill_rgb: tuple[int, ...] | None
+    ) -> None:
+        """Cuts a window out of each row. With a fill, it may overhang the picture."""
         self._add_op(Op.CROP, origin_xy, origin_xy + size_wh)
+        last = self.steps[-1] if self.steps else None
+        # A resize from a canvas has to make all of its output.
+        whole = isinstance(last, Window) and not last.crops and last.held_wh is last.input_wh
+        window = self._window(reuse=whole)
+        self.steps[-1] = replace(
+            window, origin_xy=origin_xy, output_wh=size_wh, crops=True, fill_rgb=fill_rgb
+        )
         self.size_wh = size_wh
+
+    def expand(self, inset_xy: np.ndarray, size_wh: np.ndarray, fill_rgb: tuple[int, ...]) -> None:
+        """Sets each row on a plain canvas. If a resize comes next, the canvas is never built."""
+        self.crop(-inset_xy, size_wh, fill_rgb)
+        self._canvas = len(self.steps) - 1
 
     def warp(self, matrix: np.ndarray, size_wh: tuple[int, int]) -> None:
         """Maps each row through its (2, 3) matrix onto a picture of one size."""
-        self._check_open()
         self._add_op(Op.AFFINE, matrix.reshape(-1, 6))
         last = self.steps[-1] if self.steps else None
         if isinstance(last, Window) and self._ends_in_mirror():
@@ -128,42 +179,53 @@ class Planner:
             matrix = matrix + np.concatenate([-2 * mirrored, shift], axis=2)
         self.steps.append(Warp(input_wh=self.size_wh, matrix=matrix, size_wh=size_wh))
         self.size_wh = np.tile(size_wh, (len(self), 1))
+        self._final = "Affine"
 
-    def jitter(self, step: Jitter) -> None:
+    def recolour(self, step: Jitter | Distort) -> None:
         """Changes the colours."""
-        self._check_open()
+        self._check_8_bit()
         self.steps.append(step)
+
+    def fix_geometry(self, name: str) -> None:
+        """Refuses geometric steps from now on, in the name of a transform."""
+        self._final = name
+
+    def _shrink_canvas(self) -> dict[str, Any]:
+        """Cuts a canvas that is about to be resized down to a rim, and says where that lies."""
+        position, self._canvas = self._canvas, None
+        if position is None or not all(isinstance(s, Distort) for s in self.steps[position + 1 :]):
+            return {}
+        window = self.steps[position]
+        if not isinstance(window, Window):
+            return {}
+        start = np.maximum(window.origin_xy, -1)
+        size = np.minimum(window.origin_xy + window.output_wh, window.scaled_wh + 1) - start
+        self.steps[position] = replace(window, origin_xy=start, output_wh=size)
+        return {"held_xy": start - window.origin_xy, "held_wh": size}
 
     def _ends_in_mirror(self) -> bool:
         last = self.steps[-1] if self.steps else None
-        return isinstance(last, Window) and not last.resizes and last.fill_rgb is None
+        return isinstance(last, Window) and not last.resizes and not last.crops
 
     def _window(self, *, reuse: bool) -> Window:
         """Returns the last step, which is a window: if need be a new one that changes nothing."""
-        self._check_open()
         last = self.steps[-1] if self.steps else None
         if reuse and isinstance(last, Window):
             return last
-        window = Window(
-            input_wh=self.size_wh,
-            scaled_wh=self.size_wh,
-            output_wh=self.size_wh,
-            mirror_xy=np.zeros(self.size_wh.shape, bool),
-            origin_xy=np.zeros_like(self.size_wh),
-        )
-        self.steps.append(window)
+        self.steps.append(window := Window.identity(self.size_wh))
         return window
 
-    def _check_open(self) -> None:
+    def _check_8_bit(self) -> None:
         if self.format is not None:
             raise ValueError(
                 "Geometric and colour transforms work on 8-bit images, so they must come before "
                 "ToTensor or BGR_Normalize."
             )
-        if self.instances is not None and self.instances.heatmaps is not None:
-            raise ValueError("Geometric and colour transforms must come before InstanceOperate.")
 
     def _add_op(self, code: Any, *parameters: np.ndarray) -> None:
+        self._check_8_bit()
+        if self._final is not None:
+            raise ValueError(f"No geometric transform can come after {self._final}.")
         op = np.zeros((len(self), 1, OP_WIDTH), np.float32)
         values = np.column_stack(parameters)
         op[:, 0, 0] = code

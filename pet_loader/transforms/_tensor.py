@@ -19,10 +19,16 @@ def check_mode(mode: str) -> str:
     return mode
 
 
+def rgb_levels(colour: Sequence[float], mode: str) -> tuple[int, ...]:
+    """Returns a colour that is given in a pixel format, as rounded RGB levels."""
+    levels = np.clip(np.rint(np.array(colour) * (1 if mode.endswith("255") else 255)), 0, 255)
+    return tuple(levels.astype(int).tolist()[:: -1 if mode.startswith("bgr") else 1])
+
+
 def _make_tensor(plan: Planner) -> None:
     if plan.format is not None:
         raise ValueError("The image is a tensor already: use ToTensor or BGR_Normalize only once.")
-    plan.format = TensorFormat()
+    plan.format, plan.as_bgr_array = TensorFormat(), False
 
 
 class ToTensor(Transform):
@@ -58,6 +64,8 @@ class Normalize(Transform):
     def _plan(self, plan: Planner, draws: Draws) -> None:
         if plan.format is None:
             raise ValueError("Normalize works on a tensor, so it must come after ToTensor.")
+        if plan.erased is not None:
+            raise ValueError("Normalize must come before RandomErasing.")
         reverses = self.mode.startswith("rgb")
         mean, std = np.array([plan.format.mean, plan.format.std])[:, :: -1 if reverses else 1]
         unit = std * (1 if self.mode.endswith("255") else 255)

@@ -1,0 +1,94 @@
+"""Turns a pixel plan into the per-sample arguments of the DALI graph, in DALI's (y, x) order."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from dali_pipes.feed._colour import distort_columns, jitter_columns, jitter_slots
+from dali_pipes.feed._window import Column, Columns, window_columns, yx
+from dali_pipes.plan import Jitter, Mosaic, PixelPlan, Warp, Window
+
+__all__ = ["Column", "Columns", "columns", "jitter_slots"]
+
+
+def columns(plan: PixelPlan, encoded: Sequence[bytes] | None = None) -> Columns:
+    """Returns the graph's inputs by name. Those of step i start with "i.".
+
+    All columns have one entry per source image. In a mosaic, a sample's own values stand at each
+    of its sources, and the graph keeps the first.
+
+    Args:
+        plan: The batch.
+        encoded: File contents to decode in place of the plan's paths.
+    """
+    result: Columns = {}
+    for position, step in enumerate(plan.steps):
+        decodes = position == 0 and plan.mosaic is None and plan.arrays is None
+        if isinstance(step, Window):
+            own = window_columns(step, decodes=decodes)
+        elif isinstance(step, Warp):
+            own = _warp(step, decodes=decodes)
+        elif isinstance(step, Jitter):
+            own = jitter_columns(step, bgr=plan.format.bgr)
+        else:
+            own = distort_columns(step, bgr=plan.format.bgr)
+        result.update({f"{position}.{name}": column for name, column in own.items()})
+    if _pads(plan):
+        result["padded"] = np.tile(np.array(plan.shape[2:], np.float32), (plan.shape[0], 1))
+    if plan.mosaic is not None:
+        result = _per_source(result, plan.mosaic)
+    if plan.arrays is not None:
+        result["pixels"] = np.ascontiguousarray(plan.arrays[..., :: -1 if plan.format.bgr else 1])
+    else:
+        files = map(os.fsencode, plan.paths) if encoded is None else encoded
+        result["files"] = [np.frombuffer(data, np.uint8) for data in files]
+    return result
+
+
+def _per_source(per_sample: Columns, mosaic: Mosaic) -> Columns:
+    """Returns the columns spread over the sources, with those of the tiles and their pasting."""
+    owners = np.repeat(np.arange(len(mosaic.canvas_wh)), np.diff(mosaic.starts))
+    result: Columns = {
+        name: [column[i] for i in owners] if isinstance(column, list) else column[owners]
+        for name, column in per_sample.items()
+    }
+    # A sample's first source pastes all of its tiles. The others paste a pixel, and are dropped.
+    sources = np.arange(len(owners), dtype=np.int32)
+    first = sources == mosaic.starts[owners]
+    ends = np.where(first, mosaic.starts[owners + 1], sources + 1)
+    spans = [slice(*span) for span in enumerate(ends.tolist())]
+    corners, shapes = yx(mosaic.corner_xy), yx(mosaic.tiles.output_wh)
+    corner, pixel = np.zeros((1, 2), np.int32), np.ones((1, 2), np.int32)
+    own = window_columns(mosaic.tiles, decodes=True) | {
+        "first": first,
+        "ids": [sources[span] for span in spans],
+        "corners": [corners[span] if first[span.start] else corner for span in spans],
+        "shapes": [shapes[span] if first[span.start] else pixel for span in spans],
+        "canvas": yx(np.where(first[:, None], mosaic.canvas_wh[owners], 1)),
+    }
+    return result | {f"tile.{name}": column for name, column in own.items()}
+
+
+def _pads(plan: PixelPlan) -> bool:
+    # DALI's fastest normalising kernel does not pad, so ask for padding only if it can be needed.
+    last = plan.steps[-1] if plan.steps else None
+    unit = max(plan.size_divisible, 1)
+    return not isinstance(last, Warp) or any(side % unit for side in last.size_wh)
+
+
+def _warp(step: Warp, *, decodes: bool) -> Columns:
+    result: Columns = {}
+    linear = np.linalg.inv(step.matrix[:, :, :2])
+    shift = -(linear @ step.matrix[:, :, 2:])[:, :, 0]
+    if decodes:
+        right, bottom = step.size_wh[0] - 1, step.size_wh[1] - 1
+        corners = linear @ np.array([[0, right, 0, right], [0, 0, bottom, bottom]])
+        corners += shift[:, :, None]
+        start = np.clip(np.floor(corners.min(axis=2)) - 1, 0, step.input_wh - 1)
+        end = np.clip(np.floor(corners.max(axis=2)) + 3, start + 1, step.input_wh)
+        shift = shift - start
+        result.update(decode_start=yx(start), decode_shape=yx(end - start))
+    shift = shift + 0.5 - linear.sum(axis=2) / 2  # DALI's pixel centres lie at +0.5
+    result["matrix"] = np.concatenate([linear, shift[:, :, None]], axis=2).astype(np.float32)
+    return result

@@ -1,0 +1,101 @@
+"""The arguments of a `Window` step."""
+
+import numpy as np
+
+from dali_pipes.plan import Filter, Window
+
+Column = np.ndarray | list[np.ndarray]
+Columns = dict[str, Column]
+
+_NO_GAIN = np.ones((1, 1, 1), np.float32)
+# DALI's DALIInterpType for each `Filter`. It has no area filter, and linear is the nearest.
+DALI_FILTERS = np.array([1, 2, 1, 0, 3], np.int32)
+
+
+def yx(xy: np.ndarray, dtype: type = np.int32) -> np.ndarray:
+    """Returns (x, y) pairs in DALI's order."""
+    return np.ascontiguousarray(xy[:, ::-1], dtype)
+
+
+def window_columns(step: Window, *, decodes: bool) -> Columns:
+    """Returns the arguments. If the step `decodes`, only the part that it reads is decoded."""
+    result: Columns = {}
+    shown_start, shown_end = step.visible()
+    scale = step.input_wh / step.scaled_wh
+    low = np.where(step.mirror_xy, step.scaled_wh - shown_end, shown_start) * scale
+    high = np.where(step.mirror_xy, step.scaled_wh - shown_start, shown_end) * scale
+
+    held_start, held_end = step.held_xy, step.held_xy + step.held_wh
+    decodes_window = decodes and step.crops
+    if decodes_window:
+        radius = 1 if step.opencv_filters is None and step.pillow_filter == Filter.LINEAR else 4
+        margin = np.ceil(radius * np.maximum(scale, 1)) + 1 if step.resizes else 0
+        held_start = np.maximum(np.floor(low) - margin, 0)
+        held_end = np.minimum(np.ceil(high) + margin, step.input_wh)
+        result.update(decode_start=yx(held_start), decode_shape=yx(held_end - held_start))
+
+    if step.resizes:
+        result |= _resize(step, low - held_start, high - held_start, held_start, held_end)
+        result_start = shown_start
+    else:
+        result_start = np.where(step.mirror_xy, step.input_wh - held_end, held_start)
+        if step.mirrors:
+            result["mirror_x"] = step.mirror_xy[:, 0].astype(np.int32)
+            result["mirror_y"] = step.mirror_xy[:, 1].astype(np.int32)
+
+    if step.fill_rgb is not None or (step.crops and not (decodes_window or step.resizes)):
+        result.update(cut_start=yx(step.origin_xy - result_start), cut_shape=yx(step.output_wh))
+    return result
+
+
+def _resize(
+    step: Window, low: np.ndarray, high: np.ndarray, held_start: np.ndarray, held_end: np.ndarray
+) -> Columns:
+    """Returns the arguments that resample the region from `low` to `high` of the held pixels."""
+    result: Columns = {}
+    scale = step.input_wh / step.scaled_wh
+    if step.opencv_filters is None:
+        shrinks = (scale > 1) & (step.pillow_filter == Filter.LINEAR)
+    else:
+        shrinks = (scale > 1) & (step.opencv_filters == Filter.AREA)[:, None]
+        result["filter"] = DALI_FILTERS[step.opencv_filters]
+        # OpenCV's nearest pixel is that under an output pixel's corner, and DALI's its centre.
+        back = (step.opencv_filters == Filter.NEAREST)[:, None] * (scale / 2 - 0.001)
+        low, high = low - back, high - back
+    before, after = shrinks & (held_start == 0), shrinks & (held_end == step.input_wh)
+    low, high = low + before, high + before
+    shown_start, shown_end = step.visible()
+    return result | {
+        "roi_start": yx(np.where(step.mirror_xy, high, low), np.float32),
+        "roi_end": yx(np.where(step.mirror_xy, low, high), np.float32),
+        "size": yx(shown_end - shown_start, np.float32),
+        "shrinks": shrinks.any(axis=1),
+        "rim_start": yx(-before.astype(np.int32)),
+        "rim_shape": yx(held_end - held_start + before + after),
+        "gain_x": _edge_gains(step, 0, before[:, 0], after[:, 0]),
+        "gain_y": _edge_gains(step, 1, before[:, 1], after[:, 1]),
+    }
+
+
+def _edge_gains(step: Window, axis: int, before: np.ndarray, after: np.ndarray) -> list[np.ndarray]:
+    """Returns, for each output line, 1 over the share of its filter that lies on the picture.
+
+    When shrinking, the outermost lines read past the picture. Pillow leaves those taps out, while
+    DALI repeats the border, which is up to 25 levels off. A black rim and this gain give Pillow's.
+    """
+    gains = [_NO_GAIN] * len(before)
+    rows = np.flatnonzero(before | after)
+    if not len(rows):
+        return gains
+    length, scaled = step.input_wh[rows, axis, None], step.scaled_wh[rows, axis, None]
+    scale = length / scaled
+    taps = np.arange(-np.ceil(scale.max()), 2 * np.ceil(scale.max())) + 0.5
+    weights = np.maximum(1 - np.abs(taps / scale - 0.5), 0)
+    edge = weights.sum(axis=1) / (weights * ((taps > 0) & (taps < length))).sum(axis=1)
+    start, end = (corner[:, axis].tolist() for corner in step.visible())
+    for row, size, value in zip(rows.tolist(), scaled[:, 0].tolist(), edge.tolist(), strict=True):
+        line = np.ones(size, np.float32)
+        first, last = (-1, 0) if step.mirror_xy[row, axis] else (0, -1)
+        line[[first] * bool(before[row]) + [last] * bool(after[row])] = value
+        gains[row] = line[start[row] : end[row]].reshape((1, -1, 1) if axis == 0 else (-1, 1, 1))
+    return gains

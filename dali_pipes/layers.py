@@ -1,0 +1,40 @@
+"""Layers: what each plane of a dense target (a mask or a label map) is drawn from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+OUTSIDE = -1e6  # a coordinate that misses every source
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampled:
+    """Output pixel (x, y) is the source's at `(xs[x] + shear[0] * y, ys[y] + shear[1] * x)`.
+
+    Whole coordinates are pixel centres. The nearest pixel is taken, so that ids stay exact.
+    """
+
+    pixels: np.ndarray  # (h, w) uint8
+    xs: np.ndarray  # (W,) float32
+    ys: np.ndarray  # (H,) float32
+    shear: tuple[float, float] = (0.0, 0.0)
+    fill: int = 0  # the value outside the source
+    smooth: bool = False  # for a mask without shear: sample bilinearly, and cut at one half
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rasterized:
+    """The union of polygons, with the very pixels that pycocotools gives them."""
+
+    vertices: np.ndarray  # (m, 2) float32, in output pixels
+    ring_starts: np.ndarray  # (rings + 1,)
+    bounds: tuple[int, int, int, int]  # left, top, right, bottom: all else is 0
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One plane of the stack that is named `output`."""
+
+    output: str
+    plane: int
+    source: Sampled | Rasterized

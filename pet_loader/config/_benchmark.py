@@ -1,0 +1,45 @@
+"""maskrcnn-benchmark's config keys, and what they mean in ours."""
+
+from typing import Any
+
+from pet_loader.config._values import Check, boolean
+
+# Their key and default, by our key.
+RENAMED: dict[str, tuple[str, Any]] = {
+    "TRAIN.DATASETS": ("DATASETS.TRAIN", ()),
+    "TEST.DATASETS": ("DATASETS.TEST", ()),
+    "MODEL.HAS_MASK": ("MODEL.MASK_ON", False),
+    "MODEL.HAS_KEYPOINTS": ("MODEL.KEYPOINT_ON", False),
+    "TRAIN.RESIZE.SCALES": ("INPUT.MIN_SIZE_TRAIN", (800,)),
+    "TRAIN.RESIZE.MAX_SIZE": ("INPUT.MAX_SIZE_TRAIN", 1333),
+    "TEST.RESIZE.SCALE": ("INPUT.MIN_SIZE_TEST", 800),
+    "TEST.RESIZE.MAX_SIZE": ("INPUT.MAX_SIZE_TEST", 1333),
+    "DATA.PIXEL_MEAN": ("INPUT.PIXEL_MEAN", (102.9801, 115.9465, 122.7717)),
+    "DATA.PIXEL_STD": ("INPUT.PIXEL_STD", (1, 1, 1)),
+    "DATA.FORMAT.IMAGE": ("INPUT.TO_BGR255", True),
+    "TRAIN.COLOR_JITTER.BRIGHTNESS": ("INPUT.BRIGHTNESS", 0),
+    "TRAIN.COLOR_JITTER.CONTRAST": ("INPUT.CONTRAST", 0),
+    "TRAIN.COLOR_JITTER.SATURATION": ("INPUT.SATURATION", 0),
+    "TRAIN.COLOR_JITTER.HUE": ("INPUT.HUE", 0),
+    "TRAIN.RANDOM_HORIZONTAL_FLIP.PROB": ("INPUT.HORIZONTAL_FLIP_PROB_TRAIN", 0.5),
+    "TRAIN.RANDOM_VERTICAL_FLIP.PROB": ("INPUT.VERTICAL_FLIP_PROB_TRAIN", 0),
+    "DATA.LOADER_THREADS": ("DATALOADER.NUM_WORKERS", 4),
+    "TRAIN.SIZE_DIVISIBILITY": ("DATALOADER.SIZE_DIVISIBILITY", 0),
+    "TEST.SIZE_DIVISIBILITY": ("DATALOADER.SIZE_DIVISIBILITY", 0),
+    "DATA.SAMPLER.ASPECT_RATIO_GROUPING": ("DATALOADER.ASPECT_RATIO_GROUPING", True),
+    "TRAIN.BATCH_SIZE": ("SOLVER.IMS_PER_BATCH", 16),
+    "SOLVER.SCHEDULER.TOTAL_ITERS": ("SOLVER.MAX_ITER", 40000),
+    "TEST.IMS_PER_BATCH": ("TEST.IMS_PER_BATCH", 8),
+}
+
+CHECKS: dict[str, Check] = {
+    "DATA.FORMAT.IMAGE": lambda value: "bgr255" if boolean(value) else "rgb"
+}
+
+_FLIPS = "random_horizontal_flip", "random_vertical_flip"
+DEFAULTS: dict[str, Any] = {
+    "MODEL.HAS_BOX": True,
+    "DATA.TO_REMOVE": 1,
+    "DATA.FORMAT.TARGET": "boxlist",
+    "TRAIN.TRANSFORMS": ["color_jitter", "resize", *_FLIPS, "to_tensor", "normalize"],
+}

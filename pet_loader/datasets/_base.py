@@ -1,0 +1,81 @@
+"""What a dataset needs in order to load on the fast path."""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from torch.utils.data import Dataset
+
+from pet_loader.datasets._samples import Samples, Schema
+from pet_loader.datasets._targets import image_target
+from pet_loader.engine._draws import Draws
+
+
+class PlannedDataset(Dataset[Any], ABC):
+    """A dataset that can describe many items at once, without reading their files."""
+
+    transforms: Callable[..., Any] | None
+    _schema: Schema
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def pull_image(self, idx: int) -> Any:
+        """Returns an item's untransformed image."""
+
+    def __getitem__(self, idx: int) -> Any:
+        idx = self._checked(idx)
+        image, target = self._item(idx)
+        if self.transforms is not None:
+            image, target = self.transforms(image, target)
+        return image, target, idx
+
+    def _checked(self, idx: int) -> int:
+        if not -len(self) <= operator.index(idx) < len(self):
+            raise IndexError(f"Index {idx} is outside a dataset of {len(self)} items.")
+        return operator.index(idx) % len(self)
+
+    def _item(self, idx: int) -> tuple[Any, Any]:
+        """Returns an item's untransformed image and target."""
+        sample = self._samples(np.array([idx]), None)
+        return self.pull_image(idx), image_target(sample, 0, self._schema.kinds)
+
+    @abstractmethod
+    def _samples(self, items: np.ndarray, draws: Draws | None) -> Samples:
+        """Returns the items. `draws` has a stream for each if the schema has mosaics."""
+
+    @abstractmethod
+    def _sizes_wh(self) -> np.ndarray:
+        """Returns the size of every item's image."""
+
+    @abstractmethod
+    def _item_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns parallel arrays of items and the labels that they show, crowds included."""
+
+    def _forget_sizes(self) -> bool:
+        """Drops any cached image sizes, and tells whether there were some."""
+        return False
+
+
+class LabelledImages(PlannedDataset):
+    """A dataset with one class label per image."""
+
+    _labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def _item_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.arange(len(self)), self._labels
+
+    def _labelled(self, items: np.ndarray, **fields: Any) -> Samples:
+        return Samples(
+            schema=self._schema,
+            image_ids=items.astype(object),
+            object_starts=np.arange(len(items) + 1),
+            labels=self._labels[items].astype(np.int64),
+            **fields,
+        )

@@ -1,0 +1,121 @@
+"""CIFAR-10 and CIFAR-100, from their Python pickles."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from pet_loader.datasets._base import LabelledImages
+from pet_loader.datasets._pickles import read_plain_pickle
+from pet_loader.datasets._samples import Samples, Schema, objects_array
+from pet_loader.engine._draws import Draws
+from pet_loader.errors import AnnotationError
+
+_SIDE = 32
+# The folder, its training files, its test file, its meta file, and the prefix of the label keys.
+_LAYOUTS = {
+    10: (
+        "cifar-10-batches-py",
+        [f"data_batch_{i}" for i in range(1, 6)],
+        "test_batch",
+        "batches.meta",
+        "",
+    ),
+    100: ("cifar-100-python", ["train"], "test", "meta", "fine_"),
+}
+
+
+class CifarDataset(LabelledImages):
+    """CIFAR's images, held in memory, each with its `label`. Nothing is downloaded.
+
+    Args:
+        root: The folder that holds cifar-10-batches-py or cifar-100-python.
+        ann_file: Unused.
+        ann_types: Unused.
+        ann_fields: `cls.num_classes` chooses CIFAR-10 or CIFAR-100, with its fine labels.
+        transforms: Called last, on the PIL image and the target.
+        is_train: Whether to read the training split or the test split.
+
+    Other arguments are those of `ImageFolderDataset`, and are ignored.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        ann_file: Any,
+        ann_types: Iterable[str],
+        ann_fields: Mapping[str, Any],
+        transforms: Callable[..., Any] | None = None,
+        is_train: bool = False,
+        *args: Any,
+        **kwargs: Any,
+    ):
+        self.root, self.ann_file = os.path.expanduser(root), ann_file
+        self.ann_types, self.ann_fields = set(ann_types or ()), dict(ann_fields or {})
+        self.transforms = transforms
+        self.is_train = is_train
+        count = (self.ann_fields.get("cls") or {}).get("num_classes")
+        if count not in _LAYOUTS:
+            raise NotImplementedError(
+                f"CIFAR has 10 or 100 classes, but cls.num_classes is {count}."
+            )
+        name, train, test, meta, prefix = _LAYOUTS[count]
+        self._folder = os.path.join(self.root, name)
+        parts = [
+            self._read_part(file, f"{prefix}labels", count)
+            for file in (train if is_train else [test])
+        ]
+        self.data, self._labels = map(np.concatenate, zip(*parts, strict=True))
+        self.classes = [str(label) for label in range(count)]
+        if os.path.exists(os.path.join(self._folder, meta)):
+            self.classes = list(
+                map(_text, self._read(meta).get(f"{prefix}label_names", self.classes))
+            )
+        self._schema = Schema(kinds=("label",), in_memory=True)
+
+    def get_img_info(self, idx: int) -> dict[str, Any]:
+        """Returns the `width` and `height` of an item's image."""
+        return {"width": _SIDE, "height": _SIDE}
+
+    def pull_image(self, idx: int) -> Image.Image:
+        """Returns an item's untransformed RGB image."""
+        return Image.fromarray(self.data[idx])
+
+    def _samples(self, items: np.ndarray, draws: Draws | None) -> Samples:
+        paths = objects_array([self._folder] * len(items))
+        sizes = np.full((len(items), 2), _SIDE)
+        return self._labelled(items, paths=paths, size_wh=sizes, arrays=self.data[items])
+
+    def _sizes_wh(self) -> np.ndarray:
+        return np.full((len(self), 2), _SIDE)
+
+    def _read(self, name: str) -> dict[str, Any]:
+        path = os.path.join(self._folder, name)
+        if not os.path.isfile(path):
+            raise FileNotFoundError(
+                f"CIFAR file '{path}' not found. Unpack the Python version there."
+            )
+        content = read_plain_pickle(path)
+        return (
+            {_text(key): value for key, value in content.items()}
+            if isinstance(content, dict)
+            else {}
+        )
+
+    def _read_part(self, name: str, key: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+        content = self._read(name)
+        data, labels = np.asarray(content.get("data")), np.asarray(content.get(key))
+        sound = labels.ndim == 1 and np.isin(labels, range(count)).all()
+        if not sound or data.dtype != np.uint8 or data.shape != (len(labels), 3 * _SIDE**2):
+            raise AnnotationError(
+                f"CIFAR file '{os.path.join(self._folder, name)}' should hold 'data', with "
+                f"3072 bytes per image, and as many '{key}' below {count}."
+            )
+        pixels = data.reshape(-1, 3, _SIDE, _SIDE).transpose(0, 2, 3, 1)
+        return np.ascontiguousarray(pixels), labels.astype(np.int64)
+
+
+def _text(value: Any) -> str:
+    return value.decode("latin1") if isinstance(value, bytes) else str(value)

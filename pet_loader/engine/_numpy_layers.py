@@ -1,0 +1,50 @@
+"""Draws the layers of dense targets on the host. The kernels in `dali_pipes` give the same."""
+
+import cv2
+import numpy as np
+
+from dali_pipes.layers import Rasterized, Sampled
+from pet_loader.structures._rings import Rings
+
+
+def draw_layer(source: Sampled | Rasterized, out: np.ndarray) -> None:
+    """Fills an (H, W) plane."""
+    if isinstance(source, Rasterized):
+        _rasterize(source, out)
+    elif not source.pixels.size:
+        out[...] = source.fill
+    elif source.smooth:
+        _blend(source, out)
+    elif any(source.shear):
+        columns, lines = (np.arange(side, dtype=np.float32) for side in out.shape[::-1])
+        xs = np.floor(source.xs + (source.shear[0] * lines)[:, None] + 0.5)
+        ys = np.floor(source.ys[:, None] + source.shear[1] * columns + 0.5)
+        out[...] = cv2.remap(source.pixels, xs, ys, cv2.INTER_NEAREST, borderValue=[source.fill])
+    else:
+        framed = _framed(source)
+        columns, lines = (
+            np.floor(axis + 0.5).astype(np.int64) + 1 for axis in (source.xs, source.ys)
+        )
+        out[...] = framed.take(columns, axis=1, mode="clip").take(lines, axis=0, mode="clip")
+
+
+def _framed(source: Sampled) -> np.ndarray:
+    return cv2.copyMakeBorder(source.pixels, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=[source.fill])
+
+
+def _blend(source: Sampled, out: np.ndarray) -> None:
+    values, spans = _framed(source).astype(np.float32), []
+    for axis, side in zip((source.xs, source.ys), source.pixels.shape[::-1], strict=True):
+        spans.append(np.flatnonzero((axis > -1) & (axis < side)))
+        low = np.floor(axis[spans[-1]])
+        share, index = axis[spans[-1]] - low, low.astype(np.int64) + 1
+        values = (values[:, index] * (1 - share) + values[:, index + 1] * share).T
+    out[...] = 0
+    out[np.ix_(spans[1], spans[0])] = values >= 0.5
+
+
+def _rasterize(source: Rasterized, out: np.ndarray) -> None:
+    rings = Rings(np.array([0, len(source.ring_starts) - 1]), source.ring_starts, source.vertices)
+    rings.draw(0, out)
+    left, top, right, bottom = source.bounds
+    out[:top] = out[bottom:] = out[:, :left] = out[:, right:] = 0

@@ -1,0 +1,39 @@
+"""The targets of one batch."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import torch
+
+_NAMES = {"label": "tensor", "semseg": "semseg"}  # structures with one entry per image
+
+
+class Targets(tuple[Any, ...]):
+    """A tuple with one target per image, which also gives fixed-size entries as one tensor."""
+
+    _whole: Mapping[str, Any]
+
+    def __new__(cls, targets: Iterable[Any] = (), whole: Mapping[str, Any] | None = None) -> Self:
+        batch = super().__new__(cls, targets)
+        batch._whole = whole or {}
+        return batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (tuple(self),)
+
+    def stacked(self, key: str) -> torch.Tensor:
+        """Returns an entry of all targets as one tensor, whose first axis is the batch.
+
+        A loader's class labels and instance targets are one tensor already, so they cost nothing.
+
+            targets.stacked("label")  # (B,)
+            targets.stacked("keypoints"), targets.stacked("keypoints_weight")
+        """
+        if key in self._whole:
+            return self._whole[key]()
+        values = [target[key] for target in self]
+        if all(isinstance(value, torch.Tensor) for value in values):
+            return torch.stack(values)
+        if key not in _NAMES or any(len(value) != 1 for value in values):
+            raise ValueError(f"'{key}' cannot be stacked: it is not one value for each image.")
+        return torch.cat([getattr(value, _NAMES[key]) for value in values])

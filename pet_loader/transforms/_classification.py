@@ -1,0 +1,92 @@
+"""The crops of classification, as torchvision defines them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dali_pipes.plan import Filter
+from pet_loader.engine._draws import Draws
+from pet_loader.transforms._base import Transform
+from pet_loader.transforms._planner import Planner
+
+_FILTERS = {
+    "bilinear": Filter.LINEAR,
+    "bicubic": Filter.CUBIC,
+    "nearest": Filter.NEAREST,
+    "lanczos": Filter.LANCZOS,
+}
+_TRIES = 10
+_PER_OBJECT = "bbox", "mask", "keypoints", "parsing", "uv"
+
+
+def _height_and_width(size: int | Sequence[int]) -> tuple[int, int]:
+    sides = np.ravel(size).astype(int).tolist()
+    if len(sides) not in (1, 2) or min(sides) < 1:
+        raise ValueError(f"Expected a positive size or (height, width), got {size}.")
+    return sides[0], sides[-1]
+
+
+class RandomResizedCrop(Transform):
+    """Cuts a window of random area and shape, and resizes it. Only that window is decoded.
+
+    Args:
+        size: The output's side, or (height, width).
+        scale: The range of the window's share of the area.
+        ratio: The range of its width / height.
+        interpolation: Pillow's "bilinear", "bicubic", "nearest" or "lanczos".
+    """
+
+    _for_instances = False
+    _refuses = _PER_OBJECT
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: str = "bilinear",
+    ):
+        self.size = _height_and_width(size)
+        self.scale, self.ratio = tuple(scale), tuple(ratio)
+        self.interpolation = getattr(interpolation, "value", interpolation)
+        if self.interpolation not in _FILTERS:
+            raise ValueError(f"interpolation takes one of {list(_FILTERS)}, got {interpolation!r}.")
+        for limits in self.scale, self.ratio:
+            if len(limits) != 2 or not 0 < limits[0] <= limits[1]:
+                raise ValueError(f"scale and ratio take a positive (low, high), got {limits}.")
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        image, tries = plan.size_wh, draws.branch(_TRIES)
+        area = image.prod(axis=1)[:, None] * tries.uniform(*self.scale)
+        ratio = np.exp(tries.uniform(*np.log(self.ratio)))
+        sides = np.rint(np.sqrt(np.stack([area * ratio, area / ratio], axis=2))).astype(np.int64)
+        fits = ((sides > 0) & (sides <= image[:, None])).all(axis=2)
+        size = sides[np.arange(len(plan)), fits.argmax(axis=1)]
+
+        # If none fits, take the largest central window of an allowed shape.
+        widest = np.rint(image[:, ::-1] * [self.ratio[1], 1 / self.ratio[0]]).astype(np.int64)
+        found = fits.any(axis=1)[:, None]
+        size = np.where(found, size, np.clip(widest, 1, image))
+        corner = np.stack([draws.integers(0, (image - size)[:, i]) for i in (0, 1)], axis=1)
+        self._cut(plan, np.where(found, corner, (image - size) // 2), size)
+
+    def _cut(self, plan: Planner, origin_xy: np.ndarray, size_wh: np.ndarray) -> None:
+        plan.crop(origin_xy, size_wh, None)
+        output = np.tile(self.size[::-1], (len(plan), 1))
+        plan.resize(output, pillow_filter=_FILTERS[self.interpolation])
+
+
+class CenterCrop(Transform):
+    """Cuts the centre, of one side or (height, width). A smaller image is padded with black."""
+
+    _for_instances = False
+    _refuses = _PER_OBJECT
+
+    def __init__(self, crop_sizes: int | Sequence[int]):
+        self.crop_sizes = _height_and_width(crop_sizes)
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        size = np.tile(self.crop_sizes[::-1], (len(plan), 1))
+        spare = plan.size_wh - size
+        origin = np.where(spare < 0, -(-spare // 2), np.rint(spare / 2)).astype(np.int64)
+        plan.crop(origin, size, (0, 0, 0))

@@ -1,0 +1,75 @@
+"""Carries a `KeypointsInstance` into a one-row plan, and the results back."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from pet_loader.engine._numpy_targets import move_keypoints
+from pet_loader.structures import ImageContainer, KeypointsInstance, _densepose
+from pet_loader.transforms._instance_planes import PLANE_TYPES, move_planes_now
+from pet_loader.transforms._planner import Instances, Planner
+
+
+def instance_planner(size_wh: np.ndarray, target: KeypointsInstance) -> Planner:
+    """Returns a plan that starts from the instance's present state."""
+
+    def row(value: Any) -> Any:
+        return None if value is None else np.array(value, np.float64)[None]
+
+    points = target.keypoints
+    return Planner(
+        size_wh,
+        kinds=() if points is None else ("keypoints",),
+        paired=points is not None and len(points.flip_inds) == len(points),
+        instances=Instances(
+            boxes_xywh=row(target.bbox),
+            image_ids=[target.image_id],
+            center=row(target.center),
+            scale=row(target.scale),
+            rotation=row(target.rotation),
+            pixel_std=target.pixel_std,
+        ),
+    )
+
+
+def updated_instance(target: KeypointsInstance, plan: Planner, planned: Instances) -> Any:
+    """Updates the instance in place, and returns it, or its tensors if those are planned."""
+    target.size = tuple(plan.size_wh[0].tolist())
+    target.rotation = float(np.ravel(planned.rotation)[0])
+    target.pixel_std = planned.pixel_std
+    if planned.center is not None and planned.scale is not None:
+        target.center = planned.center[0].astype(np.float32)
+        target.scale = planned.scale[0].astype(np.float32)
+    if planned.matrix is not None:
+        target.trans = planned.matrix[0]
+    move_planes_now(target, plan.ops()[0], target.size)
+    if (points := target.keypoints) is not None:
+        partners = np.asarray(points.flip_inds)
+        points._store(move_keypoints(points._points()[None], np.arange(2), plan.ops(), partners)[0])
+        if (maps := planned.heatmaps) is not None:
+            target.heatmaps, target.weights = points.make_heatmap(
+                "gaussian", maps.sigma, maps.size_wh, maps.image_wh
+            )
+    return _extracted(target) if planned.extracted else target
+
+
+def _extracted(target: KeypointsInstance) -> ImageContainer:
+    planes = {name: getattr(target, name) for name in PLANE_TYPES}
+    values = {
+        "keypoints": target.heatmaps,
+        "keypoints_weight": target.weights,
+        **{k: v.astype(PLANE_TYPES[k]) for k, v in planes.items() if v is not None},
+        "uv": None if target.uv is None else _densepose.padded(target.uv),
+        "label": np.asarray(target.labels, np.int64),
+        "image_id": target.image_id,
+        "center": target.center,
+        "scale": target.scale,
+        "score": np.float32(target.score),
+        "bbox": target.bbox,
+    }
+    container = ImageContainer(target.size)
+    for key, value in values.items():
+        if value is not None:
+            container[key] = value if isinstance(value, str) else torch.as_tensor(value)
+    return container

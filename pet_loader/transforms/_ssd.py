@@ -1,0 +1,111 @@
+"""SSD's transforms, but for its crop. Called directly, they work on (H, W, 3) BGR arrays.
+
+Their order is SSD_Init, SSD_CROP_EXPAND, SSD_Distort, SSD_Mirror, SSD_Resize, SSD_Normalize and
+SSD_ToTensor.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from dali_pipes.plan import Distort, Filter, TensorFormat
+from pet_loader.engine._draws import Draws
+from pet_loader.structures._base import partners_of
+from pet_loader.transforms._base import Transform
+from pet_loader.transforms._planner import Planner
+from pet_loader.transforms._tensor import Normalize
+
+
+class _SSDTransform(Transform):
+    _for_instances = False
+    _takes_bgr: ClassVar[bool | None] = True
+    _refuses: ClassVar[Sequence[str]] = ("mask", "keypoints", "parsing", "semseg", "uv")
+
+
+class SSD_Init(_SSDTransform):
+    """Turns an RGB image into a BGR array."""
+
+    _takes_bgr = False
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        plan.as_bgr_array = True
+
+
+class SSD_Distort(_SSDTransform):
+    """Changes brightness, contrast, hue and saturation, each in half of the samples."""
+
+    _refuses = ()
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        def perhaps(values: np.ndarray, neutral: int) -> np.ndarray:
+            return np.where(draws.uniform() < 0.5, values, neutral)
+
+        step = Distort(
+            brightness=perhaps(draws.uniform(-32, 32), 0),
+            contrast=perhaps(draws.uniform(0.5, 1.5), 1),
+            hue=perhaps(draws.integers(-18, 18), 0),
+            saturation=perhaps(draws.uniform(0.5, 1.5), 1),
+        )
+        plan.recolour(step)
+
+
+class SSD_Mirror(_SSDTransform):
+    """Mirrors half of the samples, and there exchanges the pairs of labels in `left_right`."""
+
+    def __init__(self, left_right: Sequence[Sequence[int]] = ()):
+        self.left_right = [tuple(pair) for pair in left_right]
+        partners_of(self.left_right, int(np.max(self.left_right, initial=0)) + 1)
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        self._mirror(plan, draws.uniform() < 0.5)
+
+    def _mirror(self, plan: Planner, rows: np.ndarray) -> None:
+        plan.mirror(0, rows, to_remove=0)
+        if self.left_right and plan.labels is not None:
+            mirrored, before = np.repeat(rows, np.diff(plan.object_starts)), plan.labels
+            for left, right in self.left_right:
+                swapped = mirrored & np.isin(before, [left, right])
+                plan.labels = np.where(swapped, left + right - before, plan.labels)
+
+
+class SSD_Resize(_SSDTransform):
+    """Resizes to `img_size`, (width, height), as OpenCV does. Boxes end up in 0..1.
+
+    Training picks among the linear, cubic, area, nearest and Lanczos filters; testing is linear.
+    """
+
+    def __init__(self, img_size: int | Sequence[int], is_train: bool = True):
+        self.img_size = tuple(np.broadcast_to(img_size, 2).astype(int).tolist())
+        self.is_train = is_train
+        if min(self.img_size) < 1:
+            raise ValueError(f"Expected a positive (width, height), got {img_size}.")
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        self._resize(plan, draws.choice(list(Filter) if self.is_train else [Filter.LINEAR]))
+
+    def _resize(self, plan: Planner, filters: np.ndarray) -> None:
+        plan.resize(np.tile(self.img_size, (len(plan), 1)), opencv_filters=filters, to_unit=True)
+
+
+class SSD_Normalize(Normalize):
+    """Gives a float32 BGR array `(x - mean) / std`, for levels in 0..255."""
+
+    _takes_bgr = True
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float] = (1, 1, 1)):
+        super().__init__(mean, std, "bgr255")
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        if plan.format is None:
+            plan.format, plan.as_bgr_array = TensorFormat(), True
+        super()._plan(plan, draws)
+
+
+class SSD_ToTensor(_SSDTransform):
+    """Gives a (3, H, W) float32 tensor, without scaling."""
+
+    _refuses = ()
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        plan.format, plan.as_bgr_array = plan.format or TensorFormat(), False

@@ -1,0 +1,128 @@
+"""SSD's crop and zoom-out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pet_loader import _ragged
+from pet_loader.engine._draws import Draws
+from pet_loader.transforms._base import Transform
+from pet_loader.transforms._planner import Planner
+from pet_loader.transforms._tensor import check_mode, rgb_levels
+
+_NO_CROP = np.inf
+_LEAST_IOUS = _NO_CROP, 0.1, 0.3, 0.5, 0.7, 0.9, 0.0
+_WINDOWS = 50
+_LEAST_SHARE = 0.01
+
+
+class SSDCropAndExpand(Transform):
+    """Crops around the boxes, and then perhaps sets the picture on a canvas up to 4 times as wide.
+
+    Boxes whose centre is cut off, or that end up under 1% of a side, are dropped. If none would
+    remain, the sample stays as it is. When a resize follows, the canvas is never built.
+
+    Args:
+        expand_prob: The share of samples that get a canvas.
+        pad_pixel: Its colour.
+        mode: The channel order and range of `pad_pixel`, as for `Normalize`.
+    """
+
+    _for_instances = False
+    _refuses = ("mask",)  # polygons are never clipped, so they would reach onto the canvas
+
+    def __init__(
+        self, expand_prob: float = 0.5, pad_pixel: Sequence[float] = (0, 0, 0), mode: str = "bgr255"
+    ):
+        if not 0 <= expand_prob <= 1:
+            raise ValueError(f"The probability must lie in 0..1, got {expand_prob!r}.")
+        self.expand_prob = expand_prob
+        self.pad_pixel = tuple(np.broadcast_to(pad_pixel, 3).tolist())
+        self.mode = check_mode(mode)
+
+    def _plan(self, plan: Planner, draws: Draws) -> None:
+        window = _search(plan, draws.next_slot())
+        size = window[:, 2:] - window[:, :2]
+        scale = draws.uniform(1, 4)
+        shape = np.sqrt(draws.uniform(np.maximum(0.5, scale**-2), np.minimum(2, scale**2)))
+        canvas = np.maximum((np.stack([scale * shape, scale / shape], 1) * size).astype(int), size)
+        canvas = np.where((draws.uniform() < self.expand_prob)[:, None], canvas, size)
+        inset = np.stack([draws.integers(0, (canvas - size)[:, i]) for i in (0, 1)], axis=1)
+        self._apply(plan, window, inset, canvas)
+
+    def _apply(
+        self, plan: Planner, window: np.ndarray, inset: np.ndarray, canvas: np.ndarray
+    ) -> None:
+        """Cuts (left, top, right, bottom) windows, and sets them on canvases at `inset`."""
+        boxes, owners = plan.boxes(), _ragged.owners(plan.object_starts)
+        whole = np.hstack([np.zeros_like(plan.size_wh), plan.size_wh])
+        cut = (window != whole).any(axis=1)[owners]
+        sides = _overlap(boxes, window[owners])
+        kept = plan.kept & (~cut | _centred(boxes, window[owners]))
+        kept &= (sides > _LEAST_SHARE * canvas[owners]).all(axis=1)
+
+        changed = _ragged.sums(plan.object_starts, kept)[:, None] > 0
+        window = np.where(changed, window, whole)
+        canvas = np.where(changed, canvas, plan.size_wh)
+        plan.kept = np.where(changed[owners, 0], kept, plan.kept)
+        plan.crop(window[:, :2], window[:, 2:] - window[:, :2], None)
+        plan.expand(inset * changed, canvas, rgb_levels(self.pad_pixel, self.mode))
+
+
+class SSD_CROP_EXPAND(SSDCropAndExpand):
+    """`SSDCropAndExpand` for BGR arrays, with `fill` as one level or as BGR levels."""
+
+    _takes_bgr = True
+
+    def __init__(self, fill: float | Sequence[float] = 0, prob: float = 0.5):
+        super().__init__(prob, np.broadcast_to(fill, 3).tolist(), "bgr255")
+
+
+def _search(plan: Planner, draws: Draws) -> np.ndarray:
+    """Returns each row's window. All rows that still lack one try 50 windows at once."""
+    boxes = plan.boxes()[plan.kept].astype(np.float64)
+    starts = _ragged.starts_of(plan.kept)[plan.object_starts]
+    result = np.hstack([np.zeros_like(plan.size_wh), plan.size_wh])
+    rows = np.flatnonzero(np.diff(starts))
+    while len(rows):
+        attempt = draws.next_slot().take(rows)
+        least = attempt.choice(_LEAST_IOUS)
+        cropping = np.flatnonzero(least != _NO_CROP)
+        rows, least = rows[cropping], least[cropping]
+        if not len(rows):
+            break
+        windows = _windows(plan.size_wh[rows, None], attempt.take(cropping).branch(_WINDOWS))
+
+        own_starts, objects = _ragged.select(starts, rows)
+        own, tried = boxes[objects, None], windows[_ragged.owners(own_starts)]
+        shared = _overlap(own, tried).prod(axis=2)
+        union = _overlap(own, own).prod(axis=2) + _overlap(tried, tried).prod(axis=2) - shared
+        good = np.minimum.reduceat(shared / union, own_starts[:-1]) >= least[:, None]
+        good &= np.logical_or.reduceat(_centred(own, tried), own_starts[:-1])
+        found = good.any(axis=1)
+        result[rows[found]] = windows[found, good[found].argmax(axis=1)]
+        rows = rows[~found]
+    return result
+
+
+def _windows(image_wh: np.ndarray, draws: Draws) -> np.ndarray:
+    scale = draws.uniform(0.3, 1)
+    shape = np.sqrt(draws.uniform(np.maximum(0.5, scale**2), np.minimum(2, scale**-2)))
+    size = np.maximum((np.stack([scale * shape, scale / shape], axis=2) * image_wh).astype(int), 1)
+    spare = np.maximum(image_wh - size - 1, 0)
+    corner = np.stack([draws.integers(0, spare[..., i]) for i in (0, 1)], axis=2)
+    return np.concatenate([corner, corner + size], axis=2)
+
+
+def _overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Returns the width and height that xyxy boxes share."""
+    far, near = (
+        np.minimum(first[..., 2:], second[..., 2:]),
+        np.maximum(first[..., :2], second[..., :2]),
+    )
+    return np.maximum(far - near, 0)
+
+
+def _centred(boxes: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    centres = (boxes[..., :2] + boxes[..., 2:]) / 2
+    return ((centres > windows[..., :2]) & (centres < windows[..., 2:])).all(axis=-1)

@@ -66,12 +66,17 @@ def _serve(cfg: Any, loader: str, seconds: float, pipe: Connection) -> None:
 
 def _our_batches(cfg: Any, dataset: Any, device: torch.device) -> Iterator[Any]:
     for images, targets, idxs in make_train_data_loader(cfg, dataset, device=device):
-        # Structures are made on access, so touch them all, as a model would.
-        yield (
-            images,
-            [t.to(device).items() if hasattr(t, "add_extra_data") else t for t in targets],
-            idxs,
-        )
+        yield images, _consume(targets, cfg.DATA.DATASET_TYPE, device), idxs
+
+
+def _consume(targets: Any, dataset_type: str, device: torch.device) -> Any:
+    """Takes a batch's targets as a training loop would, since they are only made on access."""
+    if dataset_type == "coco_dataset":
+        return [t.to(device).items() if hasattr(t, "add_extra_data") else t for t in targets]
+    keys = ["label"]
+    if dataset_type == "coco_instance_dataset":
+        keys = [key for key, value in targets[0].items() if isinstance(value, torch.Tensor)]
+    return {key: targets.stacked(key).to(device) for key in keys}
 
 
 def _time(batches: Iterator[Any], cfg: Any, device: torch.device, seconds: float) -> Trial:

@@ -17,10 +17,9 @@ from torch import distributed
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))  # so that it runs from a checkout, with nothing installed
 
-from benchmarks import report  # noqa: E402
+from benchmarks import data, report  # noqa: E402
 from benchmarks.measure import BASELINE, Trial, run_trial  # noqa: E402
 from pet_loader import build_dataset, load_config, make_train_data_loader  # noqa: E402
-from pet_loader.datasets._synthetic import generate_coco  # noqa: E402
 from pet_loader.engine._placement import find_device, find_shard, why_unavailable  # noqa: E402
 
 BACKENDS = "dali-gpu", "opencv", "dali-cpu"
@@ -43,7 +42,13 @@ def _arguments() -> argparse.Namespace:
         default=ROOT / "configs/mask_rcnn.yaml",
         help="default: mask_rcnn.yaml",
     )
-    add("--data-root", type=Path, help="the folder that holds coco/, or coco/ (default: generated)")
+    add(
+        "--data-root",
+        type=Path,
+        help="the data directory, or coco/ itself (default: generated data);\n"
+        "class folders in its imagefolder/train/ or train/ stand in for ImageNet",
+    )
+    add("--generate-missing", action="store_true", help="if --data-root lacks the config's data")
     add("--backend", action="append", choices=("auto", *BACKENDS), help="default: all available")
     add("--batch-size", type=_positive, help="summed over ranks (default: the config's)")
     add(
@@ -65,30 +70,30 @@ def _config(arguments: argparse.Namespace, scratch: str, cores: int) -> tuple[An
     cfg.TRAIN.BATCH_SIZE = arguments.batch_size or cfg.TRAIN.BATCH_SIZE
     share = max(cores // int(os.getenv("LOCAL_WORLD_SIZE", "1")), 1)
     cfg.DATA.LOADER_THREADS = arguments.threads or share
-    if root := arguments.data_root:
-        root = root.expanduser().absolute()
-        is_coco = root.name.lower() == "coco" and (root / "annotations").is_dir()
-        cfg.DATA.ROOT = str(root.parent if is_coco else root)
-        return cfg, str(arguments.data_root)
-    if set(cfg.TRAIN.DATASETS) <= cfg.DATA.CATALOG.keys():
+    if arguments.data_root:
+        data.use_data_root(cfg, arguments.data_root)
+        if not arguments.generate_missing or data.has_data(cfg):
+            return cfg, str(arguments.data_root)
+    if not data.built_in_names(cfg):
         return cfg, "the config's DATA.CATALOG"
-    generate_coco(Path(scratch))
-    os.environ["PET_LOADER_CACHE"] = cfg.DATA.ROOT = scratch
+    data.use_generated(cfg, Path(scratch))
     return cfg, "generated data (use --data-root for real images)"
 
 
 def _benchmark(arguments: argparse.Namespace, scratch: str) -> None:
     device, (rank, world_size) = find_device(None), find_shard(None, None)
     machine = report.machine(device)
-    cfg, data = _config(arguments, scratch, machine["cores"])
+    cfg, origin = _config(arguments, scratch, machine["cores"])
     missing = {b: problem for b in BACKENDS if (problem := why_unavailable(b, device))}
+    samples = len(build_dataset(cfg))
+    data.fill_batches(cfg, samples)
     dataset, backends = build_dataset(cfg), []
     for cfg.DATA.BACKEND in arguments.backend or [b for b in BACKENDS if b not in missing]:
         backends.append(make_train_data_loader(cfg, dataset).backend)  # bad settings fail here
     setup = {
         "config": arguments.config.name,
-        "data": data,
-        "samples": len(dataset),
+        "data": origin,
+        "samples": samples,
         "batch_size": cfg.TRAIN.BATCH_SIZE,
         "threads": cfg.DATA.LOADER_THREADS,
         "world_size": world_size,

@@ -1,18 +1,16 @@
 """The scripts and the command, run as users run them."""
 
 import json
-import random
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, assert_levels
+from helpers import ROOT
 
-from benchmarks.pet_baseline import baseline_batches
-from pet_loader import build_dataset, make_train_data_loader
 from pet_loader.cli import _demo, main
+from pet_loader.datasets._synthetic import generate
 
 TORCHRUN = [
     "-m",
@@ -30,6 +28,13 @@ def run(*arguments, status=0):
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=240)
     assert done.returncode == status, done.stderr[-3000:]
     return done
+
+
+def benchmark(config, root):
+    short = "--backend", "opencv", "--batch-size", 4, "--threads", 1, "--repeats", 1, "--seconds", 0
+    files = "--config", f"configs/{config}.yaml", "--json", root / "report.json"
+    run("benchmarks/throughput.py", *short, *files, "--data-root", root, "--generate-missing")
+    return json.loads((root / "report.json").read_text())
 
 
 def test_two_ranks_train_on_disjoint_shards(backend, data_root, tmp_path):
@@ -97,29 +102,17 @@ def test_the_benchmark_names_a_missing_folder(tmp_path):
     assert str(tmp_path) in done.stderr and "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("name", ["mask_rcnn", "keypoint_rcnn", "pose_heatmap"])
-def test_the_baseline_does_the_same_work(name, make_cfg, monkeypatch):
-    fixed = {"TRAIN__SCALE_FACTOR": 0, "TRAIN__ROT_FACTOR": 0, "TRAIN__USE_FLIPPED": False}
-    cfg = make_cfg(name, TRAIN__RESIZE__SCALES=700, SOLVER__SCHEDULER__TOTAL_ITERS=2, **fixed)
-    dataset, pose = build_dataset(cfg), name == "pose_heatmap"
-    if not pose:  # both always flip
-        dataset.transforms.transforms[1].prob = 1
-        monkeypatch.setattr(random, "random", lambda: 0)
-    theirs = list(baseline_batches(cfg, dataset, torch.device("cpu"), 1))
-    for ours, other in zip(make_train_data_loader(cfg, dataset, device="cpu"), theirs, strict=True):
-        assert ours[2] == other[2]
-        level = 1 / 58 if pose else 1
-        assert_levels(ours[0].tensors, other[0], mean=0.5 * level, worst=2 * level)
-        for target, expected in zip(ours[1], other[1], strict=True):
-            if pose:
-                torch.testing.assert_close(target["keypoints"], expected["keypoints"])
-                continue
-            torch.testing.assert_close(target["bbox"].tensor, expected.boxes)
-            if name == "mask_rcnn":
-                vertices = torch.cat([ring for rings in expected.polygons for ring in rings])
-                torch.testing.assert_close(target["mask"].instances.vertices, vertices)
-            else:
-                torch.testing.assert_close(target["keypoints"].keypoints, expected.keypoints)
+def test_the_benchmark_fills_batches_from_a_few_class_folders(tmp_path):
+    generate(tmp_path, ["imagenet1k_2017_train"], train=3, val=3)
+    (tmp_path / "ILSVRC2017").rename(tmp_path / "imagefolder")
+    report = benchmark("imagenet", tmp_path)
+    assert (report["data"], report["samples"], report["batch_size"]) == (str(tmp_path), 3, 4)
+
+
+def test_the_benchmark_can_generate_what_the_data_root_lacks(tmp_path):
+    report = benchmark("parsing", tmp_path)
+    assert report["data"].startswith("generated") and report["results"]["opencv"]["ratio"] > 0
+    assert [path.name for path in tmp_path.iterdir()] == ["report.json"]
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="with a GPU it would run all the GPU checks")

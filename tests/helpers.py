@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from emulation import emulated_launch
 from PIL import Image
+from scipy.io import savemat
 
 from dali_pipes.kernels import compile_kernels
 from dali_pipes.streams import side_stream
@@ -180,3 +181,15 @@ def assert_levels(actual, expected, *, mean, worst):
 def rgb(image):
     """Returns the (H, W, 3) RGB levels of what `ToTensor` gives."""
     return image.cpu().flip(0).permute(1, 2, 0).numpy()
+
+
+def write_uv_tables(uv_root):
+    """Writes stand-ins for DensePose's symmetry tables."""
+    table, row, column = np.indices((24, 256, 256))
+    values = {
+        "U_transforms": column + 2 * row + table,
+        "V_transforms": 3 * column + row + 5 * table,
+    }
+    cells = {name: np.fromiter(own % 256 / 255, object, 24)[None] for name, own in values.items()}
+    (uv_root / "DensePoseData/UV_data").mkdir(parents=True)
+    savemat(uv_root / "DensePoseData/UV_data/UV_symmetry_transforms.mat", cells)

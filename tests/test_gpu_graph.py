@@ -64,9 +64,8 @@ def check_ours(pipeline):
 @pytest.mark.parametrize("name", sorted(path.stem for path in CONFIGS.glob("*.yaml")))
 def test_shipped_configs_have_a_gpu_graph(name, is_train, make_cfg):
     used = check_ours(gpu_pipeline(make_cfg(name), is_train))
-    windows = {"pose_heatmap", "parsing", "densepose"} | (
-        {"imagenet", "ssd", "mosaic"} if is_train else set()
-    )
+    windows = {"pose_heatmap", "parsing", "densepose", "imagenet"}
+    windows |= {"ssd", "mosaic", "reid", "semseg"} if is_train else set()
     decoder = "decoders__ImageSlice" if name in windows else "decoders__Image"
     assert used["mixed"] == (set() if name == "cifar" else {decoder})
 

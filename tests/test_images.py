@@ -143,11 +143,12 @@ def test_a_bad_file_is_named_after_the_batches_before_it(cause, pose, backend, t
     if pose:
         steps = [t.Box2CS(1), t.Affine((32, 32)), t.ToTensor(), t.ExtractTargetTensor()]
         dataset = COCOInstanceDataset(dataset.root, dataset.ann_file, [], {}, t.Compose(steps))
+    before = set(threading.enumerate())
     message, delivered = re.escape(str(tmp_path / "4.png")) + f".*{cause}", []
     with pytest.raises(ImageError, match=message):
         for *_, idxs in make_test_data_loader({"DATA": {"BACKEND": backend}}, dataset):
             delivered += idxs
-    assert delivered == [0, 1, 2] and threading.active_count() == 1
+    assert delivered == [0, 1, 2] and set(threading.enumerate()) <= before
     with pytest.raises(ImageError, match=message):
         dataset[3]
 

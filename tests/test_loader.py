@@ -211,7 +211,7 @@ def test_a_state_of_another_run_is_refused(make_loader):
     state = make_loader().state_dict()
     with pytest.raises(ValueError, match="batch_size was 4 and is now 2"):
         make_loader(TRAIN__BATCH_SIZE=2).load_state_dict(state)
-    with pytest.raises(ValueError, match="sampler was.*GROUPING"):
+    with pytest.raises(ValueError, match=r"sampler was.*GROUPING"):
         make_loader(DATA__SAMPLER__ASPECT_RATIO_GROUPING=[]).load_state_dict(state)
     with pytest.raises(ValueError, match="got version 99"):
         make_loader().load_state_dict({**state, "version": 99})

@@ -13,23 +13,30 @@ from helpers import (
     assert_levels,
     load_all,
     load_targets,
+    pattern,
+    rgb,
     run_targets,
     small_coco,
     write_coco,
+    write_uv_tables,
 )
+from PIL import Image
 from pycocotools import mask as mask_utils
 from torch.utils.data import BatchSampler, Sampler
 
-from dali_pipes.plan import Heatmaps, TargetPlan
-from pet_loader import samplers
+from dali_pipes.plan import Distort, Heatmaps, TargetPlan
+from pet_loader import build_transforms, load_config, samplers
 from pet_loader import transforms as t
-from pet_loader.datasets import COCODataset, COCOInstanceDataset
+from pet_loader.datasets import COCODataset, COCOInstanceDataset, ImageFolderDataset
 from pet_loader.structures import (
     BinaryMaskList,
     BoxList,
+    DenseposeUVs,
     HeatMapKeypoints,
+    Parsing,
     PersonKeypoints,
     PolygonList,
+    SemanticSegmentation,
 )
 from pet_loader.transforms._planner import Planner
 
@@ -167,14 +174,14 @@ def test_boxes(to_remove, executor):
         close(boxes.bbox, expected["clip"])
 
 
-def edited_target(folder, case, kind, to_remove, executor, *names):
+def edited_target(folder, case, kind, to_remove, executor, *names, fields=None):
     # The loader's trial plan has no rows.
     edits = [planned_edits(case)[name] for name in names]
     steps = [Fixed(lambda plan, edit=edit: len(plan) and edit(plan)) for edit in edits]
     files = write_inputs(folder, [case["input"]])
     transforms = t.Compose([*steps, t.ToTensor()])
     dataset = COCODataset(
-        *files, [kind], {}, transforms, False, False, False, False, to_remove=to_remove
+        *files, [kind], fields, transforms, False, False, False, False, to_remove=to_remove
     )
     return load_targets(dataset, executor)[0][kind]
 
@@ -408,3 +415,139 @@ def test_detection_batches(to_remove, backend, tmp_path):
         if "tensors" in expected:
             whole = array(expected["tensors"])
             assert_levels(images.tensors.numpy() * level, whole * level, mean=1, worst=3)
+
+
+def test_masks_drawn_at_the_output_size(executor, tmp_path):
+    as_pixels = {"mask": {"mask_format": "mask"}}
+    for case in cases("masks", "polygons"):
+        for names, key in ((), "raster"), (("resize", "hflip"), "raster_resize_hflip"):
+            loaded = edited_target(tmp_path, case, "mask", 0, executor, *names, fields=as_pixels)
+            assert_masks(loaded.instances.masks, case["expected"]["0"][key])
+
+
+def test_rle_masks(executor, tmp_path):
+    for case, source in zip(cases("masks", "binary"), cases("masks", "polygons"), strict=True):
+        records = [{"segmentation": rle} for rle in source["expected"]["1"]["raster"]]
+        given = {"size": resolve(case["input"])[0], "anns": records}
+        case = {**case, "input": given, "crop_box": [round(side) for side in case["crop_box"]]}
+        for name in "hflip", "crop", "resize":
+            loaded = edited_target(tmp_path, case, "mask", 1, executor, name)
+            assert_masks(loaded.instances.masks, case[name], exact=name != "resize")
+
+
+def test_label_maps(executor, tmp_path):
+    for case in cases("labelmaps", "maps"):
+        labels = np.array(case["labels"], np.uint8)
+        size = labels.shape[::-1]
+        for kind in Parsing, SemanticSegmentation:
+            maps = kind(labels, size, case["flip_map"])
+            assert maps.resize(case["resize_to"])._maps[0].tolist() == case["resize"]
+            assert maps.transpose(0)._maps[0].tolist() == case["hflip"]
+        (tmp_path / "parsing").mkdir(exist_ok=True)
+        (tmp_path / "img").mkdir(exist_ok=True)
+        Image.fromarray(labels).save(tmp_path / "parsing/1.png")
+        given = {**case, "input": {"size": size, "anns": [{"parsing": "1.png"}]}}
+        options = {"flip_map": case["flip_map"], "seg_root": tmp_path / "parsing"}
+        for kind in "parsing", "semseg":
+            for name in "resize", "hflip":
+                loaded = edited_target(
+                    tmp_path / "img", given, kind, 0, executor, name, fields={kind: options}
+                )
+                assert getattr(loaded, kind)[0].tolist() == case[name]
+
+
+def test_densepose(tmp_path):
+    write_uv_tables(tmp_path)
+    keys = "dp_x", "dp_y", "dp_I", "dp_U", "dp_V"
+    for case in cases("labelmaps", "densepose"):
+        entry = [case["ann"][key] for key in (*keys, "dp_masks")]
+        uvs = DenseposeUVs([entry], (64, 48), uv_root=tmp_path)
+        for held, expected, mask in [
+            (uvs, case["ann"], case["mask"]),
+            (uvs.transpose(0), case["hflip"], case["hflip"]["mask"]),
+        ]:
+            points, parts = held.to_tensors()
+            close(points[0, :, : len(entry[0])], [expected[key] for key in keys])
+            np.testing.assert_array_equal(parts[0], array(mask))
+
+
+def test_image_folder(tmp_path):
+    for number, case in enumerate(cases("datasets", "image_folder")):
+        root = tmp_path / str(number)
+        for name in case["files"]:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).touch()
+        (root / "map.txt").write_text("\n".join(case["class_map"] or []))
+        dataset = ImageFolderDataset(
+            root, "", ["cls"], {}, class_map="map.txt" * bool(case["class_map"])
+        )
+        assert dataset.class_to_idx == case["class_to_idx"]
+        assert dataset.samples == [(str(root / name), label) for name, label in case["samples"]]
+
+
+def test_ssd_geometry(executor, tmp_path):
+    for case in cases("ssd", "geometry"):
+
+        def crop_and_expand(plan, case=case):
+            width, height = resolve(case["input"])[0]
+            window = case["crop"] or [0, 0, width, height]
+            placed = case["expand"] or [0, 0, window[2] - window[0], window[3] - window[1]]
+            draws = (np.tile(values, (len(plan), 1)) for values in (window, placed[:2], placed[2:]))
+            t.SSD_CROP_EXPAND()._apply(plan, *draws)
+
+        def mirror(plan, case=case):
+            t.SSD_Mirror()._mirror(plan, np.full(len(plan), case["mirror"]))
+
+        steps = [t.SSD_Init(), Fixed(crop_and_expand), Fixed(mirror), t.SSD_Resize((30, 20), False)]
+        files = write_inputs(tmp_path, [case["input"]])
+        for count, size, boxes, atol in (
+            (2, case["size"], "boxes", 1e-3),
+            (4, (30, 20), "final", 1e-5),
+        ):
+            transforms = t.Compose([*steps[:count], t.SSD_ToTensor()])
+            dataset = COCODataset(
+                *files, ["bbox"], {}, transforms, False, False, False, False, to_remove=1
+            )
+            for target in load_targets(dataset, executor)[0], dataset[0][1]:
+                assert (target.size, len(target)) == (tuple(size), len(case["keep"]))
+                close(target["bbox"].tensor, case[boxes], atol)
+
+
+def test_ssd_distort(backend, tmp_path):
+    for case in cases("ssd", "distort"):
+        neutral = {"brightness": 0, "contrast": 1, "hue": 0, "saturation": 1}
+        draws = {key: value if case[key] is None else case[key] for key, value in neutral.items()}
+
+        def distort(plan, draws=draws):
+            plan.recolour(Distort(**{k: np.full(len(plan), v) for k, v in draws.items()}))
+
+        steps = [t.SSD_Init(), Fixed(distort)]
+        direct, _ = t.Compose(steps)(pattern(*case["size"]))
+        np.testing.assert_array_equal(direct, array(case["image"]))
+        files = write_inputs(tmp_path, [{"size": case["size"], "anns": []}])
+        dataset = COCODataset(*files, [], {}, t.Compose([*steps, t.SSD_ToTensor()]))
+        (loaded,) = load_all(dataset, backend)[0][0]
+        assert_levels(rgb(loaded)[..., ::-1], direct, mean=0 if backend == "opencv" else 2, worst=8)
+
+
+def test_a_pretrained_classifier_agrees_with_torchvisions_pipeline(backend):
+    timm, vision = pytest.importorskip("timm"), pytest.importorskip("torchvision.transforms")
+    try:
+        model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    except OSError as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+    cfg = load_config(ROOT / "configs/imagenet.yaml")
+    dataset = ImageFolderDataset(
+        COCO.parent / "imagefolder/train", transforms=build_transforms(cfg, False)
+    )
+    normalize = vision.Normalize(cfg.DATA.PIXEL_MEAN, cfg.DATA.PIXEL_STD)
+    theirs = vision.Compose(
+        [vision.Resize(256), vision.CenterCrop(224), vision.ToTensor(), normalize]
+    )
+    expected = torch.stack([theirs(Image.open(path).convert("RGB")) for path, _ in dataset.samples])
+    with torch.no_grad():
+        top = [
+            model(batch).argmax(1) for batch in (load_all(dataset, backend)[0][0].tensors, expected)
+        ]
+    print("agreeing:", int((top[0] == top[1]).sum()))
+    assert len(dataset) == 30 and len(top[1].unique()) > 5 and (top[0] == top[1]).sum() >= 29

@@ -1,11 +1,11 @@
 """Direct calls, and the distributions of the draws."""
 
 import random
-from collections import Counter
 
 import numpy as np
 import pytest
 import torch
+from draws import COUNT, assert_uniform, planned
 from helpers import pattern
 from PIL import Image
 
@@ -13,31 +13,8 @@ from pet_loader import build_transforms
 from pet_loader import transforms as t
 from pet_loader.engine._draws import Draws
 from pet_loader.structures import BoxList, KeypointsInstance
-from pet_loader.transforms._base import plan_steps
-from pet_loader.transforms._planner import Instances, Planner
 
-COUNT = 20000
 IMAGE = Image.fromarray(pattern(64, 48))
-
-
-def planned(*steps, boxes=(), size=(64, 48), pose=False):
-    """Plans COUNT samples that are all alike."""
-    boxes = np.tile(np.array(boxes, np.float32).reshape(-1, 4), (COUNT, 1))
-    plan = Planner(
-        np.tile(size, (COUNT, 1)),
-        boxes=boxes,
-        object_starts=np.arange(COUNT + 1) * (len(boxes) // COUNT),
-        instances=Instances(boxes_xywh=boxes, image_ids=[0] * COUNT) if pose else None,
-    )
-    plan_steps(steps, plan, Draws.of(0, range(COUNT)))
-    return plan
-
-
-def assert_uniform(values, options):
-    counts = Counter(np.asarray(values).tolist())
-    assert set(counts) == set(options)
-    expected = COUNT / len(counts)
-    assert all(abs(count - expected) < 5 * expected**0.5 for count in counts.values())
 
 
 def test_streams_are_independent_and_depend_on_the_place_alone():

@@ -57,7 +57,8 @@ def _resize(
     if step.opencv_filters is None:
         shrinks = (scale > 1) & (step.pillow_filter == Filter.LINEAR)
     else:
-        shrinks = (scale > 1) & (step.opencv_filters == Filter.AREA)[:, None]
+        averages = (step.opencv_filters == Filter.AREA) & (scale >= 1).all(axis=1)  # as in OpenCV
+        shrinks = (scale > 1) & averages[:, None]
         result["filter"] = DALI_FILTERS[step.opencv_filters]
         # OpenCV's nearest pixel is that under an output pixel's corner, and DALI's its centre.
         back = (step.opencv_filters == Filter.NEAREST)[:, None] * (scale / 2 - 0.001)

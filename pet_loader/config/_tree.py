@@ -85,9 +85,8 @@ def checked_values(cfg: Any) -> dict[str, Any]:
                 key, (key, _benchmark.DEFAULTS.get(key, default))
             )
             check = _benchmark.CHECKS.get(key, check)
-        elif key == "TEST.TRANSFORMS" and values["DATA.DATASET_TYPE"] in _CLASSIFICATION:
-            if isinstance(values["TEST.RESIZE.SCALE"], int):  # a pair fixes the size already
-                default = ["resize", "center_crop", "to_tensor", "normalize"]
+        elif key == "TEST.TRANSFORMS" and _crops_for_testing(values):
+            default = ["resize", "center_crop", "to_tensor", "normalize"]
         value = lookup(cfg, name)
         if value is MISSING and key in OLDER_NAMES:
             value = lookup(cfg, OLDER_NAMES[key])
@@ -99,6 +98,11 @@ def checked_values(cfg: Any) -> dict[str, Any]:
             raise ConfigError(f"{name} takes {expected}, got {value!r}.") from None
     values["DATA.ROOT"] = values["DATA.ROOT"] or data_root()
     return values
+
+
+def _crops_for_testing(values: Mapping[str, Any]) -> bool:
+    by_short_side = isinstance(values["TEST.RESIZE.SCALE"], int)  # a pair fixes the size already
+    return by_short_side and values["DATA.DATASET_TYPE"] in _CLASSIFICATION
 
 
 def settings(cfg: Any) -> Config:

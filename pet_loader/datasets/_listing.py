@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pet_loader._progress import Progress
 from pet_loader.datasets import _cache
 from pet_loader.engine._images import read_size
 from pet_loader.errors import ImageError
@@ -82,8 +83,6 @@ class Sizes:
         _cache.remove(self._key)
 
     def _read_all(self) -> np.ndarray:
-        from tqdm import tqdm
-
         def read(first: int) -> int:
             run = range(len(sizes))[first : first + 256]
             for position in run:
@@ -92,7 +91,7 @@ class Sizes:
             return len(run)
 
         sizes = np.zeros((len(self._names), 2), np.int32)
-        bar = tqdm(desc="Reading image sizes, once", total=len(sizes), delay=2, disable=None)
+        bar = Progress(desc="Reading image sizes, once", total=len(sizes), delay=2, disable=None)
         with bar, ThreadPoolExecutor(8) as pool:
             for count in pool.map(read, range(0, len(sizes), 256)):
                 bar.update(count)

@@ -6,6 +6,7 @@ import numpy as np
 from dali_pipes.plan import GREY_RGB, Color, Distort, Jitter
 
 _LEVELS = np.arange(256, dtype=np.float32)
+_HSV_UNITS = np.array([2, 1 / 255, 1 / 255], np.float32)
 
 
 def jitter(pixels: np.ndarray, step: Jitter, row: int) -> np.ndarray:
@@ -26,12 +27,16 @@ def jitter(pixels: np.ndarray, step: Jitter, row: int) -> np.ndarray:
 
 def distort(pixels: np.ndarray, step: Distort, row: int) -> np.ndarray:
     """Returns the pixels after SSD's steps."""
-    brighter = _truncated(_LEVELS + float(step.brightness[row]))
-    levels = _truncated(brighter.astype(np.float32) * float(step.contrast[row]))
+    brighter = _truncated(_LEVELS.astype(np.float64) + step.brightness[row])
+    levels = _truncated(brighter * step.contrast[row].astype(np.float64))
     hsv = cv2.cvtColor(cv2.LUT(pixels, levels), cv2.COLOR_RGB2HSV)
-    tables = (_LEVELS + step.hue[row]) % 180, _LEVELS * float(step.saturation[row]), _LEVELS
-    hsv = cv2.LUT(hsv, _truncated(np.stack(tables, axis=1))[None])
-    return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB)
+    saturations = _truncated(_LEVELS * step.saturation[row].astype(np.float64))
+    table = np.stack([(_LEVELS + step.hue[row]) % 180, saturations, _LEVELS], axis=1)
+    # The way back is in floats and truncates. OpenCV's 8-bit form rounds in some releases only.
+    colours: np.ndarray = cv2.LUT(hsv, table.astype(np.float32)[None] * _HSV_UNITS)
+    cv2.cvtColor(colours, cv2.COLOR_HSV2RGB, colours)
+    colours *= 255
+    return colours.astype(np.uint8)
 
 
 def _truncated(levels: np.ndarray) -> np.ndarray:

@@ -61,6 +61,13 @@ def _resample_canvas(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
     elif kind == Filter.NEAREST:
         columns, lines = (np.floor(edges[:-1] + 1e-9).astype(int) for edges in (xs, ys))
         part = pixels.take(lines, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+    elif kind == Filter.AREA and scale.min() < 1:
+        # If either axis grows, OpenCV blends the first two pixels that a cell touches.
+        starts = (np.floor(edges[:-1] + 1e-9) for edges in (xs, ys))
+        shares = zip(starts, (xs, ys), scale, strict=True)
+        at = [low + np.maximum((e[1:] - low - 1) / s, 0) % 1 for low, e, s in shares]
+        across, down = np.meshgrid(*(axis.astype(np.float32) for axis in at))
+        part = cv2.remap(pixels, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     elif kind == Filter.AREA:
         part = _box_average(pixels, xs, ys)
     else:

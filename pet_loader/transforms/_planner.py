@@ -114,13 +114,14 @@ class Planner:
         """Resamples each row to its new size. With `to_unit`, boxes go to 0..1 instead."""
         ratios = (1 if to_unit else size_wh) / self.size_wh
         self._add_op(Op.SCALE, ratios, size_wh, np.full(len(self), to_unit))
-        held = self._shrink_canvas()
+        filters = np.full(len(self), pillow_filter) if opencv_filters is None else opencv_filters
+        held = self._shrink_canvas(to_right_edge=filters == Filter.NEAREST)
         # Picking the nearest pixel does not commute with a mirror.
         symmetric = opencv_filters is None and pillow_filter != Filter.NEAREST
         window = self._window(reuse=symmetric and self._ends_in_mirror())
-        filters: dict[str, Any] = {"pillow_filter": pillow_filter, "opencv_filters": opencv_filters}
+        kinds: dict[str, Any] = {"pillow_filter": pillow_filter, "opencv_filters": opencv_filters}
         self.steps[-1] = replace(
-            window, scaled_wh=size_wh, output_wh=size_wh, resizes=True, **held, **filters
+            window, scaled_wh=size_wh, output_wh=size_wh, resizes=True, **held, **kinds
         )
         self.size_wh = size_wh
         self._final = "SSD_Resize" if to_unit else None
@@ -190,8 +191,12 @@ class Planner:
         """Refuses geometric steps from now on, in the name of a transform."""
         self._final = name
 
-    def _shrink_canvas(self) -> dict[str, Any]:
-        """Cuts a canvas that is about to be resized down to a rim, and says where that lies."""
+    def _shrink_canvas(self, to_right_edge: np.ndarray) -> dict[str, Any]:
+        """Cuts a canvas that is about to be resized down to a rim, and says where that lies.
+
+        DALI's nearest filter reads past the end of a line, where the others repeat the border, so
+        its rows keep the rim `to_right_edge`.
+        """
         position, self._canvas = self._canvas, None
         if position is None or not all(isinstance(s, Distort) for s in self.steps[position + 1 :]):
             return {}
@@ -200,6 +205,7 @@ class Planner:
             return {}
         start = np.maximum(window.origin_xy, -1)
         size = np.minimum(window.origin_xy + window.output_wh, window.scaled_wh + 1) - start
+        size[to_right_edge, 0] = (window.origin_xy + window.output_wh - start)[to_right_edge, 0]
         self.steps[position] = replace(window, origin_xy=start, output_wh=size)
         return {"held_xy": start - window.origin_xy, "held_wh": size}
 

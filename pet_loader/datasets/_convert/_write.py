@@ -10,8 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-from tqdm import tqdm
-
+from pet_loader._progress import Progress
 from pet_loader.datasets._convert._source import AnyPath, Source, converting
 from pet_loader.datasets._json import summary
 from pet_loader.errors import DataWarning
@@ -32,7 +31,9 @@ def write_coco(source: Source, out_file: AnyPath, *, progress: bool = False) -> 
     count = 0
     with (
         _replacing(Path(os.path.expanduser(out_file))) as file,
-        tqdm(source.files, unit="image", leave=False, disable=None if progress else True) as paths,
+        Progress(
+            source.files, unit="image", leave=False, disable=None if progress else True
+        ) as paths,
     ):
         # Annotations are written as they come: pixel-wise contours are too big to hold as lists.
         file.write('{"annotations":[')

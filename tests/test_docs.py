@@ -3,7 +3,7 @@ import re
 import pytest
 from helpers import ROOT
 
-from pet_loader import catalog
+from pet_loader import catalog, datasets, samplers, structures, transforms
 
 PAGES = [
     path
@@ -22,3 +22,12 @@ def test_the_examples_run(page, data_root, monkeypatch):
         # The shipped schedules are 90,000 iterations long.
         exec(example.replace(" in loader:", " in [next(iter(loader))]:"), names)
     assert "cfg" in names
+
+
+def test_every_pet_name_is_listed():
+    page = (ROOT / "docs/pet-names.md").read_text()
+    ours = {"Targets", "FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM"}
+    names = {
+        name for module in (datasets, samplers, structures, transforms) for name in module.__all__
+    }
+    assert {name for name in names - ours if f"`{name}`" not in page} == set()

@@ -1,0 +1,127 @@
+"""What a data system hands to the engine: a schedule of batches, and the work that makes each."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from dali_pipes.arena import Arena
+from dali_pipes.kernels import Launch
+from dali_pipes.plan import PixelPlan
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One rank's samples for one step.
+
+    A sample is a pure function of its item and its place. The place is its position in the whole
+    run, over all ranks, and keys its draws. A substitute for a bad sample has one above 2**48.
+    """
+
+    items: list[int]  # dataset indices
+    places: Sequence[int]
+
+
+class Schedule(Protocol):
+    """One rank's batches, in order."""
+
+    def __len__(self) -> int: ...
+
+    def after(self, done: int) -> Iterator[Batch]:
+        """Returns the batches that follow the first `done`.
+
+        It is called by `iter`, and must note there whatever the user may change later, such as an
+        epoch. The result is consumed in the producer's thread.
+        """
+
+    def position(self, done: int) -> dict[str, Any]:
+        """Returns what `after(done)` needs in another process: JSON-safe, and equal on all ranks."""
+
+    def seek(self, position: Mapping[str, Any]) -> None:
+        """Takes a saved `position`."""
+
+
+class TargetWork(Protocol):
+    """All of a batch that is not pixels. It may be executed more than once."""
+
+    def tasks(self, *, kernels: bool) -> Sequence[Callable[[], Any]]:
+        """Returns what runs on threads beforehand, such as reading files. `loaded` has the results.
+
+        `kernels` tells which of the two methods below will follow.
+        """
+
+    def on_host(self, loaded: list[Any], images: list[torch.Tensor]) -> Mapping[str, np.ndarray]:
+        """Returns the targets, made with NumPy."""
+
+    def on_device(
+        self, loaded: list[Any], images: list[torch.Tensor], device: torch.device, launch: Launch
+    ) -> Arena:
+        """Returns the same targets, queued on the current stream."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """One planned batch.
+
+    Attributes:
+        pixels: One plan for each image tensor of the batch, such as two for pairs, or none. They
+            have the same number of rows.
+        targets: Everything else.
+        assemble: Makes what the user gets from the (n, 3, H, W) tensors and the targets, all on
+            the device. It runs in the consumer's thread.
+    """
+
+    pixels: tuple[PixelPlan, ...]
+    targets: TargetWork
+    assemble: Callable[[list[torch.Tensor], Mapping[str, torch.Tensor]], Any]
+
+
+# Plans several batches at once, in the producer's thread, and gives one `Work` for each.
+Plan = Callable[[Sequence[Batch]], Iterable[Work]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """What a loader loads.
+
+    Attributes:
+        dataset: Shown to the user. Substitutes for bad samples are drawn from its indices.
+        batch_sampler: Shown to the user.
+        schedule: The batches.
+        plan: Makes their work. Like the tasks of that work, it raises `ImageError` for a bad image.
+        batch_size: The most samples in a batch.
+        fingerprint: JSON-safe facts of data and config, equal on all ranks, that a state must match.
+        sources_per_sample: The most files that one pixel plan reads for a sample.
+        chunk_samples: About how many samples `plan` gets at once.
+        groups: A group for each item, within which its substitutes stay.
+        off_fast_path: Why the samples are made one by one on the host, if they are.
+    """
+
+    dataset: Any
+    batch_sampler: Any
+    schedule: Schedule
+    plan: Plan
+    batch_size: int
+    fingerprint: Mapping[str, Any]
+    sources_per_sample: int = 1
+    chunk_samples: int = 512  # a NumPy call costs the same for 2 samples as for hundreds
+    groups: np.ndarray | None = None
+    off_fast_path: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How a loader works. None of these changes a batch, unless an image is bad."""
+
+    backend: str = "auto"
+    device: torch.device | str | int | None = None
+    threads: int = 4
+    prefetch: int = 2
+    seed: int = 0  # of the substitutes
+    on_bad_image: str = "error"
+    max_bad_share: float = 0.1
+    timeout_s: float = 300.0
+    hw_decoder_load: float | None = None
+    adapter: Callable[[Any], Any] | None = None

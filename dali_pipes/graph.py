@@ -1,18 +1,26 @@
 """The one DALI graph builder, for the GPU and for the CPU."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from nvidia.dali import Pipeline, fn, math, types
 
 from dali_pipes.feed import Column, Columns, jitter_slots
-from dali_pipes.plan import Filter, Jitter, PixelPlan, Warp, Window
+from dali_pipes.plan import HEAD_BYTES, Filter, Jitter, PixelPlan, Warp, Window
 
 Node = Any  # a DALI DataNode
 Inputs = dict[str, Node]
 
-_DTYPES = {"uint8": types.UINT8, "int32": types.INT32, "float32": types.FLOAT, "bool": types.BOOL}
+_DTYPES = {
+    "bool": types.BOOL,
+    "uint8": types.UINT8,
+    "int32": types.INT32,
+    "float16": types.FLOAT16,
+    "float32": types.FLOAT,
+}
 _PILLOW_FILTERS = {
     Filter.LINEAR: types.INTERP_LINEAR,
     Filter.CUBIC: types.INTERP_CUBIC,
@@ -21,24 +29,35 @@ _PILLOW_FILTERS = {
 }
 
 
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The settings of a pipeline."""
+
+    max_rows: int  # source images of one plan in a run
+    threads: int
+    device_id: int | None  # None: the CPU operators
+    max_pixels: int  # a larger image fails its run before it is decoded
+    hw_decoder_load: float | None = None
+
+
 def define(
     pipeline: Pipeline,
-    plan: PixelPlan,
+    plans: Sequence[PixelPlan],
     example: Columns,
     source: Callable[[], Sequence[Column]],
-    *,
-    gpu: bool,
-    reads_files: bool = True,
+    settings: Settings,
 ) -> None:
-    """Gives `pipeline` its outputs: the padded images, and the shapes in any files' headers.
+    """Gives `pipeline` its outputs.
+
+    They are each plan's padded images and then, for each plan that reads files, the shapes in
+    their headers and their first bytes.
 
     Args:
         pipeline: An empty pipeline.
-        plan: Any plan of the loader; only its structure is used.
-        example: That plan's columns.
-        source: Returns the next batch's columns, in the order of `example`.
-        gpu: Whether decoding and everything after it runs on the GPU.
-        reads_files: Whether the "files" column holds paths, or else contents.
+        plans: The plans of any batch of the loader; only their structure is used.
+        example: Their columns.
+        source: Returns the next run's columns, in the order of `example`.
+        settings: With a device, decoding and everything after it runs on the GPU.
     """
     samples = [np.asarray(column[0]) for column in example.values()]
     with pipeline:
@@ -48,41 +67,56 @@ def define(
             dtype=[_DTYPES[sample.dtype.name] for sample in samples],
             ndim=[sample.ndim for sample in samples],
         )
-        inputs = dict(zip(example, nodes, strict=True))
-        bgr, shapes = plan.format.bgr, []
-        if plan.arrays is not None:
-            images = inputs["pixels"].gpu() if gpu else inputs["pixels"]
-            images = fn.reinterpret(images, layout="HWC")
+        batches, facts, mean = [], [], None
+        for position, plan in enumerate(plans):
+            inputs = _under(dict(zip(example, nodes, strict=True)), f"{position}/")
+            images, own_facts = _read(plan, inputs, settings)
+            if position == 0 and any(other.fills_with_mean for other in plans):
+                mean = math.floor(fn.reductions.mean(images, axes=[0, 1], keep_dims=True))
+            batches.append(_transform(images, plan, inputs, mean))
+            facts += own_facts
+        pipeline.set_outputs(*batches, *facts)
+
+
+def _read(plan: PixelPlan, inputs: Inputs, settings: Settings) -> tuple[Node, list[Node]]:
+    if plan.arrays is not None:
+        images = inputs["pixels"] if settings.device_id is None else inputs["pixels"].gpu()
+        return fn.reinterpret(images, layout="HWC"), []
+    # A mapped file that shrinks, or whose server goes away, would kill the process.
+    encoded = fn.io.file.read(inputs.pop("files"), dont_use_mmap=True)
+    shapes = fn.peek_image_shape(encoded, adjust_orientation=plan.exif_orientation)
+    heads = fn.slice(encoded, start=[0], shape=[HEAD_BYTES], axes=[0], out_of_bounds_policy="pad")
+    # Reshaping to -1 passes the bytes on without a copy, and reshaping to 0 fails.
+    allowed = shapes[0:1] * shapes[1:2] <= float(settings.max_pixels)
+    encoded = fn.reshape(encoded, shape=allowed * -1)
+    first = _under(inputs, "0." if plan.mosaic is None else "tile.")
+    return _decode(encoded, plan, first, settings), [shapes, heads]
+
+
+def _transform(images: Node, plan: PixelPlan, inputs: Inputs, mean: Node) -> Node:
+    bgr = plan.format.bgr
+    if plan.mosaic is not None:
+        images, inputs = _paste(images, plan.mosaic.tiles, inputs, bgr=bgr)
+    for position, step in enumerate(plan.steps):
+        own = _under(inputs, f"{position}.")
+        if isinstance(step, Window):
+            images = _window(images, step, own, bgr=bgr)
+        elif isinstance(step, Warp):
+            images = _warp(images, step, own, mean)
+        elif isinstance(step, Jitter):
+            images = _jitter(images, step, own)
         else:
-            # A mapped file that shrinks, or whose server goes away, would kill the process.
-            files = inputs.pop("files")
-            encoded = fn.io.file.read(files, dont_use_mmap=True) if reads_files else files
-            first = _of_step(inputs, 0 if plan.mosaic is None else "tile")
-            images = _decode(encoded, plan, first, gpu=gpu)
-            shapes = [fn.peek_image_shape(encoded, adjust_orientation=plan.exif_orientation)]
-        if plan.mosaic is not None:
-            images, inputs = _paste(images, plan.mosaic.tiles, inputs, bgr=bgr)
-        for position, step in enumerate(plan.steps):
-            own = _of_step(inputs, position)
-            if isinstance(step, Window):
-                images = _window(images, step, own, bgr=bgr)
-            elif isinstance(step, Warp):
-                images = _warp(images, step, own)
-            elif isinstance(step, Jitter):
-                images = _jitter(images, step, own)
-            else:
-                images = _distort(images, own)
-        pipeline.set_outputs(_normalize(images, plan, inputs.get("padded")), *shapes)
+            images = _distort(images, own)
+    return _normalize(images, plan, inputs.get("padded"))
 
 
-def _of_step(inputs: Inputs, step: int | str) -> Inputs:
-    prefix = f"{step}."
+def _under(inputs: Inputs, prefix: str) -> Inputs:
     return {k.removeprefix(prefix): node for k, node in inputs.items() if k.startswith(prefix)}
 
 
 def _paste(images: Node, tiles: Window, inputs: Inputs, *, bgr: bool) -> tuple[Node, Inputs]:
     """Joins the tiles, and returns images and inputs with one row per sample."""
-    own = _of_step(inputs, "tile")
+    own = _under(inputs, "tile.")
     images = fn.multi_paste(
         _window(images, tiles, own, bgr=bgr),
         in_ids=own["ids"],
@@ -97,16 +131,18 @@ def _paste(images: Node, tiles: Window, inputs: Inputs, *, bgr: bool) -> tuple[N
     return kept(images), {k: kept(node) for k, node in inputs.items() if not k.startswith("tile.")}
 
 
-def _decode(encoded: Node, plan: PixelPlan, first: Inputs, *, gpu: bool) -> Node:
+def _decode(encoded: Node, plan: PixelPlan, first: Inputs, settings: Settings) -> Node:
     options = {
         "output_type": types.BGR if plan.format.bgr else types.RGB,
         "adjust_orientation": plan.exif_orientation,
     }
-    if gpu:
+    if settings.device_id is not None:
         # Fancy upsampling gives libjpeg's chroma, but with it nvJPEG before 13.2 leaves windows of
         # subsampled files to the CPU. Pinned threads of several ranks would share cores.
         fancy = "decode_start" not in first
         options.update(device="mixed", jpeg_fancy_upsampling=fancy, affine=False)
+        if settings.hw_decoder_load is not None:
+            options["hw_decoder_load"] = settings.hw_decoder_load
     if "decode_start" not in first:
         return fn.decoders.image(encoded, **options)
     return fn.decoders.image_slice(
@@ -159,14 +195,19 @@ def _resize(images: Node, step: Window, own: Inputs) -> Node:
     return fn._conditional.merge(shrunk, rest, predicate=shrinks)
 
 
-def _warp(images: Node, step: Warp, own: Inputs) -> Node:
-    return fn.warp_affine(
+def _warp(images: Node, step: Warp, own: Inputs, mean: Node) -> Node:
+    warp = partial(
+        fn.warp_affine,
         images,
         matrix=own["matrix"],
         size=step.size_wh[::-1],
         interp_type=types.INTERP_LINEAR,
-        fill_value=0,
     )
+    if not step.mean_fill:
+        return warp(fill_value=0)
+    # The fill is one number for the whole graph, but the result is linear in it.
+    black, white = (warp(fill_value=fill, dtype=types.FLOAT) for fill in (0, 255))
+    return fn.cast(black + (white - black) * (mean / 255.0), dtype=types.UINT8)
 
 
 def _jitter(images: Node, step: Jitter, own: Inputs) -> Node:
@@ -212,7 +253,7 @@ def _normalize(images: Node, plan: PixelPlan, padded: Node | None) -> Node:
         images,
         mean=list(plan.format.mean),
         std=list(plan.format.std),
-        dtype=types.FLOAT16 if plan.format.half else types.FLOAT,
+        dtype=_DTYPES[plan.format.dtype],
         output_layout="HWC" if plan.format.channels_last else "CHW",
         **({} if padded is None else {"crop": padded, "fill_values": 0.0, **padding}),
     )

@@ -8,6 +8,7 @@ every plan of a loader, so the first plan fixes the DALI graph.
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,12 +17,25 @@ from dali_pipes.layers import Layer
 
 Layout = tuple[tuple[int, ...], np.dtype]
 
+HEAD_BYTES = 1024  # how much of each file's start executors search for an EXIF orientation
+
 
 class _PerRow:
     def rows(self, rows: slice) -> Self:
         """Returns the record for a run of rows, as views."""
         fields = {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
         return type(self)(**fields)
+
+    @classmethod
+    def join(cls, records: Sequence[Self]) -> Self:
+        """Returns one record with the rows of all."""
+        fields = {
+            name: np.concatenate([getattr(record, name) for record in records])
+            if isinstance(value, np.ndarray)
+            else value
+            for name, value in vars(records[0]).items()
+        }
+        return cls(**fields)
 
 
 class Filter(IntEnum):
@@ -75,11 +89,16 @@ class Window(_PerRow):
 
 @dataclass(frozen=True, kw_only=True)
 class Warp(_PerRow):
-    """Samples the picture bilinearly through a matrix, with black outside."""
+    """Samples the picture bilinearly through a matrix, with black outside.
+
+    With `mean_fill`, the outside has the mean colour, rounded down, of the same row's whole source
+    in the batch's first plan. Such a warp is its plan's first step.
+    """
 
     input_wh: np.ndarray  # (n, 2) int
     matrix: np.ndarray  # (n, 2, 3), input to output; whole coordinates are pixel centres
     size_wh: tuple[int, int]
+    mean_fill: bool = False
 
 
 class Color(IntEnum):
@@ -139,6 +158,17 @@ class Mosaic:
             canvas_wh=self.canvas_wh[rows],
         )
 
+    @staticmethod
+    def join(records: Sequence[Any]) -> "Mosaic":
+        """Returns one record with the samples of all."""
+        counts = np.concatenate([np.diff(record.starts) for record in records])
+        return Mosaic(
+            starts=np.append(0, np.cumsum(counts)),
+            tiles=Window.join([record.tiles for record in records]),
+            corner_xy=np.concatenate([record.corner_xy for record in records]),
+            canvas_wh=np.concatenate([record.canvas_wh for record in records]),
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class TensorFormat:
@@ -147,7 +177,7 @@ class TensorFormat:
     bgr: bool = True
     mean: tuple[float, ...] = (0.0, 0.0, 0.0)
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
-    half: bool = False  # float16, not float32
+    dtype: str = "float32"  # or "float16"; or "uint8", with the default mean and std
     channels_last: bool = False  # in memory; the shape is (n, 3, H, W) either way
 
 
@@ -165,6 +195,7 @@ class PixelPlan:
     erased: np.ndarray | None = None  # (n, 6) int32; see `dali_pipes.erase`
     size_divisible: int = 0
     exif_orientation: bool = False
+    padded_hw: np.ndarray | None = None  # (n, 2), in a plan joined from several batches
 
     def rows(self, rows: slice) -> Self:
         """Returns the plan of a run of samples."""
@@ -180,12 +211,46 @@ class PixelPlan:
             erased=None if self.erased is None else self.erased[rows],
         )
 
+    @staticmethod
+    def join(plans: Sequence["PixelPlan"]) -> "PixelPlan":
+        """Returns one plan with the rows of several batches, each padded as its own batch is."""
+        first = plans[0]
+        if len(plans) == 1:
+            return first
+        shapes = [plan.shape for plan in plans]
+        arrays = None if first.arrays is None else np.concatenate([p.arrays for p in plans])
+        steps: Any = zip(*(plan.steps for plan in plans), strict=True)
+        return replace(
+            first,
+            paths=[path for plan in plans for path in plan.paths],
+            source_wh=np.concatenate([plan.source_wh for plan in plans]),
+            arrays=arrays,
+            mosaic=first.mosaic and Mosaic.join([plan.mosaic for plan in plans]),
+            steps=tuple(type(own[0]).join(own) for own in steps),
+            output_wh=np.concatenate([plan.output_wh for plan in plans]),
+            erased=None,
+            padded_hw=np.array([shape[2:] for shape in shapes for _ in range(shape[0])]),
+        )
+
     @property
+    def fills_with_mean(self) -> bool:
+        """Whether the first step needs the mean colour of the first plan's sources."""
+        return bool(self.steps) and isinstance(self.steps[0], Warp) and self.steps[0].mean_fill
+
+    @cached_property
     def shape(self) -> tuple[int, int, int, int]:
         """The shape of the padded batch."""
         unit = max(self.size_divisible, 1)
         width, height = (-(-side // unit) * unit for side in self.output_wh.max(axis=0).tolist())
         return len(self.output_wh), 3, height, width
+
+
+class Scrutiny(IntEnum):
+    """How closely the host looks at a batch's files, to find those that DALI cannot take."""
+
+    HEADERS = 0
+    DECODE = 1  # also finds the bad ones
+    RECODE = 2  # trusts DALI with none
 
 
 class Op(IntEnum):

@@ -1,150 +1,265 @@
 """Runs a stream of pixel plans through DALI, and hands the batches to torch without a copy."""
 
+import ctypes
+import math
+import tempfile
 import warnings
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from nvidia.dali import Pipeline
 
 from dali_pipes import feed, graph
-from dali_pipes.plan import PixelPlan
+from dali_pipes.plan import PixelPlan, Scrutiny
 from dali_pipes.setup_errors import starting
 
+T = TypeVar("T")
+
 HOST_DECODING = "The loader decoded a batch on the host"
+NOT_MERGING = "The loader stopped merging small batches"
 
-_DEPTH = 2  # batches inside DALI: one is decoded while the other is finished
+_DEPTH = 2  # runs inside DALI: one is decoded while the other is finished
+_WARY_BATCHES = 32  # after a file that needed a stand-in, look at the headers of so many more
 
 
-class Runner:
-    """An iterator over the batches of `plans`, in order. Use it from one thread, and close it.
+@dataclass(eq=False)
+class _Order(Generic[T]):
+    tag: T
+    plans: Sequence[PixelPlan]
+    scrutiny: Scrutiny = Scrutiny.HEADERS  # the most that it has had
+    folder: tempfile.TemporaryDirectory[str] | None = None  # holds its stand-ins
+    paths: dict[str, str] | None = None
 
-    DALI loses a whole batch to one bad file and does not say which. So a batch that fails, or
-    whose files have other sizes than planned, is run again from the bytes that `recode` gives.
+
+class _Mismatch(RuntimeError):
+    """A file has another size than planned."""
+
+
+class Runner(Generic[T]):
+    """Gives each batch's tag with its image tensors, or its error, in order.
+
+    Use it from one thread, and close it. DALI loses a whole run to one file, does not say which,
+    and calls the pipeline invalid. So the pipeline is built again, and the batches of the failed
+    run go through it one by one. Only a batch that fails alone has its files examined on the host.
 
     Args:
-        plans: Plans of one structure.
-        recode: Returns a plan's images in a format that DALI reads, or raises an error that names
-            the bad file.
-        max_rows: The largest number of source images in a plan.
-        threads: The size of DALI's thread pool.
-        device_id: The GPU, or None for the CPU operators.
+        batches: A tag and the plans of each batch. All batches have one structure.
+        settings: Those of the pipeline.
+        merged: How many batches make one run.
+        stand_ins: Returns, by path, the content to read in place of the files that DALI cannot
+            take, or raises an error that names a bad file.
+        see_heads: Is shown each plan with the first bytes of its files.
+        timed: Gives a context for the time spent here.
     """
 
     def __init__(
         self,
-        plans: Iterator[PixelPlan],
+        batches: Iterator[tuple[T, Sequence[PixelPlan]]],
+        settings: graph.Settings,
         *,
-        recode: Callable[[PixelPlan], Sequence[bytes]],
-        max_rows: int,
-        threads: int,
-        device_id: int | None,
+        merged: int,
+        stand_ins: Callable[[Sequence[PixelPlan], Scrutiny], dict[str, bytes]],
+        see_heads: Callable[[PixelPlan, np.ndarray], None],
+        timed: Callable[[], AbstractContextManager[None]],
     ) -> None:
-        self._plans = plans
-        self._recode = recode
-        self._max_rows = max_rows
-        self._threads = threads
-        self._device_id = device_id
-        self._waiting: deque[PixelPlan] = deque()
-        self._fed: deque[PixelPlan] = deque()
+        self._batches, self._settings, self._merged = batches, settings, merged
+        self._stand_ins, self._see_heads, self._timed = stand_ins, see_heads, timed
+        self._waiting: deque[list[_Order[T]]] = deque()
+        self._fed: deque[tuple[list[_Order[T]], list[PixelPlan]]] = deque()
         self._pipeline: Pipeline | None = None
-        self._warned = False
+        self._wary = 0
+        self._unexplained: tuple[_Order[T], RuntimeError] | None = None
+        self._warned: set[str] = set()
+        _runners.add(self)
 
-    def __iter__(self) -> Iterator[torch.Tensor]:
-        return self
-
-    def __next__(self) -> torch.Tensor:
+    def __iter__(self) -> Iterator[tuple[T, list[torch.Tensor] | Exception]]:
         # Plan outside `run()`, so that an error in planning is not taken for a bad file.
-        while len(self._waiting) + len(self._fed) < _DEPTH:
-            plan = next(self._plans, None)
-            if plan is None:
-                break
-            self._waiting.append(plan)
-        if not self._waiting and not self._fed:
-            raise StopIteration
-        plan = (self._fed or self._waiting)[0]
-        if self._pipeline is None:
-            self._pipeline = self._build(plan, feed.columns(plan), self._next_columns, _DEPTH)
-        try:
-            outputs = self._pipeline.run()
-        except RuntimeError as error:
-            self.close()  # DALI calls a pipeline invalid after any failure
-            self._waiting.popleft()
-            batch = self._run_recoded(plan)
-            self._warn_once(plan, error)
-            return batch
-        self._fed.popleft()
-        if plan.arrays is None:
-            source_hw = np.array(outputs[1].as_array())[:, :2]
-            if not np.array_equal(source_hw[:, ::-1], plan.source_wh):
-                return self._run_recoded(plan)
-        return _to_torch(outputs[0], plan)
+        while self._fill():
+            run = self._fed[0][0] if self._fed else self._waiting[0]
+            with self._timed():
+                results = self._execute(run)
+            results.reverse()
+            while results:
+                yield results.pop()
+
+    def files_in_flight(self) -> list[str]:
+        """Returns the files that DALI may be reading. Any thread may ask."""
+        return [path for _, plans in list(self._fed) for plan in plans for path in plan.paths]
 
     def close(self) -> None:
         """Ends DALI's threads. Batches that were handed out stay valid."""
+        self._stop()
+        for run in self._waiting:
+            for order in run:
+                _drop_stand_ins(order)
+
+    def _fill(self) -> bool:
+        while len(self._waiting) + len(self._fed) < _DEPTH:
+            run: list[_Order[T]] = []
+            for tag, plans in self._batches:
+                run.append(_Order(tag, plans))
+                if self._wary:
+                    self._wary -= 1
+                    self._examine(run[-1], Scrutiny.HEADERS)
+                if len(run) == self._merged:
+                    break
+            if not run:
+                break
+            self._waiting.append(run)
+        return bool(self._waiting or self._fed)
+
+    def _execute(self, run: list[_Order[T]]) -> list[tuple[T, list[torch.Tensor] | Exception]]:
+        if self._pipeline is None:
+            self._pipeline = self._build(run)
+        try:
+            outputs = self._pipeline.run()
+            images = self._checked(self._fed[0][1], outputs)
+        except RuntimeError as error:
+            self._stop()
+            return self._after_failure(error)
+        self._fed.popleft()
+        for order in run:
+            _drop_stand_ins(order)
+        if self._unexplained is not None and self._unexplained[0] is run[-1]:
+            self._merged = 1
+            self._warn(NOT_MERGING, "which fail together but not alone", self._unexplained[1])
+        columns = (
+            _to_torch(own, [order.plans[i] for order in run]) for i, own in enumerate(images)
+        )
+        return [(order.tag, own) for order, *own in zip(run, *columns, strict=True)]
+
+    def _checked(self, plans: list[PixelPlan], outputs: Sequence[Any]) -> Sequence[Any]:
+        """Returns the images, once sure that their files have the planned sizes."""
+        rest = iter(outputs[len(plans) :])
+        for plan in (plan for plan in plans if plan.arrays is None):
+            if not np.array_equal(next(rest).as_array()[:, 1::-1], plan.source_wh):
+                raise _Mismatch("A file has another size than its record says.")
+            self._see_heads(plan, next(rest).as_array())
+        return outputs[: len(plans)]
+
+    def _after_failure(self, error: RuntimeError) -> list[tuple[T, list[torch.Tensor] | Exception]]:
+        run, self._unexplained = self._waiting.popleft(), None
+        if len(run) > 1:
+            self._waiting.extendleft([order] for order in reversed(run))
+            self._unexplained = run[-1], error
+            return []
+        (order,) = run
+        try:
+            if order.scrutiny == Scrutiny.RECODE:
+                files = ", ".join(path for plan in order.plans for path in plan.paths)
+                raise RuntimeError(
+                    f"DALI failed on a batch whose files are all sound ({files}), so the cause "
+                    f"lies elsewhere, such as a lack of memory. It said: {error}"
+                ) from error
+            if order.scrutiny == Scrutiny.DECODE or not self._examine(order, Scrutiny.DECODE):
+                self._examine(order, Scrutiny.RECODE)
+                files = ", ".join(path for plan in order.plans for path in plan.paths)
+                self._warn(HOST_DECODING, f"which is slow. It had the files {files}", error)
+        except Exception as fault:
+            _drop_stand_ins(order)
+            return [(order.tag, fault)]
+        self._waiting.appendleft(run)
+        return []
+
+    def _examine(self, order: _Order[T], scrutiny: Scrutiny) -> bool:
+        """Gives an order the stand-ins that it needs, and tells whether there are any."""
+        contents = self._stand_ins(order.plans, scrutiny)
+        _drop_stand_ins(order)
+        order.scrutiny = scrutiny
+        if contents:
+            self._wary = self._wary if scrutiny == Scrutiny.RECODE else _WARY_BATCHES
+            order.folder = tempfile.TemporaryDirectory(prefix="pet-loader-")
+            order.paths = {path: f"{order.folder.name}/{i}.bmp" for i, path in enumerate(contents)}
+            for path, data in contents.items():
+                Path(order.paths[path]).write_bytes(data)
+        return bool(contents)
+
+    def _warn(self, what: str, detail: str, error: RuntimeError) -> None:
+        if what not in self._warned:
+            self._warned.add(what)
+            said = " ".join(str(error).split())[:600]
+            warnings.warn(f"{what}, {detail}. DALI said: {said}", RuntimeWarning, stacklevel=2)
+
+    def _stop(self) -> None:
         if self._pipeline is not None:
             self._pipeline._shutdown()
             self._pipeline = None
-        self._waiting.extendleft(reversed(self._fed))
+        self._waiting.extendleft(run for run, _ in reversed(self._fed))
         self._fed.clear()
-
-    def _warn_once(self, plan: PixelPlan, error: RuntimeError) -> None:
-        if not self._warned:
-            self._warned = True
-            said = " ".join(str(error).split())[:600]
-            warnings.warn(
-                f"{HOST_DECODING}, which is slow, and will do so for others without saying. It had "
-                f"the files {', '.join(plan.paths)}. DALI said: {said}",
-                RuntimeWarning,
-                stacklevel=2,
-            )
 
     def _next_columns(self) -> list[feed.Column]:
         if not self._waiting:
             raise StopIteration
-        self._fed.append(self._waiting.popleft())
-        return list(feed.columns(self._fed[-1]).values())
+        run = self._waiting.popleft()
+        plans = _joined(run)
+        self._fed.append((run, plans))
+        return list(feed.columns(plans).values())
 
-    def _run_recoded(self, plan: PixelPlan) -> torch.Tensor:
-        columns = feed.columns(plan, self._recode(plan) if plan.arrays is None else None)
-        pipeline = self._build(plan, columns, lambda: list(columns.values()), 1, reads_files=False)
-        try:
-            return _to_torch(pipeline.run()[0], plan)
-        except RuntimeError as error:
-            raise RuntimeError(
-                f"DALI failed on a batch whose files are all sound ({', '.join(plan.paths)}), so "
-                f"the cause lies elsewhere, such as a lack of memory. It said: {error}"
-            ) from error
-        finally:
-            pipeline._shutdown()
-
-    def _build(
-        self,
-        plan: PixelPlan,
-        columns: feed.Columns,
-        source: Callable[[], Sequence[feed.Column]],
-        depth: int,
-        *,
-        reads_files: bool = True,
-    ) -> Pipeline:
+    def _build(self, run: list[_Order[T]]) -> Pipeline:
+        settings, plans = self._settings, _joined(run)
         # Only the dynamic executor lets the caller keep its outputs.
         pipeline = Pipeline(
-            batch_size=self._max_rows,
-            num_threads=self._threads,
-            device_id=self._device_id,
-            prefetch_queue_depth=depth,
+            batch_size=settings.max_rows,
+            num_threads=settings.threads,
+            device_id=settings.device_id,
+            prefetch_queue_depth=_DEPTH,
             exec_dynamic=True,
         )
-        gpu = self._device_id is not None
-        graph.define(pipeline, plan, columns, source, gpu=gpu, reads_files=reads_files)
+        graph.define(pipeline, plans, feed.columns(plans), self._next_columns, settings)
         with starting("DALI"):
             pipeline.build()
         return pipeline
 
 
-def _to_torch(images: Any, plan: PixelPlan) -> torch.Tensor:
+_runners: weakref.WeakSet[Runner[Any]] = weakref.WeakSet()
+
+
+def abandon_pipelines() -> None:
+    """Lets the process exit while a read is stuck inside DALI, which would wait for it."""
+    for runner in list(_runners):
+        if (pipeline := runner._pipeline) is not None:
+            Pipeline._pipes.discard(weakref.ref(pipeline))
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(pipeline))  # never destroyed
+
+
+def _joined(run: list[_Order[Any]]) -> list[PixelPlan]:
+    """Returns one plan for each image tensor, with the rows of all batches."""
+    batches = (
+        order.plans
+        if order.paths is None
+        else [replace(p, paths=[order.paths.get(f, f) for f in p.paths]) for p in order.plans]
+        for order in run
+    )
+    return [PixelPlan.join(plans) for plans in zip(*batches, strict=True)]
+
+
+def _drop_stand_ins(order: _Order[Any]) -> None:
+    if order.folder is not None:
+        order.folder.cleanup()
+    order.folder = order.paths = None
+
+
+def _to_torch(images: Any, plans: list[PixelPlan]) -> list[torch.Tensor]:
+    """Returns each plan's batch as a view. Any of them keeps the whole run's memory."""
     # `run()` without a stream returns finished batches, which are safe on any stream.
-    batch = torch.from_dlpack(images.as_tensor())
-    return batch.permute(0, 3, 1, 2) if plan.format.channels_last else batch
+    shapes = [plan.shape for plan in plans]
+    sizes = list(map(math.prod, shapes))
+    alike = len({shape[1:] for shape in shapes}) == 1
+    whole = torch.from_dlpack(
+        images.as_tensor() if alike else images.as_reshaped_tensor([sum(sizes)])
+    )
+    batches, start = [], 0
+    for (count, channels, height, width), size in zip(shapes, sizes, strict=True):
+        last = plans[0].format.channels_last
+        strides = (1, width * channels, channels) if last else (height * width, width, 1)
+        shape = count, channels, height, width
+        batches.append(whole.as_strided(shape, (size // count, *strides), start))
+        start += size
+    return batches

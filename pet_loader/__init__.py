@@ -10,6 +10,7 @@ from pet_loader._build_dataset import build_dataset
 from pet_loader._build_loader import make_data_loader, make_test_data_loader, make_train_data_loader
 from pet_loader._build_samplers import make_batch_data_sampler, make_data_sampler
 from pet_loader._collate import BatchCollator
+from pet_loader._gather import gather_results
 from pet_loader.catalog import register_dataset
 from pet_loader.config import load_config
 from pet_loader.engine import Loader
@@ -26,6 +27,7 @@ __all__ = [
     "Loader",
     "build_dataset",
     "build_transforms",
+    "gather_results",
     "load_config",
     "make_batch_data_sampler",
     "make_data_loader",

@@ -19,7 +19,7 @@ def assemble(
     idxs: Sequence[int],
     target: Callable[[Results, torch.device, int], Any],
     whole: Mapping[str, str],
-    tensors: torch.Tensor,
+    batches: list[torch.Tensor],
     results: Results,
 ) -> tuple[Any, Targets, tuple[int, ...]]:
     """Returns `(images, targets, idxs)`.
@@ -29,9 +29,10 @@ def assemble(
         idxs: The dataset indices.
         target: Makes one row's target.
         whole: The results that hold a target entry of all rows, by the entry's key.
-        tensors: The padded images.
+        batches: The padded images, as the only entry.
         results: The executed targets.
     """
+    (tensors,) = batches
     images = ImageList(tensors, [(height, width) for width, height in pixels.output_wh.tolist()])
     stacks = {key: partial(results.__getitem__, name) for key, name in whole.items()}
     targets = Targets(map(partial(target, results, tensors.device), range(len(idxs))), stacks)

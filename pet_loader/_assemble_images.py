@@ -14,9 +14,10 @@ from pet_loader._assemble import Results, assemble, id_column, keypoint_fields
 from pet_loader._collate import in_form
 from pet_loader.datasets._samples import Samples
 from pet_loader.datasets._targets import image_target, keypoints_of, label_maps_of
-from pet_loader.engine._execute import Work
+from pet_loader.engine._annotations import AnnotationWork
 from pet_loader.engine._layers import Geometry
 from pet_loader.engine._numpy_targets import move_vertices
+from pet_loader.engine._work import Work
 from pet_loader.structures import (
     BinaryMaskList,
     BoxList,
@@ -75,7 +76,8 @@ class ImageBatch:
         loading = plan.dense or samples.uv is not None
         loads = [partial(self._load, row) for row in range(len(idxs))] if loading else []
         build = partial(assemble, self._pixels, idxs, self._target, {key: key for key in whole})
-        return Work(self._pixels, plan, build, loads)
+        targets = AnnotationWork(plan, loads, self._pixels.erased)
+        return Work(pixels=(self._pixels,), targets=targets, assemble=build)
 
     def _draws_masks(self, row: int) -> bool:
         dense = self._samples.dense

@@ -12,7 +12,8 @@ from dali_pipes.plan import Layout, PixelPlan, TargetPlan
 from pet_loader._assemble import Results, assemble, id_column, keypoint_fields
 from pet_loader.datasets._samples import Samples
 from pet_loader.datasets._targets import instance_target
-from pet_loader.engine._execute import Work
+from pet_loader.engine._annotations import AnnotationWork
+from pet_loader.engine._work import Work
 from pet_loader.structures import ImageContainer, _densepose
 from pet_loader.structures._container import Deferred
 from pet_loader.transforms._instance_planes import PLANE_TYPES, move_planes
@@ -69,7 +70,10 @@ def instance_work(
         return container
 
     loads = [partial(load, row) for row in range(count)] if dense else []
-    return Work(pixels, plan, partial(assemble, pixels, idxs, target, sources), loads)
+    build = partial(assemble, pixels, idxs, target, sources)
+    return Work(
+        pixels=(pixels,), targets=AnnotationWork(plan, loads, pixels.erased), assemble=build
+    )
 
 
 def _row_of(results: Results, name: str, row: int) -> torch.Tensor:

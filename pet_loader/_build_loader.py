@@ -1,9 +1,7 @@
 """Builds loaders from a config and a dataset."""
 
-import json
-import logging
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,17 +9,20 @@ from torch.utils.data import BatchSampler
 
 from pet_loader import _build_samplers as samplers
 from pet_loader._build_dataset import build_each
+from pet_loader._fingerprint import fingerprint
 from pet_loader._job import Job
-from pet_loader._per_sample import load_per_sample
-from pet_loader._planned import OffFastPath, members, plan_batches, plannable_steps
+from pet_loader._per_sample import plan_per_sample
+from pet_loader._planned import OffFastPath, chunk_samples, members, plan_batches, plannable_steps
+from pet_loader._schedule import OnePass, Training
 from pet_loader.config._tree import Config, settings
 from pet_loader.datasets import ConcatDataset
+from pet_loader.datasets._listing import forget_stale_sizes
 from pet_loader.engine import Loader
-from pet_loader.engine._execute import Resources, execute
-from pet_loader.engine._placement import choose_backend, find_device, find_shard
-from pet_loader.engine._producer import Batches
-from pet_loader.errors import ConfigError, ImageError
+from pet_loader.engine._placement import find_device, find_shard
+from pet_loader.engine._work import Options, Source
+from pet_loader.errors import ConfigError
 from pet_loader.samplers import DistributedSampler, IterationBasedBatchSampler
+from pet_loader.samplers._elastic import ElasticBatchSampler
 
 _Device = torch.device | str | int | None
 _Adapter = Callable[[Any], Any] | None
@@ -56,10 +57,19 @@ def make_train_data_loader(
     if not len(datasets):
         raise ValueError("The training dataset is empty: it has 0 samples left after filtering.")
     batch_size = _share(cfg.TRAIN.BATCH_SIZE, world_size, "TRAIN.BATCH_SIZE")
-    sampler = samplers.make_data_sampler(cfg, datasets, rank=rank, world_size=world_size)
-    one_pass = samplers.make_batch_data_sampler(
-        datasets, sampler, cfg.DATA.SAMPLER.ASPECT_RATIO_GROUPING, batch_size, cfg.MISC.CUDNN
+    shard, split = (rank, world_size), (0, 1)
+    if cfg.DATA.SAMPLER.ELASTIC:
+        shard, split = split, shard
+    sampler = samplers.make_data_sampler(cfg, datasets, rank=shard[0], world_size=shard[1])
+    one_pass: Any = samplers.make_batch_data_sampler(
+        datasets,
+        sampler,
+        cfg.DATA.SAMPLER.ASPECT_RATIO_GROUPING,
+        batch_size * split[1],
+        cfg.MISC.CUDNN,
     )
+    if cfg.DATA.SAMPLER.ELASTIC:
+        one_pass = ElasticBatchSampler(one_pass, *split)
     epochs, iterations = cfg.SOLVER.SCHEDULER.TOTAL_EPOCHS, cfg.SOLVER.SCHEDULER.TOTAL_ITERS
     if epochs is not None:
         iterations = epochs * samplers.longest_pass(one_pass)
@@ -67,9 +77,17 @@ def make_train_data_loader(
         raise ConfigError("SOLVER.SCHEDULER needs TOTAL_EPOCHS or TOTAL_ITERS, but both are null.")
     schedule = IterationBasedBatchSampler(one_pass, iterations=iterations, start_iter=start_iter)
     schedule._begin_pass(0)  # an empty pass is an error now, not at the first batch
-    job = _job(cfg, datasets, batch_size, cfg.TRAIN.SIZE_DIVISIBILITY, rank, world_size)
-    order = {"sampler": json.loads(json.dumps(cfg.DATA.SAMPLER)), "drop_last": cfg.MISC.CUDNN}
-    return _loader(cfg, job, schedule, start_iter - 1, device, adapter, order)
+    place = find_device(device)
+    source = Source(
+        dataset=datasets,
+        batch_sampler=schedule,
+        schedule=Training(schedule, rank, world_size),
+        batch_size=batch_size,
+        fingerprint=partial(fingerprint, cfg, datasets, training=True, world_size=world_size),
+        groups=getattr(one_pass, "group_ids", None),
+        **_planning(cfg, datasets, cfg.TRAIN.SIZE_DIVISIBILITY, place),
+    )
+    return Loader(source, _options(cfg, place, adapter, cfg.DATA.ON_BAD_IMAGE), start_iter - 1)
 
 
 def make_test_data_loader(
@@ -83,8 +101,8 @@ def make_test_data_loader(
 ) -> Loader:
     """Returns the loader of one ordered pass, in batches of `TEST.IMS_PER_GPU`.
 
-    Ranks get equal shares, so the last ranks may repeat the first indices. The keywords are those
-    of `make_train_data_loader`.
+    Ranks get equal shares, so the last ranks may repeat the first indices; `gather_results` drops
+    those. A bad image is always an error. The keywords are those of `make_train_data_loader`.
     """
     cfg = settings(cfg)
     rank, world_size = find_shard(rank, world_size)
@@ -92,8 +110,16 @@ def make_test_data_loader(
     batch_size = cfg.TEST.IMS_PER_GPU
     if cfg.TEST.IMS_PER_BATCH is not None:
         batch_size = _share(cfg.TEST.IMS_PER_BATCH, world_size, "TEST.IMS_PER_BATCH")
-    job = _job(cfg, dataset, batch_size, cfg.TEST.SIZE_DIVISIBILITY, rank, world_size)
-    return _loader(cfg, job, BatchSampler(sampler, batch_size, False), 0, device, adapter, {})
+    place, one_pass = find_device(device), BatchSampler(sampler, batch_size, False)
+    source = Source(
+        dataset=dataset,
+        batch_sampler=one_pass,
+        schedule=OnePass(one_pass, rank, world_size),
+        batch_size=batch_size,
+        fingerprint=partial(fingerprint, cfg, dataset, training=False, world_size=world_size),
+        **_planning(cfg, dataset, cfg.TEST.SIZE_DIVISIBILITY, place),
+    )
+    return Loader(source, _options(cfg, place, adapter, "error"))
 
 
 def make_data_loader(
@@ -147,85 +173,41 @@ def _share(total: int, world_size: int, key: str) -> int:
     return total // world_size
 
 
-def _job(
-    cfg: Config, dataset: Any, batch_size: int, size_divisible: int, rank: int, world_size: int
-) -> Job:
-    return Job(
+def _planning(
+    cfg: Config, dataset: Any, size_divisible: int, device: torch.device
+) -> dict[str, Any]:
+    """Returns the fields of a `Source` that say how batches are planned."""
+    job = Job(
         dataset=dataset,
-        batch_size=batch_size,
         size_divisible=size_divisible,
         form=cfg.DATA.FORMAT.TARGET,
         seed=cfg.MISC.SEED or 0,
-        rank=rank,
-        world_size=world_size,
         threads=max(cfg.DATA.LOADER_THREADS, 1),
-        half=cfg.DATA.FORMAT.DTYPE == "float16",
+        dtype=cfg.DATA.FORMAT.DTYPE,
         channels_last=cfg.DATA.FORMAT.CHANNELS_LAST,
     )
-
-
-def _loader(
-    cfg: Config,
-    job: Job,
-    schedule: Any,
-    start: int,
-    device: _Device,
-    adapter: _Adapter,
-    order: dict[str, Any],
-) -> Loader:
-    place = find_device(device)
-    backend = choose_backend(cfg.DATA.BACKEND, place)
-    steps = None
     try:
         steps = plannable_steps(job)
     except OffFastPath as reason:
-        logging.getLogger("pet_loader").warning(
-            "Loading sample by sample with OpenCV, off the fast path, because %s.", reason
-        )
-        backend = "opencv"
-    max_rows = job.batch_size * (
-        4 if steps is not None and members(job.dataset)[0]._schema.mosaic else 1
-    )
-    resources = Resources(backend=backend, device=place, threads=job.threads, max_rows=max_rows)
+        return {"plan": plan_per_sample(job, device), "off_fast_path": str(reason)}
+    return {
+        "plan": partial(plan_batches, job, steps),
+        "sources_per_sample": 4 if members(dataset)[0]._schema.mosaic else 1,
+        "chunk_samples": chunk_samples(dataset),
+        "on_image_error": partial(forget_stale_sizes, dataset._forget_sizes),
+    }
 
-    def produce(done: int) -> Batches:
-        batches = enumerate(_after(samplers.private_copy(schedule), done), done)
-        if steps is None:
-            return load_per_sample(job, batches, resources)
-        return _forgetting_sizes(job.dataset, execute(plan_batches(job, steps, batches), resources))
 
-    return Loader(
-        produce,
-        dataset=job.dataset,
-        batch_sampler=schedule,
-        backend=backend,
-        device=place,
-        start=start,
+def _options(cfg: Config, device: torch.device, adapter: _Adapter, on_bad_image: str) -> Options:
+    return Options(
+        backend=cfg.DATA.BACKEND,
+        device=device,
+        threads=cfg.DATA.LOADER_THREADS,
         prefetch=cfg.DATA.PREFETCH,
+        seed=cfg.MISC.SEED or 0,
+        on_bad_image=on_bad_image,
+        max_bad_share=cfg.DATA.MAX_BAD_SHARE,
+        timeout_s=cfg.DATA.TIMEOUT,
+        hw_decoder_load=cfg.DATA.HW_DECODER_LOAD,
         adapter=adapter,
-        fingerprint={
-            "samples": len(job.dataset),
-            "batch_size": job.batch_size * job.world_size,
-            "world_size": job.world_size,
-            "seed": job.seed,
-            **order,
-        },
     )
-
-
-def _forgetting_sizes(dataset: Any, batches: Batches) -> Batches:
-    """Passes batches on. A file rewritten in place changes no folder, so its size can be stale."""
-    try:
-        yield from batches
-    except ImageError as error:
-        if "its record says" in str(error) and dataset._forget_sizes():
-            error.add_note(
-                "The file has changed since its size was cached. The next start rereads it."
-            )
-        raise
-
-
-def _after(schedule: Any, done: int) -> Iterator[list[int]]:
-    if isinstance(schedule, IterationBasedBatchSampler):
-        return schedule._after(done)
-    return islice(schedule, done, None)

@@ -41,7 +41,7 @@ def private_copy(batch_sampler: Any) -> Any:
     """Returns a copy whose epoch and rank can be set without touching the original's."""
     twin = copy.copy(batch_sampler)
     for name in "batch_sampler", "sampler":
-        if hasattr(twin, name):
+        if name in vars(twin):
             setattr(twin, name, private_copy(getattr(twin, name)))
     return twin
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,21 +10,21 @@ import numpy as np
 from dali_pipes.plan import PixelPlan
 from pet_loader._assemble_images import ImageBatch
 from pet_loader._assemble_instances import instance_work
-from pet_loader._job import Batch, Job
+from pet_loader._job import Job
 from pet_loader.datasets import ConcatDataset
 from pet_loader.datasets._base import PlannedDataset
 from pet_loader.datasets._mosaic import mosaic_plan
 from pet_loader.datasets._samples import Samples
 from pet_loader.engine._draws import Draws
-from pet_loader.engine._execute import Work
-from pet_loader.engine._pool import run_ahead
+from pet_loader.engine._pool import Pool
+from pet_loader.engine._work import Batch, Work
 from pet_loader.errors import ConfigError
 from pet_loader.structures._densepose import symmetry_tables
 from pet_loader.transforms import Flip
 from pet_loader.transforms._base import Transform, flatten, is_built_in, plan_steps
 from pet_loader.transforms._planner import Instances, Planner
 
-_CHUNK_SAMPLES = 512  # a NumPy call costs the same for 2 samples as for hundreds
+_CHUNK_SAMPLES = 512
 _SEMSEG_CHUNK_SAMPLES = 16  # a crop may have to hold their label maps
 
 
@@ -70,26 +69,27 @@ def plannable_steps(job: Job) -> list[Transform]:
     return steps
 
 
-def plan_batches(job: Job, steps: Sequence[Transform], batches: Iterator[Batch]) -> Iterator[Work]:
+def chunk_samples(dataset: Any) -> int:
+    """Returns about how many samples to plan at once."""
+    has_semseg = "semseg" in members(dataset)[0]._schema.kinds
+    return _SEMSEG_CHUNK_SAMPLES if has_semseg else _CHUNK_SAMPLES
+
+
+def plan_batches(job: Job, steps: Sequence[Transform], batches: Sequence[Batch]) -> Iterator[Work]:
     """Yields the work of each batch."""
-    has_semseg = "semseg" in members(job.dataset)[0]._schema.kinds
-    count = max((_SEMSEG_CHUNK_SAMPLES if has_semseg else _CHUNK_SAMPLES) // job.batch_size, 1)
-    while chunk := list(islice(batches, count)):
-        items = np.array([idx for _, idxs in chunk for idx in idxs])
-        draws = Draws.of(job.seed, [place for batch in chunk for place in job.places(batch)])
-        samples, plan = _plan(job.dataset, items, steps, draws, job.threads)
-        pixels, ops, first = _pixel_plan(job, samples, plan), plan.ops(), 0
-        if plan.labels is not None:
-            samples = replace(samples, labels=plan.labels).keep(plan.kept)
-        for _, idxs in chunk:
-            rows = slice(first, first + len(idxs))
-            first = rows.stop
-            if plan.instances is None:
-                yield ImageBatch(pixels.rows(rows), samples, rows, ops[rows], job.form).work(idxs)
-            else:
-                yield instance_work(
-                    pixels.rows(rows), samples, rows, ops[rows], idxs, plan.instances
-                )
+    items = np.array([idx for batch in batches for idx in batch.items])
+    draws = Draws.of(job.seed, [place for batch in batches for place in batch.places])
+    samples, plan = _plan(job.dataset, items, steps, draws, job.threads)
+    pixels, ops, first = _pixel_plan(job, samples, plan), plan.ops(), 0
+    if plan.labels is not None:
+        samples = replace(samples, labels=plan.labels).keep(plan.kept)
+    for idxs in (batch.items for batch in batches):
+        rows = slice(first, first + len(idxs))
+        first = rows.stop
+        if plan.instances is None:
+            yield ImageBatch(pixels.rows(rows), samples, rows, ops[rows], job.form).work(idxs)
+        else:
+            yield instance_work(pixels.rows(rows), samples, rows, ops[rows], idxs, plan.instances)
 
 
 def members(dataset: Any) -> list[Any]:
@@ -137,8 +137,8 @@ def _plan(
 
 def _read_now(loads: np.ndarray, ignore_label: int, threads: int) -> tuple[list[np.ndarray], int]:
     """Returns the semantic maps, and makes their `Load`s give them without reading again."""
-    with run_ahead(iter([(None, [partial(load, {}) for load in loads])]), threads) as finished:
-        _, maps = next(finished)
+    with Pool(threads) as pool:
+        maps = pool.submit([partial(load, {}) for load in loads]).results()
     for row, labels in enumerate(maps):
         loads[row] = lambda _, labels=labels: labels
     return maps, ignore_label
@@ -158,7 +158,7 @@ def _pixel_plan(job: Job, samples: Samples, plan: Planner) -> PixelPlan:
         mosaic=mosaic,
         steps=tuple(plan.steps),
         output_wh=plan.size_wh,
-        format=replace(plan.format, half=job.half, channels_last=job.channels_last),
+        format=replace(plan.format, dtype=job.dtype, channels_last=job.channels_last),
         erased=plan.erased,
         size_divisible=job.size_divisible,
         exif_orientation=samples.schema.exif_orientation,

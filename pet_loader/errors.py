@@ -12,7 +12,13 @@ class AnnotationError(ValueError):
 
 
 class ImageError(OSError):
-    """An image file that is missing, undecodable, or of another size than its record says."""
+    """An image file that is missing, undecodable, or of another size than its record says.
+
+    Attributes:
+        path: The file, if the error is about a single one.
+    """
+
+    path: str | None = None
 
 
 class DataWarning(UserWarning):

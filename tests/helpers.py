@@ -1,7 +1,6 @@
 """Small datasets, fixed draws, and ways to run one batch through chosen executors."""
 
 import json
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +18,7 @@ from pet_loader import make_test_data_loader
 from pet_loader._job import Job
 from pet_loader._planned import plan_batches, plannable_steps
 from pet_loader.engine._numpy_targets import run_numpy
+from pet_loader.engine._work import Batch
 from pet_loader.structures import (
     BoxList,
     DenseposeUVs,
@@ -111,26 +111,17 @@ def run_targets(plan, executor):
 
 def first_work(dataset, count, seed=0, **options):
     """Returns the plan of a batch of the first items."""
-    job = Job(
-        dataset=dataset,
-        batch_size=count,
-        size_divisible=0,
-        form="container",
-        seed=seed,
-        rank=0,
-        world_size=1,
-        **options,
-    )
-    batches = iter([(0, list(range(count)))])
-    with closing(plan_batches(job, plannable_steps(job), batches)) as works:
-        return next(works)
+    job = Job(dataset=dataset, size_divisible=0, form="container", seed=seed, **options)
+    (work,) = plan_batches(job, plannable_steps(job), [Batch(list(range(count)), range(count))])
+    return work
 
 
 def load_targets(dataset, executor, seed=0):
     """Returns the targets of the whole dataset, as the loader plans them, without the pixels."""
     work = first_work(dataset, len(dataset), seed)
-    plan = replace(work.targets, layers=[layer for load in work.loads for layer in load()])
-    return work.assemble(torch.empty(0), run_targets(plan, executor))[1]
+    layers = [layer for load in work.targets.loads for layer in load()]
+    results = run_targets(replace(work.targets.plan, layers=layers), executor)
+    return work.assemble([torch.empty(0)], results)[1]
 
 
 def plain(value):

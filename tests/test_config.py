@@ -102,11 +102,9 @@ def test_likely_mistakes_warn(tmp_path):
             build_transforms({"DATA": data})
 
 
-def test_unknown_transforms_and_unsupported_keys_are_refused():
+def test_unknown_transforms_are_refused():
     with pytest.raises(ValueError, match=r"TRAIN.TRANSFORMS: resise\. Did you mean resize"):
         build_transforms({"TRAIN": {"TRANSFORMS": ["resise"]}})
-    with pytest.raises(NotImplementedError, match="ON_BAD_IMAGE"):
-        build_transforms({"DATA": {"ON_BAD_IMAGE": "skip"}})
 
 
 def test_any_tree_serves_as_a_config():

@@ -26,9 +26,8 @@ from pet_loader import AnnotationError, ImageError, build_dataset, make_train_da
 from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset, COCOInstanceDataset
 from pet_loader.datasets._synthetic import ADE_RGB, CIHP_RGB
-from pet_loader.engine._draws import Draws
+from pet_loader.engine._draws import Draws, drawing_from
 from pet_loader.structures import BoxList, DenseposeUVs
-from pet_loader.transforms._direct import drawing_from
 
 LABELS = pattern(64, 48)[..., 0] // 40
 RAW = {"DATA__PIXEL_MEAN": [0] * 3, "DATA__PIXEL_STD": [1] * 3, "DATA__FORMAT__IMAGE": "bgr255"}

@@ -18,10 +18,14 @@ CHAINS = [
 ]
 
 
-def gpu_pipeline(cfg, is_train, *, reads_files=True, **options):
-    plan = first_work(build_dataset(cfg, is_train), 2, **options).pixels
+def gpu_pipeline(cfg, is_train, **options):
+    return graph_of(first_work(build_dataset(cfg, is_train), 2, **options).pixels)
+
+
+def graph_of(plans):
     pipeline = dali.Pipeline(batch_size=2, num_threads=1, device_id=None)
-    graph.define(pipeline, plan, feed.columns(plan), lambda: [], gpu=True, reads_files=reads_files)
+    settings = graph.Settings(max_rows=2, threads=1, device_id=0, max_pixels=9, hw_decoder_load=0.5)
+    graph.define(pipeline, plans, feed.columns(plans), lambda: [], settings)
     return pipeline
 
 
@@ -44,19 +48,16 @@ def check(pipeline):
     return used
 
 
-def check_ours(pipeline):
+def check_ours(pipeline, plans=1):
     used = check(pipeline)
     decodes = "PeekImageShape" in used["cpu"]
     assert len(used["mixed"]) == decodes and "CropMirrorNormalize" in used["gpu"]
-    # Beside reading, the host only routes and casts per-sample arguments.
-    assert used["cpu"] <= {
-        "ExternalSource",
-        "io__file__Read",
-        "PeekImageShape",
-        "_conditional__Split",
-        "Cast",
-    }
-    assert [node.device for node in pipeline._graph_outputs] == ["gpu", "cpu"][: 1 + decodes]
+    # Beside reading and checking headers, the host only routes and casts per-sample arguments.
+    headers = {"PeekImageShape", "Slice", "Reshape", "_TensorSubscript", "_ArithmeticGenericOp"}
+    routing = {"ExternalSource", "io__file__Read", "_conditional__Split", "Cast"}
+    assert used["cpu"] <= routing | headers | {"SubscriptDimCheck"}
+    devices = [node.device for node in pipeline._graph_outputs]
+    assert devices == ["gpu"] * plans + ["cpu"] * 2 * decodes * plans
     return used
 
 
@@ -70,11 +71,10 @@ def test_shipped_configs_have_a_gpu_graph(name, is_train, make_cfg):
     assert used["mixed"] == (set() if name == "cifar" else {decoder})
 
 
-@pytest.mark.parametrize("reads_files", [True, False])
 @pytest.mark.parametrize("chain", CHAINS)
-def test_every_step_has_a_gpu_graph(chain, reads_files, make_cfg):
+def test_every_step_has_a_gpu_graph(chain, make_cfg):
     cfg = make_cfg("faster_rcnn", TRAIN__TRANSFORMS=[*chain, "to_tensor"], **JITTER)
-    check_ours(gpu_pipeline(cfg, True, reads_files=reads_files, half=True, channels_last=True))
+    check_ours(gpu_pipeline(cfg, True, dtype="float16", channels_last=True))
 
 
 def test_the_check_refuses_a_graph_that_reads_back():

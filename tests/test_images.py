@@ -3,9 +3,12 @@
 import io
 import os
 import re
+import tempfile
 import threading
+import time
 import warnings
 
+import cv2
 import numpy as np
 import pytest
 from helpers import assert_levels, load_all, pattern, rgb, small_coco, write_coco
@@ -15,7 +18,7 @@ from pet_loader import DataWarning, ImageError, make_test_data_loader
 from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset, COCOInstanceDataset
 
-pytestmark = pytest.mark.filterwarnings("default:The loader decoded a batch on the host")
+pytestmark = pytest.mark.filterwarnings("ignore:.*EXIF orientation that its size cannot confirm")
 
 PHOTO = Image.fromarray(pattern(64, 48)).filter(ImageFilter.GaussianBlur(2))
 
@@ -93,14 +96,55 @@ def test_a_tiffs_orientation_follows_the_option(orientation, applied, backend, t
     np.testing.assert_array_equal(image, Image.open(io.BytesIO(data)).copy() if applied else PHOTO)
 
 
-def test_decoding_on_the_host_is_announced_once(backend, tmp_path):
-    dataset = dataset_with(tmp_path, FORMATS["gif"])
-    (tmp_path / "6.png").write_bytes(FORMATS["gif"])
+def test_only_the_file_that_dali_cannot_read_is_decoded_on_the_host(backend, tmp_path, monkeypatch):
+    dataset, recoded, encode = dataset_with(tmp_path, FORMATS["gif"]), [], cv2.imencode
+    monkeypatch.setattr(cv2, "imencode", lambda *given: recoded.append(1) or encode(*given))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert len(load_all(dataset, backend)[0][2]) == 7
+    assert len(recoded) == (backend != "opencv") and not list(tmp_path.glob("pet-loader-*"))
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (tagged(PHOTO, 3), "size cannot confirm"),
+        (tagged(PHOTO.transpose(Image.Transpose.ROTATE_90), 6), "only when turned"),
+        (encoded()[:-50], "cut off"),
+    ],
+    ids=["upside down", "sideways", "cut"],
+)
+def test_doubtful_files_get_one_warning_and_a_summary(data, cause, backend, tmp_path, caplog):
+    dataset = dataset_with(tmp_path, data)
+    (tmp_path / "6.png").write_bytes(data)
+    loader = make_test_data_loader({"DATA": {"BACKEND": backend}}, dataset)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        load_all(dataset, backend, batch_size=1)
-    said = [str(one.message) for one in caught if one.category is RuntimeWarning]
-    assert ["4.png" in message for message in said] == [True] * (backend != "opencv")
+        assert len([*loader, *loader]) == 14
+    assert [cause in str(one.message) for one in caught] == [True]
+    paths = [str(tmp_path / name) for name in ("4.png", "6.png")]
+    assert list(loader.stats()["doubtful_files"].values()) == [paths]
+    assert [record.message.startswith("2 images") for record in caplog.records] == [True]
+
+
+@pytest.mark.parametrize(("side", "warns"), [(48, True), (64, False)])
+def test_a_sideways_tag_is_doubted_only_on_a_square(side, warns, backend, tmp_path):
+    files = write_coco(tmp_path, small_coco([(side, 48)]))
+    (tmp_path / "1.png").write_bytes(tagged(PHOTO.resize((side, 48)), 6))
+    dataset = COCODataset(*files, ["bbox"], {}, t.ToTensor())
+    with make_test_data_loader({"DATA": {"BACKEND": backend}}, dataset) as loader:
+        list(loader)
+    assert bool(loader.stats()["doubtful_files"]) == warns
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_the_limit_on_pixels_is_ours_and_adjustable(kind, backend, tmp_path, monkeypatch):
+    dataset = dataset_with(tmp_path, encoded(PHOTO.resize((640, 480)), kind))
+    monkeypatch.setenv("PET_MAX_IMAGE_PIXELS", "4_000")
+    with pytest.raises(ImageError, match=r"4\.png' has 307,200 pixels.*PET_MAX_IMAGE_PIXELS"):
+        load_all(dataset, backend)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    (tmp_path / "4.png").write_bytes(encoded(kind=kind))
+    assert len(load_all(dataset, backend)[0][2]) == 7
 
 
 def test_a_cut_jpeg_loads_as_far_as_it_goes(backend, tmp_path):
@@ -155,10 +199,20 @@ def test_a_bad_file_is_named_after_the_batches_before_it(cause, pose, backend, t
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux")
 def test_failures_leave_no_native_thread_or_open_file(backend, tmp_path):
-    dataset, counts = dataset_with(tmp_path, b"plain text"), []
-    for _ in range(4):
+    def fail():
         with pytest.raises(ImageError):
             load_all(dataset, backend, batch_size=1)
-        counts.append([len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd")])
-    # The system may still list a thread that has just been joined.
-    assert counts[-1][0] <= counts[0][0] + 1 and counts[-1][1] <= counts[0][1], counts
+
+    def counts():
+        return np.array([len(os.listdir(f"/proc/self/{kind}")) for kind in ("task", "fd")])
+
+    dataset = dataset_with(tmp_path, b"plain text")
+    fail()
+    before = counts()
+    for _ in range(8):
+        fail()
+    for _ in range(100):  # the system may still list a thread that has just been joined
+        if (counts() <= before).all():
+            break
+        time.sleep(0.05)
+    assert (counts() <= before).all()

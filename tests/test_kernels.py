@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import helpers
 import numpy as np
 import pytest
@@ -15,7 +13,7 @@ from dali_pipes.layers import Layer, Rasterized, Sampled
 from dali_pipes.plan import OP_WIDTH, Heatmaps, Op, TargetPlan
 from dali_pipes.targets import run_kernels
 from pet_loader._ragged import starts_of
-from pet_loader.engine._execute import Work, finish_with_kernels
+from pet_loader.engine._annotations import AnnotationWork
 
 on_kernels = pytest.mark.parametrize(
     "kind", ["emulated", pytest.param("cupy", marks=pytest.mark.gpu)]
@@ -60,7 +58,8 @@ def test_a_batch_is_one_upload_and_one_launch_per_kind(monkeypatch):
     launches, copies, copy = [], [], torch.Tensor.copy_
     monkeypatch.setattr(torch.Tensor, "copy_", lambda *a, **k: copies.append(1) or copy(*a, **k))
     arena = run_kernels(random_plan([2, 0, 3], 0), CPU, lambda name, *_: launches.append(name))
-    assert (launches, len(copies)) == (list(kernels.NAMES[:4]), 1)
+    kinds = ["transform_boxes", "transform_keypoints", "transform_vertices", "draw_heatmaps"]
+    assert (launches, len(copies)) == (kinds, 1)
     assert {view.untyped_storage().data_ptr() for view in arena.values()} == {
         arena.buffer.data_ptr()
     }
@@ -144,11 +143,11 @@ def test_erasing_matches_numpy(kind, dtype, layout):
     ]
     table = np.array(table, np.int32)
     images = torch.full((4, 3, 120, 160), 9, dtype=dtype).contiguous(memory_format=layout)
-    work = Work(SimpleNamespace(erased=table), random_plan([0] * 4, 0), None)
+    work = AnnotationWork(random_plan([0] * 4, 0), erased=table)
 
     def run(device, launch):
         batch = images.to(device, copy=True)
-        return {**finish_with_kernels(work, batch, launch), "images": batch}
+        return {**work.on_device([], [batch], device, launch), "images": batch}
 
     actual = helpers.on_kernels(kind, run)["images"]
     erase_on_host(images.numpy(), table)

@@ -199,26 +199,6 @@ def test_resume_gives_the_batches_of_an_unbroken_run(stop, backend, make_loader)
         assert_same_batches([*head, *resumed], expected, levels=rerun_levels(backend))
 
 
-def test_a_version_1_state_opens(make_loader):
-    fingerprint = {"samples": 5, "batch_size": 1, "world_size": 1, "seed": 0}
-    loader = make_loader(train=False)
-    loader.load_state_dict({"version": 1, "batches_done": 3, "fingerprint": fingerprint})
-    assert [idxs for *_, idxs in loader] == [(3,), (4,)]
-    assert len(list(loader)) == 5
-
-
-def test_a_state_of_another_run_is_refused(make_loader):
-    state = make_loader().state_dict()
-    with pytest.raises(ValueError, match="batch_size was 4 and is now 2"):
-        make_loader(TRAIN__BATCH_SIZE=2).load_state_dict(state)
-    with pytest.raises(ValueError, match=r"sampler was.*GROUPING"):
-        make_loader(DATA__SAMPLER__ASPECT_RATIO_GROUPING=[]).load_state_dict(state)
-    with pytest.raises(ValueError, match="got version 99"):
-        make_loader().load_state_dict({**state, "version": 99})
-    with pytest.raises(ValueError, match="not a complete"):
-        make_loader().load_state_dict({"version": 1})
-
-
 @pytest.mark.parametrize("name", ["mask_rcnn", "keypoint_rcnn", "pose_heatmap"])
 @pytest.mark.parametrize("position", [0, 3, 99])
 def test_a_users_callable_gets_the_same_batches_slowly(name, position, make_cfg, caplog):

@@ -48,7 +48,7 @@ def test_pixels_and_boxes_are_those_of_pasting_with_pillow(prob, joined, backend
         *files, ["bbox"], {}, t.ToTensor(), True, True, False, False, mosaic_prob=prob
     )
     dataset = ConcatDataset([dataset] * 2) if joined else dataset
-    plan = first_work(dataset, len(dataset)).pixels
+    plan = first_work(dataset, len(dataset)).pixels[0]
     ((images, targets, idxs),) = load_all(dataset, backend)
     assert idxs == tuple(range(len(dataset))) and len(set(np.diff(plan.mosaic.starts))) == 1 + (
         prob == 0.5

@@ -12,19 +12,24 @@ from dali_pipes.plan import Jitter, Mosaic, PixelPlan, Warp, Window
 __all__ = ["Column", "Columns", "columns", "jitter_slots"]
 
 
-def columns(plan: PixelPlan, encoded: Sequence[bytes] | None = None) -> Columns:
-    """Returns the graph's inputs by name. Those of step i start with "i.".
+def columns(plans: Sequence[PixelPlan]) -> Columns:
+    """Returns the graph's inputs by name. Those of plan p start with "p/", then step i's with "i.".
 
     All columns have one entry per source image. In a mosaic, a sample's own values stand at each
     of its sources, and the graph keeps the first.
-
-    Args:
-        plan: The batch.
-        encoded: File contents to decode in place of the plan's paths.
     """
+    needs_mean = any(plan.fills_with_mean for plan in plans)
+    return {
+        f"{position}/{name}": column
+        for position, plan in enumerate(plans)
+        for name, column in _columns(plan, whole=needs_mean and position == 0).items()
+    }
+
+
+def _columns(plan: PixelPlan, *, whole: bool) -> Columns:
     result: Columns = {}
     for position, step in enumerate(plan.steps):
-        decodes = position == 0 and plan.mosaic is None and plan.arrays is None
+        decodes = position == 0 and plan.mosaic is None and plan.arrays is None and not whole
         if isinstance(step, Window):
             own = window_columns(step, decodes=decodes)
         elif isinstance(step, Warp):
@@ -35,14 +40,14 @@ def columns(plan: PixelPlan, encoded: Sequence[bytes] | None = None) -> Columns:
             own = distort_columns(step, bgr=plan.format.bgr)
         result.update({f"{position}.{name}": column for name, column in own.items()})
     if _pads(plan):
-        result["padded"] = np.tile(np.array(plan.shape[2:], np.float32), (plan.shape[0], 1))
+        padded = result["padded"] = np.empty((len(plan.output_wh), 2), np.float32)
+        padded[:] = plan.shape[2:] if plan.padded_hw is None else plan.padded_hw
     if plan.mosaic is not None:
         result = _per_source(result, plan.mosaic)
     if plan.arrays is not None:
         result["pixels"] = np.ascontiguousarray(plan.arrays[..., :: -1 if plan.format.bgr else 1])
     else:
-        files = map(os.fsencode, plan.paths) if encoded is None else encoded
-        result["files"] = [np.frombuffer(data, np.uint8) for data in files]
+        result["files"] = [np.frombuffer(os.fsencode(path), np.uint8) for path in plan.paths]
     return result
 
 

@@ -1,5 +1,6 @@
 """The CUDA sources of the kernels, and their compilation with CuPy."""
 
+import re
 from collections.abc import Callable
 from importlib import resources
 
@@ -11,15 +12,6 @@ from dali_pipes.setup_errors import starting
 # Raw kernels check no types: pointers are np.uint64, and numbers have the kernel's exact type.
 Launch = Callable[[str, int, tuple[np.generic, ...]], None]
 
-NAMES = (
-    "transform_boxes",
-    "transform_keypoints",
-    "transform_vertices",
-    "draw_heatmaps",
-    "sample_planes",
-    "rasterize_polygons",
-    "erase_rectangles",
-)
 BLOCK_THREADS = 128
 DEFINES = (*(f"-DOP_{op.name}={op.value}" for op in Op), f"-DOP_WIDTH={OP_WIDTH}")
 # A fused multiply-add rounds otherwise than NumPy, which could move a peak to the next cell.
@@ -30,6 +22,9 @@ def source() -> str:
     """Returns all kernels as one translation unit."""
     files = sorted(resources.files(__name__).iterdir(), key=lambda file: file.name)
     return "\n".join(file.read_text("utf-8") for file in files if file.name.endswith(".cu"))
+
+
+NAMES = tuple(re.findall(r"__global__ void (\w+)", source()))
 
 
 def compile_kernels() -> Launch:

@@ -50,6 +50,9 @@ KEYS: dict[str, tuple[Any, Check]] = {
     "DATA.LOADER_THREADS": (4, integer(0)),
     "DATA.PREFETCH": (2, integer(1)),
     "DATA.ON_BAD_IMAGE": ("error", choice("error", "skip")),
+    "DATA.MAX_BAD_SHARE": (0.1, number(0, 1)),
+    "DATA.TIMEOUT": (300.0, number(0)),
+    "DATA.HW_DECODER_LOAD": (None, optional(number(0, 1))),
     "DATA.EXIF_ORIENTATION": (False, boolean),
     "DATA.TO_REMOVE": (0, integer(0, 1)),
     "DATA.PIXEL_MEAN": ([0.485, 0.456, 0.406], many(number(), 3)),
@@ -126,6 +129,3 @@ INSTANCE_ONLY = (
     "TEST.SCALE",
     *(key for key in KEYS if key.startswith("KEYPOINT.")),
 )
-
-# Keys that would change the batches, and so are refused, not ignored, unless left at the default.
-NOT_SUPPORTED = "DATA.ON_BAD_IMAGE", "DATA.SAMPLER.ELASTIC"

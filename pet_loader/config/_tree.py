@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pet_loader.config import _benchmark
-from pet_loader.config._keys import INSTANCE_ONLY, KEYS, NOT_SUPPORTED, OLDER_NAMES
+from pet_loader.config._keys import INSTANCE_ONLY, KEYS, OLDER_NAMES
 from pet_loader.config._values import Expected
 from pet_loader.errors import ConfigError
 
@@ -109,7 +109,5 @@ def settings(cfg: Any) -> Config:
     """Returns a complete, checked tree of our keys from any config."""
     tree = Config()
     for key, value in checked_values(cfg).items():
-        if key in NOT_SUPPORTED and value != KEYS[key][0]:
-            raise NotImplementedError(f"{key}: {value} is not supported. Use {KEYS[key][0]}.")
         assign(tree, key, value)
     return tree

@@ -55,6 +55,10 @@ class PlannedDataset(Dataset[Any], ABC):
     def _item_labels(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns parallel arrays of items and the labels that they show, crowds included."""
 
+    def _identity(self) -> list[np.ndarray]:
+        """Returns what tells these data from others, wherever they lie. States keep its hash."""
+        return list(self._item_labels())
+
     def _forget_sizes(self) -> bool:
         """Drops any cached image sizes, and tells whether there were some."""
         return False

@@ -15,10 +15,9 @@ from pet_loader.datasets._json import summary, unpack_ids
 from pet_loader.datasets._mosaic import combine, draw_tiles, mosaic_plan
 from pet_loader.datasets._samples import Samples
 from pet_loader.datasets._targets import image_target
-from pet_loader.engine._draws import Draws
+from pet_loader.engine._draws import Draws, current_draws
 from pet_loader.engine._images import to_rgb
 from pet_loader.engine._render import compose
-from pet_loader.transforms._direct import current_draws
 
 _LEAST_KEYPOINTS = 10
 _OPTIONAL = "mask", "keypoints", "parsing", "uv", "semseg"

@@ -110,6 +110,13 @@ class IndexedDataset(PlannedDataset):
     def _sizes_wh(self) -> np.ndarray:
         return self._index.sizes_wh[self._rows]
 
+    def _identity(self) -> list[np.ndarray]:
+        names = [
+            name.replace(b"\\", b"/").rpartition(b"/")[2]
+            for name in self._index.file_names[self._rows].tolist()
+        ]
+        return [np.array(names, bytes), self._sizes_wh(), *self._item_labels()]
+
     def _pixels(self, idx: int) -> np.ndarray:
         row = self._rows[idx]
         path = image_path(self._root, self._index.file_names[row])

@@ -92,6 +92,9 @@ class _Files(LabelledImages):
     def _sizes_wh(self) -> np.ndarray:
         return np.maximum(self._files.all(), 1)
 
+    def _identity(self) -> list[np.ndarray]:
+        return [self._names, self._labels]
+
     def _forget_sizes(self) -> bool:
         self._files.forget()
         return True

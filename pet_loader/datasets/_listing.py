@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -96,6 +96,12 @@ class Sizes:
             for count in pool.map(read, range(0, len(sizes), 256)):
                 bar.update(count)
         return sizes
+
+
+def forget_stale_sizes(forget: Callable[[], bool], error: ImageError) -> None:
+    """Drops cached sizes if one caused the error. A file rewritten in place changes no folder."""
+    if "its record says" in str(error) and forget():
+        error.add_note("The file has changed since its size was cached. The next start rereads it.")
 
 
 def _changed(root: str, folder: str, stamp: int) -> bool:

@@ -10,8 +10,8 @@ from pet_loader.datasets._cache import Entry, cached
 from pet_loader.datasets._index import Index, reading
 from pet_loader.datasets._json import id_key, pack_ids, read_json, records, unpack_ids
 from pet_loader.datasets._parse_images import by_id, image_path
-from pet_loader.engine._images import read_labels
-from pet_loader.errors import AnnotationError, ImageError
+from pet_loader.engine._images import bad_image, read_labels
+from pet_loader.errors import AnnotationError
 
 _VERSION = 1
 
@@ -61,8 +61,8 @@ class Panoptic:
         order = np.argsort(ids, kind="stable")
         found = order.take(np.searchsorted(ids[order], segments), mode="clip")
         if (unknown := ids[found] != segments).any():
-            raise ImageError(
-                f"Label image '{path}' has the segment {segments[unknown][0]}, which is unlisted."
+            raise bad_image(
+                path, f"has the segment {segments[unknown][0]}, which is unlisted.", "Label image"
             )
         return labels.astype(np.uint8)[found]
 

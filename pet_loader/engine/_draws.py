@@ -1,7 +1,10 @@
 """Random draws as a pure function of the seed, a sample's place in the run and a slot."""
 
 import math
-from collections.abc import Sequence
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -69,3 +72,21 @@ class Draws:
     def _bits(self) -> np.ndarray:
         self._count += 1
         return _mix(self._keys, self._count)
+
+
+_current: ContextVar[Draws | None] = ContextVar("draws", default=None)
+
+
+@contextmanager
+def drawing_from(draws: Draws) -> Iterator[None]:
+    """Makes direct calls in this thread take their draws from one sample's stream."""
+    token = _current.set(draws)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def current_draws() -> Draws:
+    """Returns the stream of the sample being loaded, or outside a loader a fresh one."""
+    return _current.get() or Draws.of(random.getrandbits(64), [0])

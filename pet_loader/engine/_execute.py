@@ -1,136 +1,167 @@
 """Joins a pixel executor and a target executor into a back end."""
 
-from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, Self
 
-import cv2
-import numpy as np
 import torch
 
 from dali_pipes.arena import Arena
-from dali_pipes.erase import erase_on_host, erase_with_kernel
 from dali_pipes.kernels import Launch, compile_kernels
-from dali_pipes.layers import Layer
-from dali_pipes.plan import PixelPlan, TargetPlan
 from dali_pipes.streams import hand_over, side_stream
-from dali_pipes.targets import run_kernels
-from pet_loader.engine._images import read_image
-from pet_loader.engine._numpy_layers import draw_layer
-from pet_loader.engine._numpy_targets import run_numpy
-from pet_loader.engine._opencv import run_opencv
-from pet_loader.engine._pool import run_ahead
+from pet_loader import _limits
+from pet_loader.engine import _stand_ins
+from pet_loader.engine._images import check_orientations
+from pet_loader.engine._monitor import Watch
+from pet_loader.engine._opencv import Renderer
+from pet_loader.engine._pool import Pool, Task
 from pet_loader.engine._producer import Ready
+from pet_loader.engine._work import Batch, Options, Source, Work
+
+_RUN_SAMPLES = 16  # fewer leave DALI's decoder and threads idle
 
 
-@dataclass(frozen=True)
-class Work:
-    """One planned batch.
+@dataclass(eq=False)
+class Ticket:
+    """A batch on its way through the engine."""
 
-    `loads` run on threads: they read label files, and return the layers of the dense targets.
-    `assemble` runs in the consumer's thread, on the executors' results.
-    """
+    number: int
+    batch: Batch
+    work: Work = field(init=False)
+    images: list[torch.Tensor] = field(default_factory=list)
+    loaded: list[Any] = field(default_factory=list)
+    results: list[Ready] = field(default_factory=list)
+    error: Exception | None = None
+    retries: int = 0
+    substituted: int = 0
+    bad_files: dict[str, str] = field(default_factory=dict)
 
-    pixels: PixelPlan
-    targets: TargetPlan
-    assemble: Callable[[torch.Tensor, Mapping[str, torch.Tensor]], Any]
-    loads: Sequence[Callable[[], list[Layer]]] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Resources:
-    """Where and with what a loader works."""
-
-    backend: str
-    device: torch.device
-    threads: int
-    max_rows: int  # source images in a batch
+    def take_result(self) -> Ready:
+        """Returns the finished batch, and lets go of its memory."""
+        return self.results.pop()
 
 
-def execute(works: Iterator[Work], resources: Resources) -> Generator[Ready, None, None]:
-    """Yields the batches of `works` in order. Run and close it in a thread of its own."""
-    device, on_gpu = resources.device, resources.backend == "dali-gpu"
-    started: deque[Work] = deque()
+class Executor:
+    """Executes work on one back end. Enter it and run it in one thread."""
 
-    def plans() -> Iterator[PixelPlan]:
-        for work, layers in loaded:
-            targets = replace(work.targets, layers=[layer for some in layers for layer in some])
-            started.append(replace(work, targets=targets))
-            yield work.pixels
-
-    tasks = ((work, work.loads) if on_gpu else _drawing_on_host(work) for work in works)
-    with (
-        side_stream(device, with_cupy=on_gpu),
-        run_ahead(tasks, resources.threads) as loaded,
-        closing(_pixels(plans(), resources)) as batches,
+    def __init__(
+        self,
+        source: Source,
+        options: Options,
+        backend: str,
+        device: torch.device,
+        pool: Pool,
+        watch: Watch,
     ):
-        launch = compile_kernels() if on_gpu else None
-        for images in batches:
-            work = started.popleft()
-            targets: Mapping[str, torch.Tensor]
-            if launch is not None:
-                targets = finish_with_kernels(work, images, launch)
+        self.source, self.options, self.pool, self.watch = source, options, pool, watch
+        self._backend, self._device = backend, device
+        self._stage = watch.monitor.stage
+        self._renderer = Renderer(pinned=device.type == "cuda") if backend == "opencv" else None
+        self._launch: Launch | None = None
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(side_stream(self._device, with_cupy=self._backend == "dali-gpu"))
+            stack.enter_context(self.pool)
+            self._launch = launcher(self._backend)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def run(self, tickets: Iterator[Ticket]) -> Generator[Ticket, None, None]:
+        """Yields the tickets in order, each with its result or its error."""
+        if (first := next(tickets, None)) is None:
+            return
+        in_dali = self._renderer is None and first.work.pixels
+        loaded = self._on_threads(chain([first], tickets))
+        with closing(self._through_dali(loaded) if in_dali else loaded) as finished:
+            for ticket in finished:
+                if ticket.error is None:
+                    with self._stage("targets"):
+                        self._finish(ticket)
+                ticket.images, ticket.loaded = [], []
+                yield ticket
+
+    def _on_threads(self, tickets: Iterator[Ticket]) -> Generator[Ticket, None, None]:
+        def tasks(ticket: Ticket) -> tuple[tuple[Ticket, int], Sequence[Task]]:
+            own = ticket.work.targets.tasks(kernels=self._launch is not None)
+            rendering: Sequence[Task] = ()
+            if self._renderer is not None and ticket.work.pixels:
+                ticket.images, rendering = self._renderer.tasks(ticket.work.pixels)
+            return (ticket, len(rendering)), [*rendering, *own]
+
+        for (ticket, rendered), group in self.pool.run_ahead(map(tasks, tickets)):
+            if group.count:
+                with self._stage("threads"):
+                    try:
+                        ticket.loaded = group.results()[rendered:]
+                    except Exception as error:
+                        ticket.error = error
+            yield ticket
+
+    def _through_dali(self, tickets: Iterator[Ticket]) -> Generator[Ticket, None, None]:
+        from dali_pipes.graph import Settings
+        from dali_pipes.runner import Runner
+
+        merged = max(max(_RUN_SAMPLES, 2 * self.pool.size) // self.source.batch_size, 1)
+        on_gpu = self._backend == "dali-gpu"
+        runner = Runner(
+            ((ticket, ticket.work.pixels) for ticket in tickets),
+            Settings(
+                max_rows=merged * self.source.batch_size * self.source.sources_per_sample,
+                threads=self.pool.size,
+                device_id=self._device.index if on_gpu else None,
+                max_pixels=_limits.IMAGE_PIXELS.value,
+                hw_decoder_load=self.options.hw_decoder_load,
+            ),
+            merged=merged,
+            stand_ins=partial(_stand_ins.find, self.pool),
+            see_heads=check_orientations,
+            timed=partial(self._stage, "dali"),
+        )
+        self.watch.unseen = runner.files_in_flight
+        try:
+            with closing(runner):
+                for ticket, result in runner:
+                    if isinstance(result, Exception):
+                        ticket.error = ticket.error or result
+                    else:
+                        ticket.images = result
+                    yield ticket
+        finally:
+            self.watch.unseen = list
+
+    def _finish(self, ticket: Ticket) -> None:
+        work, images, device = ticket.work, ticket.images, self._device
+        targets: Mapping[str, torch.Tensor]
+        try:
+            if self._launch is not None:
+                targets = work.targets.on_device(ticket.loaded, images, device, self._launch)
                 made_here = [targets.buffer]
+            elif device.type == "cuda":
+                targets = Arena(work.targets.on_host(ticket.loaded, images), device)
+                images = [batch.to(device, non_blocking=True) for batch in images]
+                made_here = [targets.buffer, *images]
             else:
-                if work.pixels.erased is not None:
-                    erase_on_host(images.numpy(), work.pixels.erased)
-                results = run_numpy(work.targets)
-                if device.type == "cuda":
-                    images, targets = images.to(device, non_blocking=True), Arena(results, device)
-                    made_here = [targets.buffer, images]
-                else:
-                    targets, made_here = {k: torch.from_numpy(v) for k, v in results.items()}, []
-            yield partial(_deliver, hand_over(device, made_here), work, images, targets)
+                arrays = work.targets.on_host(ticket.loaded, images)
+                targets, made_here = {k: torch.from_numpy(v) for k, v in arrays.items()}, []
+        except Exception as error:
+            ticket.error = error
+        else:
+            receive = hand_over(device, made_here)
+            ticket.results.append(partial(_deliver, receive, work, images, targets))
 
 
-def finish_with_kernels(work: Work, images: torch.Tensor, launch: Launch) -> Arena:
-    """Queues all of a batch's kernels on its images' device, and returns the targets."""
-    erased = work.pixels.erased
-    if erased is None:
-        return run_kernels(work.targets, images.device, launch)
-    plan = replace(work.targets, copied={**work.targets.copied, "erased": erased})
-    targets = run_kernels(plan, images.device, launch)
-    erase_with_kernel(images, targets.pointer("erased"), launch)
-    return targets
-
-
-def _drawing_on_host(work: Work) -> tuple[Work, Sequence[Callable[[], list[Layer]]]]:
-    """Returns the work with its dense targets as arrays, and the tasks that fill them."""
-    stacks = {name: np.empty(*layout) for name, layout in work.targets.dense.items()}
-
-    def draw(load: Callable[[], list[Layer]]) -> list[Layer]:
-        for layer in load():
-            draw_layer(layer.source, stacks[layer.output][layer.plane])
-        return []
-
-    targets = replace(work.targets, copied=work.targets.copied | stacks, dense={})
-    return replace(work, targets=targets), [partial(draw, load) for load in work.loads]
+def launcher(backend: str) -> Launch | None:
+    """Returns what launches a back end's kernels, if it has any."""
+    return compile_kernels() if backend == "dali-gpu" else None
 
 
 def _deliver(receive: Callable[[], None], work: Work, *results: Any) -> Any:
     receive()
     return work.assemble(*results)
-
-
-def _pixels(plans: Iterator[PixelPlan], resources: Resources) -> Any:
-    if resources.backend == "opencv":
-        return run_opencv(plans, threads=resources.threads, pinned=resources.device.type == "cuda")
-    from dali_pipes.runner import Runner
-
-    return Runner(
-        plans,
-        recode=_recode,
-        max_rows=resources.max_rows,
-        threads=resources.threads,
-        device_id=resources.device.index if resources.backend == "dali-gpu" else None,
-    )
-
-
-def _recode(plan: PixelPlan) -> list[bytes]:
-    """Returns the plan's images, read on the host, as BMP files."""
-    read = partial(read_image, exif_orientation=plan.exif_orientation)
-    images = map(read, plan.paths, plan.source_wh.tolist())
-    return [cv2.imencode(".bmp", np.flip(rgb, axis=2))[1].tobytes() for rgb in images]

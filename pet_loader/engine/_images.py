@@ -1,16 +1,20 @@
 """Reads image files on the host, and says what is wrong with those that cannot be used."""
 
 import io
-import warnings
+import re
 from collections.abc import Sequence
+from typing import BinaryIO
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from pet_loader.errors import DataWarning, ImageError
+from dali_pipes.plan import HEAD_BYTES, PixelPlan
+from pet_loader import _limits
+from pet_loader.engine._monitor import doubt, waiting_for
+from pet_loader.errors import ImageError
 
-_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -21,44 +25,55 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that exchange width and height
-_PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+# The tag's entry in each byte order. Two patterns with literal starts are searched fastest.
+_ORIENTATION_ENTRIES = (
+    re.compile(rb"\x01\x12\x00\x03\x00\x00\x00\x01\x00([\x02-\x08])"),
+    re.compile(rb"\x12\x01\x03\x00\x01\x00\x00\x00([\x02-\x08])\x00"),
+)
 
 
 def read_image(path: str, size_wh: Sequence[int] | None, *, exif_orientation: bool) -> np.ndarray:
     """Returns (H, W, 3) uint8 RGB pixels, of the recorded size if any, or raises `ImageError`."""
     data = read_file(path)
     size = None if size_wh is None else tuple(size_wh)
-    if not exif_orientation and data.startswith(_JPEG_START) and data.endswith(_JPEG_END):
-        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-        try:
-            pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-        except cv2.error:
-            pixels = None
-        if pixels is not None and size in (None, pixels.shape[1::-1]):
-            return pixels
+    pixels = None if exif_orientation else _plain_jpeg(path, data, size)
+    if pixels is None:
+        pixels = to_rgb(_upright(path, data, size, exif_orientation))
+    for _, tag in _orientations(data[:HEAD_BYTES]):
+        _doubt_orientation(path, tag, pixels.shape[0] == pixels.shape[1], exif_orientation)
+    return pixels
 
-    image, tag = _decode(path, data)
-    needed = size != image.size and size == image.size[::-1] and tag in _SIDEWAYS
-    if needed and not exif_orientation:
-        _warn(f"Image '{path}' fits its record only when turned by its EXIF tag, so it is turned.")
-    if tag in _TURNS and (exif_orientation or needed):
-        image = image.transpose(_TURNS[tag])
-    if size is not None and image.size != size:
-        raise ImageError(
-            f"Image '{path}' is {image.width} x {image.height}, but its record says "
-            f"{size[0]} x {size[1]}, so its annotations would be misplaced."
-        )
-    return to_rgb(image)
+
+def check_orientations(plan: PixelPlan, heads: np.ndarray) -> None:
+    """Warns as `read_image` does, given the (sources, HEAD_BYTES) first bytes of a plan's files."""
+    for offset, tag in _orientations(heads.tobytes()):
+        width, height = plan.source_wh[offset // HEAD_BYTES].tolist()
+        path = plan.paths[offset // HEAD_BYTES]
+        _doubt_orientation(path, tag, width == height, plan.exif_orientation)
 
 
 def read_size(path: str, *, exif_orientation: bool) -> tuple[int, int]:
     """Returns (width, height) from a file's header."""
     try:
-        with Image.open(path) as image:
-            turned = exif_orientation != (image.format == "TIFF") and _tag(image) in _SIDEWAYS
-            return (image.height, image.width) if turned else image.size
-    except _PILLOW_ERRORS as error:
+        with waiting_for(path), open(path, "rb") as file:
+            return size_in(_open(path, file), exif_orientation)
+    except ImageError:
+        raise
+    except Exception as error:
         raise _undecodable(path, read_file(path), error) from error
+
+
+def size_in(image: Image.Image, exif_orientation: bool) -> tuple[int, int]:
+    """Returns the size of an opened file. Pillow turns a TIFF by itself."""
+    turned = exif_orientation != (image.format == "TIFF") and _tag(image) in _SIDEWAYS
+    return (image.height, image.width) if turned else image.size
+
+
+def bad_image(path: str, fault: str, kind: str = "Image") -> ImageError:
+    """Returns the error that goes on from "Image 'path' " with `fault`."""
+    error = ImageError(f"{kind} '{path}' {fault}")
+    error.path = path
+    return error
 
 
 def read_labels(path: str, size_wh: Sequence[int], *, rgb: bool = False) -> np.ndarray:
@@ -68,21 +83,17 @@ def read_labels(path: str, size_wh: Sequence[int], *, rgb: bool = False) -> np.n
     """
     image = _decode(path, read_file(path))[0]
     if image.size != tuple(size_wh):
-        raise ImageError(
-            f"Label image '{path}' is {image.width} x {image.height}, but its picture is "
-            f"{size_wh[0]} x {size_wh[1]}."
-        )
+        sizes = f"{image.width} x {image.height}, but its picture is {size_wh[0]} x {size_wh[1]}"
+        raise bad_image(path, f"is {sizes}.", "Label image")
     if rgb:
         return to_rgb(image)
     labels = np.array(image)
     if labels.ndim == 3:
         if image.mode != "LA" and (labels[..., :2] != labels[..., 1:3]).any():
-            raise ImageError(f"Label image '{path}' holds colours; save it as grey or palette ids.")
+            raise bad_image(path, "holds colours; save it as grey or palette ids.", "Label image")
         labels = labels[..., 0]
     if labels.dtype != np.uint8 and not 0 <= labels.min() <= labels.max() <= 255:
-        raise ImageError(
-            f"Label image '{path}' has ids up to {labels.max()}, but 255 is the limit."
-        )
+        raise bad_image(path, f"has ids up to {labels.max()}, but 255 is the limit.", "Label image")
     return np.ascontiguousarray(labels, np.uint8)
 
 
@@ -98,32 +109,104 @@ def to_rgb(image: Image.Image) -> np.ndarray:
 def read_file(path: str) -> bytes:
     """Returns an image file's content."""
     try:
-        with open(path, "rb", buffering=0) as file:
+        with waiting_for(path), open(path, "rb", buffering=0) as file:
             return file.read()
     except FileNotFoundError:
-        raise ImageError(f"Image '{path}' is missing.") from None
+        raise bad_image(path, "is missing.") from None
     except (OSError, ValueError) as error:
-        raise ImageError(f"Image '{path}' is unreadable: {error}.") from error
+        raise bad_image(path, f"is unreadable: {error}.") from error
 
 
-def _decode(path: str, data: bytes) -> tuple[Image.Image, int]:
+def _plain_jpeg(path: str, data: bytes, size: tuple[int, ...] | None) -> np.ndarray | None:
+    """Returns the pixels of a whole JPEG file of the right size, and None for anything else."""
+    found = _jpeg_size(data) if data.startswith(JPEG_START) and data.endswith(JPEG_END) else None
+    if found is None or size not in (None, found):
+        return None
+    _check_pixels(path, found)
     try:
-        return _load(data)
-    except _PILLOW_ERRORS as error:
-        if not data.startswith(_JPEG_START) or "truncated" not in str(error):
-            raise _undecodable(path, data, error) from error
-    try:
-        # With an end marker the decoder fills in the rest. Pillow's own switch is process-wide.
-        image = _load(data + _JPEG_END)
-    except _PILLOW_ERRORS as error:
-        raise _undecodable(path, data, error) from error
-    _warn(f"Image '{path}' is cut off, and is loaded as far as it goes.")
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        return None
+    return pixels if pixels is not None and pixels.shape[1::-1] == found else None
+
+
+def _jpeg_size(data: bytes) -> tuple[int, int] | None:
+    at = 2
+    while at + 9 <= len(data) and data[at] == 0xFF:
+        if 0xC0 <= data[at + 1] <= 0xC2:  # a baseline, extended or progressive frame
+            return data[at + 7] << 8 | data[at + 8], data[at + 5] << 8 | data[at + 6]
+        at += 2 + (data[at + 2] << 8 | data[at + 3])
+    return None
+
+
+def _upright(path: str, data: bytes, size: tuple[int, ...] | None, exif: bool) -> Image.Image:
+    image, tag = _decode(path, data)
+    needed = size != image.size and size == image.size[::-1] and tag in _SIDEWAYS
+    if needed and not exif:
+        doubt(path, "fits its record only when turned by its EXIF tag, so it is turned")
+    if tag in _TURNS and (exif or needed):
+        image = image.transpose(_TURNS[tag])
+    if size is not None and image.size != size:
+        sizes = f"{image.width} x {image.height}, but its record says {size[0]} x {size[1]}"
+        raise bad_image(path, f"is {sizes}, so its annotations would be misplaced.")
     return image
 
 
-def _load(data: bytes) -> tuple[Image.Image, int]:
+def _orientations(heads: bytes) -> list[tuple[int, int]]:
+    """Returns the offset and value of each EXIF orientation other than upright."""
+    return [(m.start(), m[1][0]) for entry in _ORIENTATION_ENTRIES for m in entry.finditer(heads)]
+
+
+def _doubt_orientation(path: str, tag: int, square: bool, applied: bool) -> None:
+    if square or tag not in _SIDEWAYS:
+        doubt(
+            path,
+            "has an EXIF orientation that its size cannot confirm, which is "
+            f"{'applied' if applied else 'ignored'} (see DATA.EXIF_ORIENTATION)",
+        )
+
+
+def _check_pixels(path: str, size: tuple[int, int]) -> None:
+    if size[0] * size[1] > _limits.IMAGE_PIXELS.value:
+        raise bad_image(path, _limits.IMAGE_PIXELS.refusal(size[0] * size[1]))
+
+
+def _open(path: str, file: BinaryIO) -> Image.Image:
+    """Reads a header under our limit on pixels. Pillow's own is a process-wide setting."""
+    try:
+        image = Image.open(file)
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        file.seek(0)
+        head = file.read(16)
+        kind = next(kind for kind, (_, fits) in Image.OPEN.items() if fits and fits(head) is True)
+        file.seek(0)
+        image = Image.OPEN[kind][0](file, "")
+    _check_pixels(path, image.size)
+    return image
+
+
+def _decode(path: str, data: bytes) -> tuple[Image.Image, int]:
+    # Pillow's many decoders fail on damaged files with errors of every type.
+    try:
+        return _load(path, data)
+    except (ImageError, MemoryError):
+        raise
+    except Exception as error:
+        if not data.startswith(JPEG_START) or "truncated" not in str(error):
+            raise _undecodable(path, data, error) from error
+    try:
+        # With an end marker the decoder fills in the rest. Pillow's own switch is process-wide.
+        image = _load(path, data + JPEG_END)
+    except Exception as error:
+        raise _undecodable(path, data, error) from error
+    doubt(path, "is cut off, and is loaded as far as it goes")
+    return image
+
+
+def _load(path: str, data: bytes) -> tuple[Image.Image, int]:
     """Returns the pixels as they are stored, and the EXIF orientation."""
-    image = Image.open(io.BytesIO(data))
+    image = _open(path, io.BytesIO(data))
     tag = _tag(image)
     image.load()
     if image.format == "TIFF" and tag in _TURNS:  # Pillow turns these by itself
@@ -143,14 +226,10 @@ def _undecodable(path: str, data: bytes, error: Exception) -> ImageError:
         cause = "it is a Git LFS pointer; run `git lfs pull`"
     elif head.startswith((b"<!doctype", b"<html", b"<head", b"<?xml")):
         cause = "it is an HTML page, perhaps from a failed download"
-    elif data.startswith((_JPEG_START, b"\x89PNG")):
+    elif data.startswith((JPEG_START, b"\x89PNG")):
         detail = "in its header" if isinstance(error, UnidentifiedImageError) else f"({error})"
         cause = f"it is cut off or damaged {detail}"
     else:
         unknown = isinstance(error, UnidentifiedImageError)
         cause = "it is not in any known image format" if unknown else str(error)
-    return ImageError(f"Image '{path}' cannot be decoded: {cause}.")
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=2)
+    return bad_image(path, f"cannot be decoded: {cause}.")

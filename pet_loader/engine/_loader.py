@@ -1,19 +1,24 @@
 """The loader that users iterate over."""
 
+import logging
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Self
 
-import torch
-
-from pet_loader.engine._producer import Batches, Producer
-
-_STATE_VERSION = 1
+from pet_loader.engine import _state
+from pet_loader.engine._execute import Executor
+from pet_loader.engine._monitor import Monitor, Watch
+from pet_loader.engine._placement import choose_backend, find_device
+from pet_loader.engine._pool import Pool
+from pet_loader.engine._producer import Producer, stop_all, stop_at_exit
+from pet_loader.engine._sequence import produce
+from pet_loader.engine._work import Options, Source
 
 
 class Loader:
-    """A schedule of batches, made ahead of the consumer. Get one from a `make_*_data_loader`.
+    """A schedule of batches, made ahead of the consumer. Get one from a builder.
 
     Each `iter` starts the schedule again, from `start_iter`, and gives the same batches. A batch
     stays valid for as long as it is referenced. An iterator's threads end when it is exhausted,
@@ -26,80 +31,63 @@ class Loader:
         batch_sampler: This rank's batches of dataset indices.
     """
 
-    def __init__(
-        self,
-        produce: Callable[[int], Batches],
-        *,
-        dataset: Any,
-        batch_sampler: Any,
-        backend: str,
-        device: torch.device,
-        start: int,
-        prefetch: int,
-        adapter: Callable[[Any], Any] | None,
-        fingerprint: Mapping[str, Any],
-    ):
-        self.dataset = dataset
-        self.batch_sampler = batch_sampler
-        self.backend = backend
-        self.device = device
-        self._produce = produce
-        self._prefetch = prefetch
-        self._adapter = adapter
-        self._fingerprint = dict(fingerprint)
+    def __init__(self, source: Source, options: Options, start: int = 0):
+        self.dataset = source.dataset
+        self.batch_sampler = source.batch_sampler
+        self.device = find_device(options.device)
+        self.backend = choose_backend(options.backend, self.device)
+        if source.off_fast_path is not None:
+            logging.getLogger("pet_loader").warning(
+                "Loading sample by sample with OpenCV, off the fast path, because %s.",
+                source.off_fast_path,
+            )
+            self.backend = "opencv"
+        self._source, self._options = source, options
         self._start = self._done = min(start, len(self))
         self._resume_at: int | None = None
-        self._iterators: weakref.WeakSet[_Iterator] = weakref.WeakSet()
-        self._delivered = 0
-        self._waited_s = 0.0
+        self._producers: weakref.WeakSet[Producer] = weakref.WeakSet()
+        self._monitor = Monitor(nvtx=self.device.type == "cuda")
 
     def __len__(self) -> int:
         """Returns the length of the whole schedule, even when resuming."""
-        return len(self.batch_sampler)
+        return len(self._source.schedule)
 
     def __iter__(self) -> "_Iterator":
         self._done = self._start if self._resume_at is None else self._resume_at
         self._resume_at = None
-        iterator = _Iterator(self, self._done)
-        self._iterators.add(iterator)
-        return iterator
+        source, options = self._source, self._options
+        pool, watch = Pool(max(options.threads, 1)), Watch(self._monitor)
+        executor = Executor(source, options, self.backend, self.device, pool, watch)
+        batches = produce(source.schedule.after(self._done), executor)
+        stop_at_exit()
+        producer = Producer(batches, options.prefetch, watch, pool.cancel)
+        self._producers.add(producer)
+        return _Iterator(self, producer)
 
     def state_dict(self) -> dict[str, Any]:
-        """Returns the place after the last batch delivered, as JSON-safe data."""
-        return {
-            "version": _STATE_VERSION,
-            "batches_done": self._done,
-            "fingerprint": dict(self._fingerprint),
-        }
+        """Returns the place after the last batch delivered: JSON-safe, and equal on all ranks."""
+        position = self._source.schedule.position(self._done)
+        return _state.save(self._done, position, self._fingerprint)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next `iter` go on from a saved place, and ends any running iterator."""
-        version = state.get("version") if isinstance(state, Mapping) else None
-        if version != _STATE_VERSION:
-            raise ValueError(
-                f"This loader reads states of version {_STATE_VERSION}, got version {version!r}."
-            )
-        done, saved = state.get("batches_done"), state.get("fingerprint")
-        if not isinstance(done, int) or done < 0 or not isinstance(saved, Mapping):
-            raise ValueError(f"This is not a complete loader state: {state!r}.")
-        differences = [
-            f"{key} was {value!r} and is now {self._fingerprint.get(key)!r}"
-            for key, value in saved.items()
-            if value != self._fingerprint.get(key)
-        ]
-        if differences:
-            raise ValueError(f"The state belongs to another run: {'; '.join(differences)}.")
+        done, position = _state.load(state, self._fingerprint)
+        self._source.schedule.seek(position)
         self.close()
         self._resume_at = self._done = done
 
     def stats(self) -> dict[str, Any]:
-        """Returns the back end, the batches delivered, and the seconds spent waiting for them."""
-        return {"backend": self.backend, "batches": self._delivered, "wait_s": self._waited_s}
+        """Returns JSON-safe counters, summed over all iterators so far.
+
+        `backend`; `batches` delivered; `wait_s`, the seconds that the consumer waited; `stage_s`,
+        the seconds spent in each stage; `bad_files`, with each one's cause; the number of samples
+        `substituted` for them; and `doubtful_files`, which did load, by cause.
+        """
+        return {"backend": self.backend, **self._monitor.stats()}
 
     def close(self) -> None:
         """Ends all running iterators and their threads. The loader can be iterated again."""
-        for iterator in list(self._iterators):
-            iterator.close()
+        stop_all(list(self._producers))
 
     def __enter__(self) -> Self:
         return self
@@ -107,14 +95,17 @@ class Loader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @cached_property
+    def _fingerprint(self) -> dict[str, Any]:
+        return _state.as_json(self._source.fingerprint())
+
 
 class _Iterator:
-    def __init__(self, loader: Loader, done: int):
-        self._loader = loader
-        self._done = done
-        self._producer = Producer(loader._produce(done), loader._prefetch)
+    def __init__(self, loader: Loader, producer: Producer):
+        self._loader, self._producer, self._done = loader, producer, loader._done
         # The thread holds no reference to this object, so dropping it ends the thread.
-        self.close = weakref.finalize(self, self._producer.stop)
+        self.close = weakref.finalize(self, producer.stop)
+        self.close.atexit = False
 
     def __iter__(self) -> Self:
         return self
@@ -124,13 +115,15 @@ class _Iterator:
 
     def __next__(self) -> Any:
         loader = self._loader
+        monitor, options = loader._monitor, loader._options
         began = time.perf_counter()
-        ready = self._producer.get()
-        loader._waited_s += time.perf_counter() - began
+        ready = self._producer.get(options.timeout_s)
+        monitor.wait_s += time.perf_counter() - began
         if ready is None:
             raise StopIteration
         self._done += 1
-        batch = ready() if loader._adapter is None else loader._adapter(ready())
+        with monitor.stage("assemble"):
+            batch = ready() if options.adapter is None else options.adapter(ready())
         loader._done = self._done
-        loader._delivered += 1
+        monitor.delivered += 1
         return batch

@@ -1,8 +1,8 @@
-"""The `opencv` pixel executor: a pool of threads that decode and render into the batch."""
+"""The `opencv` pixel executor: tasks that decode and render into the batch."""
 
 import weakref
-from collections import deque
-from collections.abc import Generator, Iterator
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -10,34 +10,36 @@ import torch
 
 from dali_pipes.plan import PixelPlan, Window
 from pet_loader.engine._images import read_image
-from pet_loader.engine._pool import run_ahead
-from pet_loader.engine._render import compose, render_arrays, render_into
+from pet_loader.engine._render import compose, mean_colour, render_arrays, render_into
 
 
-def run_opencv(
-    plans: Iterator[PixelPlan], *, threads: int, pinned: bool
-) -> Generator[torch.Tensor, None, None]:
-    """Yields each plan's batch on the host, in pinned memory if it is bound for a GPU."""
-    buffers = _Buffers()
+class Renderer:
+    """Makes batches on the host, in pinned memory if they are bound for a GPU."""
 
-    def tasks(plan: PixelPlan) -> tuple[torch.Tensor, list[partial[None]]]:
+    def __init__(self, *, pinned: bool):
+        self._pinned = pinned
+        self._buffers: defaultdict[int, _Buffers] = defaultdict(_Buffers)
+
+    def tasks(self, plans: Sequence[PixelPlan]) -> tuple[list[torch.Tensor], list[partial[None]]]:
+        """Returns each plan's empty batch, and the tasks that fill them."""
+        batches = [self._empty(plan, position) for position, plan in enumerate(plans)]
+        outs, (first, *others) = [batch.numpy() for batch in batches], plans
+        windows = None if others or first.arrays is None else _plain_windows(first)
+        if first.arrays is not None and windows is not None:
+            return batches, [partial(render_arrays, outs[0], first.arrays, windows, first.format)]
+        return batches, [partial(_fill, outs, plans, row) for row in range(len(outs[0]))]
+
+    def _empty(self, plan: PixelPlan, position: int) -> torch.Tensor:
         count, channels, height, width = plan.shape
-        dtype = torch.float16 if plan.format.half else torch.float32
+        dtype = getattr(torch, plan.format.dtype)
         size = count * channels * height * width * dtype.itemsize
-        # torch recycles pinned memory by itself.
-        memory = (
-            torch.empty(size, dtype=torch.uint8, pin_memory=True) if pinned else buffers.take(size)
-        )
-        batch = memory.view(dtype).view(plan.shape)
+        if self._pinned:  # torch recycles pinned memory by itself
+            memory = torch.empty(size, dtype=torch.uint8, pin_memory=True)
+        else:
+            memory = self._buffers[position].take(size)
         if plan.format.channels_last:
-            batch = batch.view(count, height, width, channels).permute(0, 3, 1, 2)
-        if plan.arrays is not None and (windows := _plain_windows(plan)) is not None:
-            return batch, [partial(render_arrays, batch.numpy(), plan.arrays, windows, plan.format)]
-        return batch, [partial(_fill, out, plan, row) for row, out in enumerate(batch.numpy())]
-
-    with run_ahead(map(tasks, plans), threads) as finished:
-        for batch, _ in finished:
-            yield batch
+            return memory.view(dtype).view(count, height, width, channels).permute(0, 3, 1, 2)
+        return memory.view(dtype).view(plan.shape)
 
 
 def _plain_windows(plan: PixelPlan) -> list[Window] | None:
@@ -52,15 +54,23 @@ def _plain_windows(plan: PixelPlan) -> list[Window] | None:
     return windows if len(windows) == len(plan.steps) else None
 
 
-def _fill(out: np.ndarray, plan: PixelPlan, row: int) -> None:
-    def read(source: int) -> np.ndarray:
-        if plan.arrays is not None:
-            return plan.arrays[source]
-        size_wh = plan.source_wh[source].tolist()
-        return read_image(plan.paths[source], size_wh, exif_orientation=plan.exif_orientation)
+def _fill(outs: list[np.ndarray], plans: Sequence[PixelPlan], row: int) -> None:
+    mean, last = None, None
+    for out, plan in zip(outs, plans, strict=True):
+        if plan.mosaic is not None:
+            pixels = compose(plan.mosaic, row, partial(_read, plan))
+        elif plan.arrays is not None or plan.paths[row] != last:  # a pair may be of one image
+            pixels, last = _read(plan, row), plan.paths[row]
+        if mean is None and any(other.fills_with_mean for other in plans):
+            mean = mean_colour(pixels)
+        render_into(out[row], pixels, plan.steps, row, plan.format, mean)
 
-    pixels = read(row) if plan.mosaic is None else compose(plan.mosaic, row, read)
-    render_into(out, pixels, plan.steps, row, plan.format)
+
+def _read(plan: PixelPlan, source: int) -> np.ndarray:
+    if plan.arrays is not None:
+        return plan.arrays[source]
+    size_wh = plan.source_wh[source].tolist()
+    return read_image(plan.paths[source], size_wh, exif_orientation=plan.exif_orientation)
 
 
 class _Buffers:

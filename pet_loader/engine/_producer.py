@@ -1,67 +1,84 @@
 """The thread that works ahead of the training loop."""
 
 import atexit
+import sys
 import threading
+import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from typing import Any
 
+from pet_loader.engine._monitor import Watch
 from pet_loader.engine._pool import THREAD_PREFIX
 
 Ready = Callable[[], Any]  # finishes a batch in the consumer's thread
 Batches = Generator[Ready, None, None]
 
-_JOIN_TIMEOUT_S = 10.0  # a read that hangs must not keep the process from ending
+_JOIN_S = 1.0
+_BUSY_S = 10.0
+_SLICE_S = 1.0
 
 
 class Producer:
-    """Runs a generator in a thread, at most `depth` items ahead of `get`."""
+    """Runs a generator in a thread, at most `depth` items ahead of `get`.
 
-    def __init__(self, batches: Batches, depth: int):
-        self._depth = depth
+    Args:
+        batches: The generator.
+        depth: How many items are kept ready.
+        watch: Where the thread, and those it starts, say what they wait for.
+        interrupt: Makes the generator give up its work soon.
+    """
+
+    def __init__(self, batches: Batches, depth: int, watch: Watch, interrupt: Callable[[], None]):
+        self._depth, self._watch, self._interrupt = depth, watch, interrupt
         self._ready: deque[Ready] = deque()
         self._changed = threading.Condition()
-        self._ended = False
+        self._ended = self._stopped = False
         self._error: BaseException | None = None
         self._thread = threading.Thread(
             target=self._run, args=(batches,), name=f"{THREAD_PREFIX}-producer", daemon=True
         )
         _running.add(self)
-        # Exit handlers run last to first. Ours must precede DALI's, which pulls down its pipelines.
-        atexit.unregister(_stop_all)
-        atexit.register(_stop_all)
         self._thread.start()
 
-    def get(self) -> Ready | None:
+    def get(self, timeout_s: float) -> Ready | None:
         """Returns the next item, or None after the last. The generator's error comes in turn."""
         with self._changed:
-            self._changed.wait_for(lambda: self._ready or self._ended)
+            # Counting slices keeps a suspended process from timing out when it goes on.
+            waited = 0.0
+            while not (self._ready or self._ended) and (not timeout_s or waited < timeout_s):
+                step = min(_SLICE_S, timeout_s or _SLICE_S)
+                waited += 0 if self._changed.wait(step) else step
             if self._ready:
                 self._changed.notify_all()
                 return self._ready.popleft()
-        self._join()
+            ended = self._ended
+        if not ended:
+            stalled = self._watch.stalled()
+            self._signal()
+            _join([] if stalled else [self], _JOIN_S)
+            raise TimeoutError(_time_out_message(stalled, timeout_s))
+        _join([self], _JOIN_S)
         error, self._error = self._error, None
-        if error is not None:
+        if error is not None and not self._stopped:
             raise error
         return None
 
     def stop(self) -> None:
-        """Drops what is ready, and waits for the thread and all that it started to end."""
+        """Drops what is ready, and waits a moment for the thread and those it started to end."""
+        stop_all([self])
+
+    def _signal(self) -> None:
         with self._changed:
-            self._ended = True
+            self._ended = self._stopped = True
             self._ready.clear()
             self._changed.notify_all()
-        self._join()
-        self._error = None
-
-    def _join(self) -> None:
-        # The garbage collector can call `stop` on one of our threads, for which this one may wait.
-        if not threading.current_thread().name.startswith(THREAD_PREFIX):
-            self._thread.join(_JOIN_TIMEOUT_S)
+        self._interrupt()
 
     def _run(self, batches: Batches) -> None:
+        self._watch.adopt_thread()
         try:
             with closing(batches):
                 for ready in batches:
@@ -76,16 +93,60 @@ class Producer:
                         if self._ended:
                             return
         except BaseException as error:
-            self._error = error
+            self._error = None if self._stopped else error
         finally:
+            self._watch.monitor.log_summary()
             with self._changed:
                 self._ended = True
                 self._changed.notify_all()
 
 
+def stop_all(producers: Iterable[Producer]) -> None:
+    """Stops producers together. One that is stuck in a read ends when that read does."""
+    fresh = [producer for producer in producers if not producer._stopped]
+    for producer in fresh:
+        producer._signal()
+    _join(fresh, _JOIN_S)
+    if not _on_our_thread():
+        # A run of DALI cannot be interrupted, and could crash an interpreter that is torn down.
+        alive = [producer for producer in fresh if producer._thread.is_alive()]
+        _join([producer for producer in alive if not producer._watch.stalled()], _BUSY_S)
+
+
+def stop_at_exit() -> None:
+    """Makes our exit handler the next to run. It must precede DALI's, so call it after that."""
+    atexit.unregister(_at_exit)
+    atexit.register(_at_exit)
+
+
 _running: weakref.WeakSet[Producer] = weakref.WeakSet()
 
 
-def _stop_all() -> None:
-    for producer in list(_running):
-        producer.stop()
+def _on_our_thread() -> bool:
+    return threading.current_thread().name.startswith(THREAD_PREFIX)
+
+
+def _join(producers: Iterable[Producer], timeout_s: float) -> None:
+    # The garbage collector can call `stop` on one of our threads, for which this one may wait.
+    if not _on_our_thread():
+        deadline = time.monotonic() + timeout_s
+        for producer in producers:
+            producer._thread.join(max(deadline - time.monotonic(), 0))
+
+
+def _at_exit() -> None:
+    producers = list(_running)
+    stop_all(producers)
+    runner = sys.modules.get("dali_pipes.runner")
+    if runner is not None and any(producer._thread.is_alive() for producer in producers):
+        runner.abandon_pipelines()
+
+
+def _time_out_message(stalled: list[str], timeout_s: float) -> str:
+    names = ", ".join(f"'{what}'" for what in stalled[:5])
+    more = f" and {len(stalled) - 5} more" if len(stalled) > 5 else ""
+    cause = f"reading {names}{more} does not finish" if stalled else "no file is being read"
+    return (
+        f"No batch came for {timeout_s:g} s, and {cause}. Check the storage, or raise the time-out "
+        "(DATA.TIMEOUT, or the builder's `timeout`)."
+    )

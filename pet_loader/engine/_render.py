@@ -9,6 +9,8 @@ from dali_pipes.plan import Filter, Jitter, Mosaic, Step, TensorFormat, Warp, Wi
 from pet_loader.engine._colour import distort, jitter
 from pet_loader.engine._resample import resample
 
+Colour = tuple[int, ...]
+
 _FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}
 
 
@@ -24,13 +26,22 @@ def compose(mosaic: Mosaic, row: int, read: Callable[[int], np.ndarray]) -> np.n
     return canvas
 
 
-def render(pixels: np.ndarray, steps: Sequence[Step], row: int) -> np.ndarray:
+def mean_colour(pixels: np.ndarray) -> Colour:
+    """Returns each channel's mean, rounded down."""
+    count = pixels.shape[0] * pixels.shape[1]
+    return tuple(int(total) // count for total in cv2.sumElems(pixels)[:3])
+
+
+def render(
+    pixels: np.ndarray, steps: Sequence[Step], row: int, mean_rgb: Colour | None = None
+) -> np.ndarray:
     """Returns the pixels after the steps. The input is never changed, but may be returned."""
     for step in steps:
         if isinstance(step, Window):
             pixels = _window(pixels, step, row)
         elif isinstance(step, Warp):
-            pixels = cv2.warpAffine(pixels, step.matrix[row], step.size_wh, flags=cv2.INTER_LINEAR)
+            fill = mean_rgb if step.mean_fill and mean_rgb else (0, 0, 0)
+            pixels = cv2.warpAffine(pixels, step.matrix[row], step.size_wh, borderValue=fill)
         elif isinstance(step, Jitter):
             pixels = jitter(pixels, step, row)
         else:
@@ -39,22 +50,31 @@ def render(pixels: np.ndarray, steps: Sequence[Step], row: int) -> np.ndarray:
 
 
 def render_into(
-    out: np.ndarray, pixels: np.ndarray, steps: Sequence[Step], row: int, form: TensorFormat
+    out: np.ndarray,
+    pixels: np.ndarray,
+    steps: Sequence[Step],
+    row: int,
+    form: TensorFormat,
+    mean_rgb: Colour | None = None,
 ) -> None:
     """Fills (3, H, W) planes with the normalised result, and the rest of them with 0."""
     last = steps[-1] if steps else None
-    if isinstance(last, Window) and not last.crops and _just_grows(last, row):
+    as_bytes = form.dtype == "uint8"
+    if isinstance(last, Window) and not (last.crops or as_bytes) and _just_grows(last, row):
         # Normalising commutes with resampling, so do it on the small picture, and let the
         # resampling be the only pass over the large one.
-        pixels = _mirror(render(pixels, steps[:-1], row), last, row)
+        pixels = _mirror(render(pixels, steps[:-1], row, mean_rgb), last, row)
         width, height = last.scaled_wh[row].tolist()
     else:
-        pixels = render(pixels, steps, row)
+        pixels = render(pixels, steps, row, mean_rgb)
         height, width = pixels.shape[:2]
     planes = cv2.split(pixels)[:: -1 if form.bgr else 1]
     writable = out.dtype == np.float32 and out.strides[2] == out.itemsize  # by OpenCV
     for plane, target, mean, std in zip(planes, out, form.mean, form.std, strict=True):
         target = target[:height, :width]
+        if as_bytes:
+            target[...] = plane
+            continue
         grows = plane.shape != target.shape
         direct = target if writable and not grows else None
         values = cv2.addWeighted(plane, 1 / std, plane, 0, -mean / std, direct, cv2.CV_32F)

@@ -10,6 +10,9 @@ import torch
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch
 from dali_pipes.plan import PixelPlan
+from pet_loader.errors import ImageError
+
+BACKENDS = "auto", "dali-gpu", "dali-cpu", "opencv"
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,15 @@ class Batch:
 
     items: list[int]  # dataset indices
     places: Sequence[int]
+
+
+def placed(
+    batches: Iterable[list[int]], first: int, batch_size: int, rank: int, world_size: int
+) -> Iterator[Batch]:
+    """Yields one rank's batches with their places. `first` is the first one's number in the run."""
+    for number, items in enumerate(batches, first):
+        start = (number * world_size + rank) * batch_size
+        yield Batch(items, range(start, start + len(items)))
 
 
 class Schedule(Protocol):
@@ -37,7 +49,7 @@ class Schedule(Protocol):
         """
 
     def position(self, done: int) -> dict[str, Any]:
-        """Returns what `after(done)` needs in another process: JSON-safe, and equal on all ranks."""
+        """Returns what `after(done)` needs in a new process: JSON-safe, equal on all ranks."""
 
     def seek(self, position: Mapping[str, Any]) -> None:
         """Takes a saved `position`."""
@@ -92,11 +104,12 @@ class Source:
         schedule: The batches.
         plan: Makes their work. Like the tasks of that work, it raises `ImageError` for a bad image.
         batch_size: The most samples in a batch.
-        fingerprint: JSON-safe facts of data and config, equal on all ranks, that a state must match.
+        fingerprint: Returns the JSON-safe facts of data and config that a state must match.
         sources_per_sample: The most files that one pixel plan reads for a sample.
         chunk_samples: About how many samples `plan` gets at once.
         groups: A group for each item, within which its substitutes stay.
         off_fast_path: Why the samples are made one by one on the host, if they are.
+        on_image_error: Is told of each bad image, and may add a note to the error.
     """
 
     dataset: Any
@@ -104,11 +117,12 @@ class Source:
     schedule: Schedule
     plan: Plan
     batch_size: int
-    fingerprint: Mapping[str, Any]
+    fingerprint: Callable[[], Mapping[str, Any]]
     sources_per_sample: int = 1
     chunk_samples: int = 512  # a NumPy call costs the same for 2 samples as for hundreds
     groups: np.ndarray | None = None
     off_fast_path: str | None = None
+    on_image_error: Callable[[ImageError], None] = lambda error: None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +136,18 @@ class Options:
     seed: int = 0  # of the substitutes
     on_bad_image: str = "error"
     max_bad_share: float = 0.1
-    timeout_s: float = 300.0
+    timeout_s: float = 300.0  # 0: wait for ever
     hw_decoder_load: float | None = None
     adapter: Callable[[Any], Any] | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in {"backend": BACKENDS, "on_bad_image": ("error", "skip")}.items():
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} is one of {choices}, got {getattr(self, name)!r}.")
+        if not 0 <= self.max_bad_share <= 1:
+            raise ValueError(f"max_bad_share lies from 0 to 1, got {self.max_bad_share!r}.")
+        if self.timeout_s < 0 or self.prefetch < 1:
+            raise ValueError(
+                "The time-out must not be negative, and at least 1 batch is prefetched; got "
+                f"{self.timeout_s!r} and {self.prefetch!r}."
+            )

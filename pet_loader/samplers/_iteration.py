@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from torch.utils.data import Sampler
+import numpy as np
+from torch.utils.data import BatchSampler, Sampler
+
+from pet_loader.samplers._distributed import DistributedSampler
+from pet_loader.samplers._elastic import ElasticBatchSampler
+from pet_loader.samplers._grouped import GroupedBatchSampler
 
 
 class IterationBasedBatchSampler(Sampler[list[int]]):
@@ -42,16 +47,37 @@ class IterationBasedBatchSampler(Sampler[list[int]]):
     def __len__(self) -> int:
         return self.iterations
 
-    def _after(self, skipped: int) -> Iterator[list[int]]:
+    def _after(self, skipped: int, known_start: int = 0) -> Iterator[list[int]]:
         """Yields the schedule without its first batches, whose passes are only counted."""
-        done = 0
-        while max(done, skipped) < self.iterations:
-            length = self._begin_pass(done)
-            if done + length > skipped:
-                yield from islice(
-                    self.batch_sampler, max(skipped - done, 0), self.iterations - done
-                )
-            done += length
+        while skipped < self.iterations:
+            start, end = self._pass_around(skipped, known_start)
+            yield from islice(self.batch_sampler, skipped - start, self.iterations - start)
+            skipped = known_start = end
+
+    def _pass_around(self, done: int, start: int) -> tuple[int, int]:
+        """Begins the pass that has batch number `done`, and returns its start and end.
+
+        `start` is that of any pass up to that one.
+        """
+        length = self._begin_pass(start)
+        if self._passes_are_alike():
+            start = done - done % length
+            return start, start + self._begin_pass(start)
+        while start + length <= done:
+            start += length
+            length = self._begin_pass(start)
+        return start, start + length
+
+    def _passes_are_alike(self) -> bool:
+        batches = self.batch_sampler
+        if type(batches) is ElasticBatchSampler:
+            batches = batches.batch_sampler
+        sampler = getattr(batches, "sampler", None)
+        if type(sampler) is not DistributedSampler:
+            return False
+        if type(batches) is GroupedBatchSampler:
+            return sampler.num_replicas == 1 or not np.ptp(batches.group_ids)
+        return type(batches) is BatchSampler
 
     def _begin_pass(self, done: int) -> int:
         sampler: Any = getattr(self.batch_sampler, "sampler", None)

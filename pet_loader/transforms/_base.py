@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, ClassVar
 
-from pet_loader.engine._draws import Draws
-from pet_loader.transforms._direct import DirectCall, current_draws
+from pet_loader.engine._draws import Draws, current_draws
+from pet_loader.transforms._direct import DirectCall
 from pet_loader.transforms._planner import Planner
 
 

@@ -1,9 +1,5 @@
 """Executes a plan for one image and target that the caller holds."""
 
-import random
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,7 +8,6 @@ from PIL import Image
 
 from dali_pipes.erase import erase_on_host
 from dali_pipes.plan import TensorFormat
-from pet_loader.engine._draws import Draws
 from pet_loader.engine._images import to_rgb
 from pet_loader.engine._render import render, render_into
 from pet_loader.structures import ImageContainer, KeypointsInstance
@@ -20,23 +15,7 @@ from pet_loader.transforms._direct_instance import instance_planner, updated_ins
 from pet_loader.transforms._planner import Planner
 from pet_loader.transforms._replay import boxes_of, replay
 
-_draws: ContextVar[Draws | None] = ContextVar("draws", default=None)
 _FIELD_KINDS = {"masks": "mask", "semsegs": "semseg"}
-
-
-@contextmanager
-def drawing_from(draws: Draws) -> Iterator[None]:
-    """Makes direct calls in this thread take their draws from one sample's stream."""
-    token = _draws.set(draws)
-    try:
-        yield
-    finally:
-        _draws.reset(token)
-
-
-def current_draws() -> Draws:
-    """Returns the stream of the sample being loaded, or outside a loader a fresh one."""
-    return _draws.get() or Draws.of(random.getrandbits(64), [0])
 
 
 class DirectCall:

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pet_loader.engine._draws import Draws
+from pet_loader.engine._draws import Draws, current_draws
 from pet_loader.transforms._base import Transform
-from pet_loader.transforms._direct import current_draws
 from pet_loader.transforms._planner import Planner
 
 _SAMPLINGS = "choice", "range", "force_size", "scale_factor"

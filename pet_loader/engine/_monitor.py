@@ -1,0 +1,152 @@
+"""What a loader's threads report: time per stage, doubtful and bad files, and what they wait on."""
+
+import contextlib
+import logging
+import threading
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from pet_loader.errors import DataWarning
+
+STAGES = "plan", "threads", "dali", "targets", "assemble"
+
+_PROBE_S = 0.3
+_PROBING_THREADS = 32
+
+_local = threading.local()
+
+
+class Monitor:
+    """The counters of one loader, over all its iterators."""
+
+    def __init__(self, *, nvtx: bool = False):
+        self.stage_s = dict.fromkeys(STAGES, 0.0)
+        self.wait_s = 0.0
+        self.delivered = 0
+        self.substituted = 0
+        self.bad_files: dict[str, str] = {}  # the cause, by path
+        self.doubtful: dict[str, dict[str, None]] = {}  # paths in order, by cause
+        self._summarized: Counter[str] = Counter()
+        self._nvtx = nvtx
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Times a stage, and on a GPU marks it for Nsight."""
+        if self._nvtx:
+            torch.cuda.nvtx.range_push(f"pet-loader {name}")
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.stage_s[name] += time.perf_counter() - began
+            if self._nvtx:
+                torch.cuda.nvtx.range_pop()
+
+    def doubt(self, path: str, cause: str) -> None:
+        """Notes a file that loads all the same. Only the first of each cause gets a warning."""
+        with self._lock:
+            first = cause not in self.doubtful
+            self.doubtful.setdefault(cause, {})[path] = None
+        if first:
+            _warn(f"Image '{path}' {cause}. loader.stats() lists any others.")
+
+    def log_summary(self) -> None:
+        """Logs the count and some examples of each cause that has gained files."""
+        for cause, paths in self.stats()["doubtful_files"].items():
+            if len(paths) > max(self._summarized[cause], 1):
+                self._summarized[cause] = len(paths)
+                logging.getLogger("pet_loader").warning(
+                    "%d images, such as %s: each %s.", len(paths), paths[:3], cause
+                )
+
+    def stats(self) -> dict[str, Any]:
+        """Returns a JSON-safe copy of the counters."""
+        with self._lock:
+            doubtful = {cause: sorted(paths) for cause, paths in self.doubtful.items()}
+        return {
+            "batches": self.delivered,
+            "wait_s": self.wait_s,
+            "stage_s": dict(self.stage_s),
+            "substituted": self.substituted,
+            "bad_files": dict(self.bad_files),
+            "doubtful_files": doubtful,
+        }
+
+
+class Watch:
+    """What the threads of one iterator are waiting for.
+
+    Attributes:
+        unseen: Returns the files that DALI may be reading, where we cannot watch.
+    """
+
+    def __init__(self, monitor: Monitor):
+        self.monitor = monitor
+        self.unseen: Callable[[], Sequence[str]] = list
+        self.waits: dict[int, str] = {}  # by thread
+
+    def adopt_thread(self) -> None:
+        """Makes the calling thread report here."""
+        _local.watch = self
+
+    def stalled(self) -> list[str]:
+        """Returns what does not answer, after trying for a moment."""
+        before = dict(self.waits)
+        untried, trying = list(dict.fromkeys(self.unseen())), set[str]()
+
+        def probe() -> None:
+            with contextlib.suppress(IndexError):
+                while True:
+                    trying.add(path := untried.pop())
+                    with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+                        file.read()
+                    trying.discard(path)
+
+        for _ in untried[:_PROBING_THREADS]:
+            threading.Thread(target=probe, name="read-probe", daemon=True).start()
+        time.sleep(_PROBE_S)
+        untried.clear()
+        stuck = {what for thread, what in before.items() if self.waits.get(thread) == what}
+        return sorted(stuck | trying.copy())
+
+
+class waiting_for:
+    """A context that names the file, or other thing, on which this thread may stall."""
+
+    def __init__(self, what: str):
+        watch = getattr(_local, "watch", None)
+        self._what, self._waits = what, {} if watch is None else watch.waits
+
+    def __enter__(self) -> None:
+        self._outer = self._waits.get(threading.get_ident())
+        self._waits[threading.get_ident()] = self._what
+
+    def __exit__(self, *_: object) -> None:
+        if self._outer is None:
+            del self._waits[threading.get_ident()]
+        else:
+            self._waits[threading.get_ident()] = self._outer
+
+
+def doubt(path: str, cause: str) -> None:
+    """Reports an image that loads all the same. `cause` continues the sentence "Image 'x' "."""
+    watch = getattr(_local, "watch", None)
+    if watch is None:
+        _warn(f"Image '{path}' {cause}.")
+    else:
+        watch.monitor.doubt(path, cause)
+
+
+def current_watch() -> Watch | None:
+    """Returns the watch that this thread reports to, if any."""
+    return getattr(_local, "watch", None)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=3)

@@ -1,0 +1,58 @@
+"""The format of a loader's state, which users keep in checkpoints.
+
+Version 1 has `batches_done`, the schedule's `position`, and a `fingerprint` of data and config.
+Only the saved keys of a fingerprint are compared, so a later release may add keys, but must keep
+the meaning of those that exist.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+VERSION = 1
+
+
+def save(done: int, position: Mapping[str, Any], fingerprint: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a state that shares nothing with the arguments."""
+    state = {"batches_done": done, "position": position, "fingerprint": fingerprint}
+    return as_json({"version": VERSION, **state})
+
+
+def load(state: Any, fingerprint: Mapping[str, Any]) -> tuple[int, Mapping[str, Any]]:
+    """Returns the batches done and the position, once sure that the state is this run's."""
+    version = state.get("version") if isinstance(state, Mapping) else None
+    if version != VERSION:
+        raise ValueError(f"This loader reads states of version {VERSION}, got version {version!r}.")
+    done, position, saved = map(state.get, ("batches_done", "position", "fingerprint"))
+    if not (is_count(done) and isinstance(position, Mapping) and isinstance(saved, Mapping)):
+        raise ValueError(f"This is not a complete loader state: {state!r}.")
+    differences = [
+        f"{key} was {value!r} and is now {fingerprint.get(key)!r}"
+        for key, value in as_json(dict(saved)).items()
+        if value != fingerprint.get(key)
+    ]
+    if differences:
+        raise ValueError(f"The state belongs to another run: {'; '.join(differences)}.")
+    return done, position
+
+
+def is_count(value: Any) -> bool:
+    """Tells whether a saved value is a whole number of at least 0."""
+    return type(value) is int and value >= 0
+
+
+def as_json(value: Any) -> Any:
+    """Returns what the value is after a round trip through JSON."""
+    return json.loads(json.dumps(value))
+
+
+def digest(arrays: Iterable[np.ndarray]) -> str:
+    """Returns a short hash of integer or bytes arrays, whatever width they are stored in."""
+    hashed = hashlib.sha256()
+    for array in arrays:
+        is_text = array.dtype.kind == "S"
+        hashed.update(b"\0".join(array.tolist()) if is_text else array.astype("<i8").tobytes())
+    return hashed.hexdigest()[:16]

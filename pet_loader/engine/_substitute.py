@@ -1,0 +1,117 @@
+"""`ON_BAD_IMAGE: skip`: finds a batch's bad samples, and draws others in their place."""
+
+import math
+import warnings
+from functools import partial
+
+import numpy as np
+
+from pet_loader.engine._draws import Draws
+from pet_loader.engine._execute import Executor, Ticket
+from pet_loader.engine._images import read_image
+from pet_loader.engine._work import Batch, Work
+from pet_loader.errors import DataWarning, ImageError
+
+_ATTEMPT = 1 << 48  # added to a place for each substitute; no run has as many samples
+_MAX_ATTEMPTS = 50
+_MAX_RETRIES = 3
+_LEAST_FILES = 500  # a share of fewer says little
+
+
+class Substitutes:
+    """Replaces bad samples, or lets their errors through.
+
+    A substitute is a function of the seed and the bad sample's place. It does not depend on which
+    files are already known to be bad, so a resumed run draws the same.
+    """
+
+    def __init__(self, executor: Executor):
+        self._source, self._options, self._pool = executor.source, executor.options, executor.pool
+        self._monitor = executor.watch.monitor
+        self._files = self._failures = 0
+
+    def replan(self, ticket: Ticket) -> None:
+        """Gives a ticket that has an `ImageError` new work, unless skipping is off or fails."""
+        ticket.retries += 1
+        if self._options.on_bad_image != "skip" or ticket.retries > _MAX_RETRIES:
+            return
+        items, places = list(ticket.batch.items), list(ticket.batch.places)
+        rows = list(range(len(items)))
+        for attempt in range(_MAX_ATTEMPTS + 1):
+            errors = self._errors([Batch([items[row]], [places[row]]) for row in rows])
+            bad = [(row, error) for row, error in zip(rows, errors, strict=True) if error]
+            if not bad:
+                break
+            ticket.substituted += 0 if attempt else len(bad)
+            for row, error in bad:
+                self._source.on_image_error(error)
+                ticket.bad_files[error.path or f"dataset[{items[row]}]"] = str(error)
+                places[row] += _ATTEMPT
+                items[row] = self._draw(items[row], places[row])
+            rows = [row for row, _ in bad]
+        else:
+            raise ImageError(
+                f"{_MAX_ATTEMPTS} substitutes in a row were bad too. The first fault was: "
+                f"{ticket.error}"
+            ) from ticket.error
+        ticket.batch = Batch(items, places)
+        (ticket.work,) = self._source.plan([ticket.batch])
+        ticket.error = None
+
+    def count(self, ticket: Ticket) -> None:
+        """Takes note of a batch that is next in order, and raises if too much has been bad."""
+        paths = sum(len(plan.paths) for plan in ticket.work.pixels)
+        self._files += max(paths, len(ticket.batch.items))
+        if not ticket.bad_files:
+            return
+        known, first = self._monitor.bad_files, not self._monitor.bad_files
+        known.update(ticket.bad_files)
+        self._monitor.substituted += ticket.substituted
+        self._failures += ticket.substituted
+        share, size = self._options.max_bad_share, len(self._source.dataset)
+        examples = " ".join(list(known.values())[:3])
+        if len(known) > math.ceil(share * size):
+            found = f"{len(known)} files of a dataset of {size} are bad"
+        elif self._failures > share * max(self._files, _LEAST_FILES):
+            found = f"{self._failures} of the {self._files} files read were bad"
+        else:
+            if first:
+                message = f"{examples} Other samples take the place of bad ones; "
+                warnings.warn(message + "loader.stats() lists them.", DataWarning, stacklevel=2)
+            return
+        raise ImageError(
+            f"{found}, which is past the share that may be skipped ({share:g}; DATA.MAX_BAD_SHARE, "
+            f"or the builder's `max_bad_share`). For example: {examples}"
+        )
+
+    def _errors(self, samples: list[Batch]) -> list[ImageError | None]:
+        """Returns what keeps each sample from loading."""
+        tasks = []
+        for sample in samples:
+            try:
+                (work,) = self._source.plan([sample])
+                tasks.append(partial(_try, work))
+            except ImageError as error:
+                tasks.append(partial(lambda found: found, error))
+        return self._pool.submit(tasks).results()
+
+    def _draw(self, item: int, place: int) -> int:
+        groups = self._source.groups
+        fraction = float(Draws.of(self._options.seed + 1, [place]).uniform()[0])
+        # An image of the other orientation would enlarge the padded batch. A group may be all bad.
+        if groups is not None and place // _ATTEMPT <= _MAX_ATTEMPTS // 2:
+            alike = np.flatnonzero(groups == groups[item])
+            return int(alike[int(fraction * len(alike))])
+        return int(fraction * len(self._source.dataset))
+
+
+def _try(work: Work) -> ImageError | None:
+    try:
+        for task in work.targets.tasks(kernels=True):
+            task()
+        for plan in (plan for plan in work.pixels if plan.arrays is None):
+            for path, size_wh in zip(plan.paths, plan.source_wh.tolist(), strict=True):
+                read_image(path, size_wh, exif_orientation=plan.exif_orientation)
+    except ImageError as error:
+        return error
+    return None

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import pytest
 import torch
-from helpers import CONFIGS
+from helpers import CONFIGS, PET_CONFIGS
 from hypothesis import HealthCheck, settings
 
 from pet_loader import build_dataset, load_config, make_test_data_loader, make_train_data_loader
@@ -61,7 +61,9 @@ def no_thread_is_left():
 @pytest.fixture(scope="session")
 def data_root(tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
-    names = {name for path in CONFIGS.glob("*.yaml") for name in load_config(path).TRAIN.DATASETS}
+    names = {
+        name for own in PET_CONFIGS for name in load_config(CONFIGS / f"{own}.yaml").TRAIN.DATASETS
+    }
     generate(root, [*names, "cifar100"], train=12, val=5)
     return root
 

@@ -33,6 +33,8 @@ from pet_loader.transforms._base import Transform
 
 ROOT = Path(__file__).resolve().parents[1]
 CONFIGS = ROOT / "configs"
+_OTHER_SYSTEMS = {"siamfcpp", "cyclegan", "semantickitti"}
+PET_CONFIGS = sorted({path.stem for path in CONFIGS.glob("*.yaml")} - _OTHER_SYSTEMS)
 CPU = torch.device("cpu")
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 import torch
-from helpers import CONFIGS, CPU, assert_levels
+from helpers import CONFIGS, CPU, PET_CONFIGS, assert_levels
 
 from benchmarks.pet_baseline import baseline_batches
 from benchmarks.pet_targets import LabelMap
@@ -12,7 +12,7 @@ from pet_loader import build_dataset, load_config, make_train_data_loader
 from pet_loader.datasets._synthetic import generate
 from pet_loader.engine._draws import Draws
 
-NAMES = sorted(path.stem for path in CONFIGS.glob("*.yaml"))
+NAMES = PET_CONFIGS
 JITTER = "BRIGHTNESS", "CONTRAST", "SATURATION", "HUE"
 
 

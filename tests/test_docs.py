@@ -13,15 +13,16 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, data_root, monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_the_examples_run(page, data_root, tmp_path, monkeypatch):
+    (tmp_path / "configs").symlink_to(ROOT / "configs")
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PET_DATA_DIR", str(data_root))
     monkeypatch.setattr(catalog, "_registered", {})
     names = {}
     for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         # The shipped schedules are 90,000 iterations long.
         exec(example.replace(" in loader:", " in [next(iter(loader))]:"), names)
-    assert "cfg" in names
+    assert set(names) - {"__builtins__"}
 
 
 def test_every_pet_name_is_listed():

@@ -1,7 +1,7 @@
 """Checks the GPU graphs against DALI's operator registries, which needs no driver."""
 
 import pytest
-from helpers import CONFIGS, first_work
+from helpers import PET_CONFIGS, first_work
 
 from dali_pipes import feed
 from pet_loader import build_dataset
@@ -62,7 +62,7 @@ def check_ours(pipeline, plans=1):
 
 
 @pytest.mark.parametrize("is_train", [True, False])
-@pytest.mark.parametrize("name", sorted(path.stem for path in CONFIGS.glob("*.yaml")))
+@pytest.mark.parametrize("name", PET_CONFIGS)
 def test_shipped_configs_have_a_gpu_graph(name, is_train, make_cfg):
     used = check_ours(gpu_pipeline(make_cfg(name), is_train))
     windows = {"pose_heatmap", "parsing", "densepose", "imagenet"}

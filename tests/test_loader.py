@@ -10,7 +10,7 @@ from itertools import islice
 
 import pytest
 import torch
-from helpers import CONFIGS, ROOT, assert_levels, assert_same_batches, plain
+from helpers import CONFIGS, PET_CONFIGS, ROOT, assert_levels, assert_same_batches, plain
 
 import pet_loader
 from pet_loader import build_dataset, make_test_data_loader, make_train_data_loader
@@ -18,7 +18,7 @@ from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset, ConcatDataset
 from pet_loader.structures import BoxList, ImageContainer, ImageList
 
-NAMES = sorted(path.stem for path in CONFIGS.glob("*.yaml"))
+NAMES = PET_CONFIGS
 AUGMENTED = {
     "TRAIN__TRANSFORMS": [
         "resize",

@@ -1,0 +1,64 @@
+"""Template and search crops with dense labels for Siamese trackers, as SiamFC++ trains on."""
+
+from pet_loader.tracking._boxes import (
+    cxywh2xywh,
+    cxywh2xyxy,
+    xywh2cxywh,
+    xywh2xyxy,
+    xyxy2cxywh,
+    xyxy2xywh,
+)
+from pet_loader.tracking._build import AdaptorDataset, build_datapipeline
+from pet_loader.tracking._coco import COCODataset
+from pet_loader.tracking._component import (
+    TRACK_DATAPIPELINES,
+    TRACK_DATASETS,
+    TRACK_FILTERS,
+    TRACK_SAMPLERS,
+    TRACK_TARGETS,
+    TRACK_TRANSFORMERS,
+    Component,
+)
+from pet_loader.tracking._config import load_config
+from pet_loader.tracking._crop import RandomCropTransformer, crop_track_pair, get_subwindow_tracking
+from pet_loader.tracking._densebox import DenseboxTarget, make_densebox_target
+from pet_loader.tracking._filter import TrackPairFilter, filter_unreasonable_training_boxes
+from pet_loader.tracking._loader import build_dataloader
+from pet_loader.tracking._pipeline import RegularDatapipeline
+from pet_loader.tracking._sampler import TrackPairSampler
+from pet_loader.tracking._synthetic import generate_sequences
+from pet_loader.tracking._videos import GOT10kDataset, LaSOTDataset, TrackingNetDataset
+
+__all__ = [
+    "TRACK_DATAPIPELINES",
+    "TRACK_DATASETS",
+    "TRACK_FILTERS",
+    "TRACK_SAMPLERS",
+    "TRACK_TARGETS",
+    "TRACK_TRANSFORMERS",
+    "AdaptorDataset",
+    "COCODataset",
+    "Component",
+    "DenseboxTarget",
+    "GOT10kDataset",
+    "LaSOTDataset",
+    "RandomCropTransformer",
+    "RegularDatapipeline",
+    "TrackPairFilter",
+    "TrackPairSampler",
+    "TrackingNetDataset",
+    "build_dataloader",
+    "build_datapipeline",
+    "crop_track_pair",
+    "cxywh2xywh",
+    "cxywh2xyxy",
+    "filter_unreasonable_training_boxes",
+    "generate_sequences",
+    "get_subwindow_tracking",
+    "load_config",
+    "make_densebox_target",
+    "xywh2cxywh",
+    "xywh2xyxy",
+    "xyxy2cxywh",
+    "xyxy2xywh",
+]

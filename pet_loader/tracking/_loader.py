@@ -1,0 +1,164 @@
+"""Builds the loader of a whole training run."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils.data import default_collate
+
+from pet_loader._build_loader import _share
+from pet_loader._collate import to_device
+from pet_loader.datasets import _cache
+from pet_loader.engine import Loader
+from pet_loader.engine._draws import Draws, drawing_from
+from pet_loader.engine._per_sample import per_sample
+from pet_loader.engine._placement import find_device, find_shard
+from pet_loader.engine._work import Batch, Options, Source
+from pet_loader.errors import ConfigError, ImageError
+from pet_loader.tracking._build import AdaptorDataset, build_datapipeline, pipeline_seed
+from pet_loader.tracking._config import data_node
+from pet_loader.tracking._planned import plan_pairs, why_not_planned
+from pet_loader.tracking._sampler import TrackPairSampler
+from pet_loader.tracking._table import Table
+
+_NOT_COMPARED = "dataset_root", "check_integrity"
+
+
+def build_dataloader(
+    task: str,
+    cfg: Any,
+    seed: int = 0,
+    backend: str = "auto",
+    *,
+    device: torch.device | str | int | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+    adapter: Callable[[Any], Any] | None = None,
+    on_bad_image: str = "error",
+    max_bad_share: float = 0.1,
+    timeout: float = 300.0,
+) -> Loader:
+    """Returns the loader of all epochs, whose batches are dicts of tensors on the device.
+
+    A sample is a function of `seed` and its place in the run. The number of ranks only decides how
+    each step's `minibatch` samples are split.
+
+    Args:
+        task: "track".
+        cfg: The `data` node, or a tree that has it; see `load_config`.
+        seed: Give every rank the same.
+        backend: "auto", "dali-gpu", "dali-cpu" or "opencv".
+        device: As for `make_train_data_loader`, like `rank`, `world_size` and `adapter`.
+        on_bad_image: "error", or "skip" to draw another pair.
+        max_bad_share: The share of bad files past which skipping is an error.
+        timeout: The most seconds to wait for a batch; 0 waits for ever.
+    """
+    node, place = data_node(task, cfg), find_device(device)
+    rank, world_size = find_shard(rank, world_size)
+    options = Options(
+        backend=backend,
+        device=place,
+        threads=max(node.num_workers // world_size, 1),
+        seed=seed,
+        on_bad_image=on_bad_image,
+        max_bad_share=max_bad_share,
+        timeout_s=timeout,
+        adapter=adapter,
+    )
+    batch_size = _share(node.minibatch, world_size, "data.minibatch")
+    dataset = AdaptorDataset(task, node, node.num_epochs, node.nr_image_per_epoch, seed)
+    if len(dataset) < node.minibatch:
+        raise ConfigError(
+            f"data.num_epochs * data.nr_image_per_epoch is {len(dataset)}, which does not fill "
+            f"one data.minibatch of {node.minibatch}."
+        )
+    # Only users' own components draw from this seed, and theirs must differ between ranks.
+    pipeline = build_datapipeline(task, node, pipeline_seed(0, rank, seed))
+    sampler = getattr(pipeline, "sampler", None)
+    tables = sampler._pairs.tables if isinstance(sampler, TrackPairSampler) else []
+    plan: Any = partial(plan_pairs, pipeline, seed)
+    if reason := why_not_planned(pipeline):
+        deliver = partial(to_device, device=place, non_blocking=True)
+        plan = per_sample(pipeline.__getitem__, default_collate, deliver, seed=seed)
+    steps = Steps(len(dataset) // node.minibatch, node.minibatch, rank * batch_size, batch_size)
+    source = Source(
+        dataset=dataset,
+        batch_sampler=steps,
+        schedule=steps,
+        plan=plan,
+        batch_size=batch_size,
+        fingerprint=partial(_fingerprint, pipeline, tables, seed, node.minibatch),
+        off_fast_path=reason,
+        on_image_error=partial(_forget_sizes, tables),
+    )
+    _try_a_sample(source, pipeline, options)
+    return Loader(source, options)
+
+
+class Steps:
+    """One rank's share of each step. A sample's index is its place in the run."""
+
+    def __init__(self, count: int, minibatch: int, offset: int, batch_size: int):
+        self._starts, self.batch_size = range(offset, count * minibatch, minibatch), batch_size
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return (batch.items for batch in self.after(0))
+
+    def after(self, done: int) -> Iterator[Batch]:
+        for start in self._starts[done:]:
+            places = range(start, start + self.batch_size)
+            yield Batch(list(places), places)
+
+    def position(self, done: int) -> dict[str, Any]:
+        return {}
+
+    def seek(self, position: Mapping[str, Any]) -> None:
+        """Does nothing: the number of steps done is all there is to a position."""
+
+
+def _try_a_sample(source: Source, pipeline: Any, options: Options) -> None:
+    """Makes bad paths and a filter that accepts nothing fail now, and on every rank."""
+    skipped = [ImageError] if options.on_bad_image == "skip" else []
+    with contextlib.suppress(*skipped), drawing_from(Draws.of(options.seed, [0])):
+        try:
+            if source.off_fast_path is None:
+                list(source.plan([Batch([0], [0])]))  # its errors name the frames
+            pipeline[0]
+        except ImageError as error:
+            source.on_image_error(error)
+            raise
+
+
+def _forget_sizes(tables: list[Table], error: ImageError) -> None:
+    keys = [table.cache_key for table in tables if table.cache_key]
+    if keys and "its record says" in str(error) and not hasattr(error, "__notes__"):
+        for key in keys:
+            _cache.remove(key)
+        error.add_note(
+            "The frames of a sequence are taken to be of one size if its first, middle and last "
+            "are. The next start reads those again."
+        )
+
+
+def _fingerprint(pipeline: Any, tables: list[Table], seed: int, minibatch: int) -> dict[str, Any]:
+    sampler = getattr(pipeline, "sampler", None)
+    parts = [sampler, getattr(sampler, "data_filter", None), *getattr(sampler, "datasets", ())]
+    parts = [part for part in (*parts, *getattr(pipeline, "pipeline", ())) if part is not None]
+    facts = {
+        "seed": int(seed),
+        "minibatch": minibatch,
+        "components": [type(part).__name__ for part in parts],
+        "annotations": [table.digest() for table in tables],
+    }
+    for part in (part for part in parts if hasattr(part, "get_hps")):
+        for key, value in part.get_hps().items():
+            if key not in _NOT_COMPARED and isinstance(value, int | float | str):
+                # As text, since JSON has no infinity.
+                shown = value if isinstance(value, str) else repr(float(value))
+                facts[f"{type(part).__name__}.{key}"] = shown
+    return facts

@@ -1,0 +1,119 @@
+"""The endless stream of decoded pairs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any, ClassVar
+
+import cv2
+import numpy as np
+
+from pet_loader.config._values import integer, number
+from pet_loader.engine._draws import Draws
+from pet_loader.engine._images import read_image
+from pet_loader.errors import ConfigError
+from pet_loader.tracking._component import TRACK_SAMPLERS, Component, Stream, behaves_as, checked
+from pet_loader.tracking._filter import TARGET_TYPE, TrackPairFilter
+from pet_loader.tracking._pairs import Pairs
+from pet_loader.tracking._table import TableDataset, table_of
+
+_DECODED_TRIES = 1000
+_DATASET_CHECKS = {"ratio": number(0), "max_diff": integer(0, 2**62)}
+
+
+@TRACK_SAMPLERS.register
+class TrackPairSampler(Component):
+    """Draws `{"data1", "data2", "is_negative_pair"}` with replacement, whatever the index.
+
+    Each side is `{"image": (H, W, 3) uint8 BGR, "anno": (4,) xyxy box}`.
+
+    Args:
+        datasets: Built datasets. Their `ratio` and `max_diff` are read.
+        seed: Of the draws. Inside a loader, the loader's draws are used.
+        data_filter: Returns True for a side that is to be rejected.
+    """
+
+    default_hyper_params: ClassVar = {"negative_pair_ratio": 0.0, "target_type": "bbox"}
+    _checks: ClassVar = {"negative_pair_ratio": number(0, 1), "target_type": TARGET_TYPE}
+
+    def __init__(
+        self,
+        datasets: Sequence[Any] = (),
+        seed: int = 0,
+        data_filter: Callable[[Any], bool] | None = None,
+    ):
+        super().__init__()
+        self.datasets, self.data_filter = list(datasets), data_filter
+        self._stream = Stream(seed, slot=0)
+
+    def update_params(self) -> None:
+        self._pairs = self._prepare()
+
+    def __getitem__(self, item: int) -> dict[str, Any]:
+        draws = self._stream.next()
+        if self._needs_no_pixels():
+            pairs, negative = self._draw(draws)
+            sides = self._load(pairs[0])
+        else:
+            negative = self._pairs.negatives(draws)
+            sides = self._first_accepted(draws, negative)
+        return {"data1": sides[0], "data2": sides[1], "is_negative_pair": bool(negative[0])}
+
+    def _needs_no_pixels(self) -> bool:
+        plain = behaves_as(self.data_filter, TrackPairFilter, "__call__") and not self._masks
+        return plain or self.data_filter is None
+
+    def _draw(self, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the samples' picks and which are negative, if the filter needs no pixels."""
+        negative = self._pairs.negatives(draws)
+        limits = getattr(self.data_filter, "_hyper_params", None)
+        return self._pairs.draw(draws, negative, limits), negative
+
+    def _first_accepted(self, draws: Draws, negative: np.ndarray) -> list[dict[str, Any]]:
+        assert self.data_filter is not None
+        for pair in islice(self._pairs.one_by_one(draws, negative), _DECODED_TRIES):
+            sides = self._load(pair)
+            if not any(rejected := [bool(self.data_filter(side)) for side in sides]):
+                return sides
+        raise self._pairs.exhausted(_DECODED_TRIES, pair[rejected], self.data_filter)
+
+    def _load(self, pair: np.ndarray) -> list[dict[str, Any]]:
+        sides = []
+        for pick, path in zip(pair, self._pairs.paths(pair), strict=True):
+            rgb = read_image(path, pick["size_wh"].tolist(), exif_orientation=False)
+            anno = pick["box"].copy()
+            if self._masks:
+                masks = self.datasets[pick["dataset"]][int(pick["item"])]["anno"]
+                anno = masks[pick["index"]] if len(masks) else np.zeros(rgb.shape[:2], np.uint8)
+            sides.append({"image": cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), "anno": anno})
+        return sides
+
+    @property
+    def _masks(self) -> bool:
+        return self._hyper_params["target_type"] == "mask"
+
+    @cached_property
+    def _pairs(self) -> Pairs:
+        return self._prepare()
+
+    def _prepare(self) -> Pairs:
+        for part in (self.data_filter, *self.datasets):
+            if isinstance(part, TrackPairFilter | TableDataset):
+                self._check_target_type(type(part).__name__, part.get_hps())
+        weights = [
+            checked({"ratio": 1, "max_diff": 100, **own.get_hps()}, _DATASET_CHECKS, f"{name}.")
+            for own, name in ((own, type(own).__name__) for own in self.datasets)
+        ]
+        return Pairs(
+            [table_of(dataset, masks=self._masks) for dataset in self.datasets],
+            [own["ratio"] for own in weights],
+            [own["max_diff"] for own in weights],
+            self._hyper_params["negative_pair_ratio"],
+        )
+
+    def _check_target_type(self, name: str, hps: Mapping[str, Any]) -> None:
+        theirs = hps.get("target_type", "mask" if hps.get("with_mask") else "bbox")
+        if theirs != (ours := self._hyper_params["target_type"]):
+            raise ConfigError(
+                f"TrackPairSampler.target_type is {ours!r}, but {name} is set up for {theirs!r}."
+            )

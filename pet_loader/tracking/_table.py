@@ -1,0 +1,161 @@
+"""A dataset as flat arrays, from which pairs are drawn without opening a file."""
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pet_loader import _ragged
+from pet_loader._progress import Progress
+from pet_loader.datasets import _cache
+from pet_loader.engine._images import read_size
+from pet_loader.engine._state import digest
+from pet_loader.errors import AnnotationError, ImageError
+from pet_loader.tracking._component import Component, behaves_as
+
+T = TypeVar("T")
+
+_VERSION = 1
+_THREADS = 8
+_NO_OBJECT = [[-1, -1, -1, -1]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """Items, each a video with one box per frame or a still image with one box per object."""
+
+    folders: Sequence[str]  # one per item; a frame's path is this and its name, joined as they are
+    frame_starts: np.ndarray  # (items + 1,)
+    names: np.ndarray  # (frames,) bytes
+    sizes_wh: np.ndarray  # (frames, 2); 0 where no frame of the item could be read
+    box_starts: np.ndarray  # (items + 1,)
+    boxes: np.ndarray  # (boxes, 4) float32, xyxy
+    cache_key: list[Any] | None = None  # of the entry that holds sizes read from the files
+
+    def paths(self, items: np.ndarray, frames: np.ndarray) -> list[str]:
+        """Returns the paths of frames, given by their items and their places in `names`."""
+        pairs = zip(items.tolist(), self.names[frames].tolist(), strict=True)
+        return [self.folders[item] + os.fsdecode(name) for item, name in pairs]
+
+    def frames_of(self, item: int) -> list[str]:
+        """Returns an item's paths."""
+        frames = np.arange(*self.frame_starts[item : item + 2])
+        return self.paths(np.full(len(frames), item), frames)
+
+    def digest(self) -> str:
+        """Returns a hash of the items' lengths and first boxes, wherever the files lie."""
+        first_boxes = self.boxes[self.box_starts[:-1]].view(np.int32)
+        return digest([self.frame_starts, self.box_starts, first_boxes])
+
+
+class TableDataset(Component):
+    """A dataset whose item is `{"image": [path, ...], "anno": (N, 4) float32 xyxy}`."""
+
+    def update_params(self) -> None:
+        self._table = self._open()
+
+    def __len__(self) -> int:
+        return len(self._table.folders)
+
+    def __getitem__(self, item: int) -> dict[str, Any]:
+        if not -len(self) <= item < len(self):
+            raise IndexError(f"{type(self).__name__} has {len(self)} items, got index {item}.")
+        item %= len(self)
+        return {"image": self._table.frames_of(item), "anno": self._anno(item)}
+
+    def _anno(self, item: int) -> Any:
+        return self._table.boxes[slice(*self._table.box_starts[item : item + 2])].copy()
+
+    @cached_property
+    def _table(self) -> Table:
+        return self._open()
+
+    def _open(self) -> Table:
+        raise NotImplementedError
+
+
+def table_of(dataset: Any, *, masks: bool) -> Table:
+    """Returns any dataset's table. That of a user's own is made by reading each item once.
+
+    If its annotations are `masks`, the boxes only count them.
+    """
+    if behaves_as(dataset, TableDataset, "__len__", "__getitem__"):
+        return dataset._table
+    items = [_checked_item(dataset, item, masks) for item in range(len(dataset))]
+    if not items:
+        raise AnnotationError(f"{type(dataset).__name__} is empty.")
+    names = np.array([os.fsencode(path) for paths, _ in items for path in paths], bytes)
+    starts = _ragged.starts_of([len(paths) for paths, _ in items])
+    key = [os.path.realpath(items[0][0][0]), "frame sizes", digest([names, starts])]
+    entry = _cache.read(key, [_VERSION])
+    if entry is None:
+        sizes = np.concatenate(read_each(frame_sizes, [paths for paths, _ in items]))
+        entry = _cache.write(key, [_VERSION], ({"sizes_wh": sizes}, {}))
+    return Table(
+        folders=[""] * len(items),
+        frame_starts=starts,
+        names=names,
+        sizes_wh=entry[0]["sizes_wh"],
+        box_starts=_ragged.starts_of([len(boxes) for _, boxes in items]),
+        boxes=np.concatenate([boxes for _, boxes in items]),
+        cache_key=key,
+    )
+
+
+def frame_sizes(paths: Sequence[str]) -> np.ndarray:
+    """Returns a sequence's (n, 2) sizes, from three headers if those agree and else from all.
+
+    A frame that cannot be read gets another's size, so that it fails only when it is loaded.
+    """
+    sizes = np.zeros((len(paths), 2), np.int32)
+    probes = sorted({0, len(paths) // 2, len(paths) - 1})
+    for frames in probes, range(len(paths)):
+        for frame in frames:
+            with contextlib.suppress(ImageError):
+                sizes[frame] = read_size(paths[frame], exif_orientation=False)
+        if sizes[0].all() and (sizes[probes] == sizes[0]).all():
+            break
+    known = sizes.all(axis=1)
+    sizes[~known] = sizes[known.argmax()]
+    return sizes
+
+
+def read_each(read: Callable[[Any], T], sequences: Sequence[Any]) -> list[T]:
+    """Returns what `read` gives for each sequence, using threads and showing progress."""
+    pool = ThreadPoolExecutor(_THREADS)
+    bar = Progress(desc="Indexing sequences, once", total=len(sequences), delay=2, disable=None)
+    results = []
+    try:
+        for result in pool.map(read, sequences):
+            results.append(result)
+            bar.update()
+    finally:
+        bar.close()
+        pool.shutdown(cancel_futures=True)
+    return results
+
+
+def _checked_item(dataset: Any, item: int, masks: bool) -> tuple[list[str], np.ndarray]:
+    record = dataset[item]
+    try:
+        if isinstance(record["image"], str | os.PathLike) or not len(record["image"]):
+            raise TypeError("its image is not a list of paths")
+        paths, anno = [os.fsdecode(path) for path in record["image"]], record["anno"]
+        if not len(anno):
+            boxes = np.array(_NO_OBJECT, np.float32)
+        else:
+            boxes = np.zeros((len(anno), 4), np.float32) if masks else np.array(anno, np.float32)
+        if boxes.shape[1:] != (4,):
+            raise ValueError(f"its anno has the shape {boxes.shape}")
+    except (KeyError, TypeError, ValueError) as error:
+        raise AnnotationError(
+            f"{type(dataset).__name__}[{item}] should be {{'image': [path, ...], 'anno': (N, 4) "
+            f"xyxy boxes}}: {error!r}."
+        ) from error
+    boxes[~np.isfinite(boxes).all(axis=1)] = 0, 0, -1, -1  # an absent target
+    return paths, boxes

@@ -1,0 +1,103 @@
+"""The video datasets: where each layout keeps its sequences."""
+
+import os
+import re
+from typing import Any, ClassVar
+
+from pet_loader.config._values import Expected, boolean, choice, integer, number, path
+from pet_loader.errors import AnnotationError
+from pet_loader.tracking._component import TRACK_DATASETS
+from pet_loader.tracking._sequences import Video, index_videos
+from pet_loader.tracking._table import Table, TableDataset
+from pet_loader.tracking._text import read_names
+
+TRACKINGNET_CHUNKS = 12
+
+_DEFAULTS = {"subset": "train", "ratio": 1.0, "max_diff": 100, "check_integrity": True}
+_CHECKS = {
+    "dataset_root": path,
+    "ratio": number(0),
+    "max_diff": integer(0, 2**62),
+    "check_integrity": boolean,
+}
+
+
+class _VideoDataset(TableDataset):
+    def _open(self) -> Table:
+        root = os.path.abspath(self._hyper_params["dataset_root"])
+        subset = self._hyper_params["subset"]
+        try:
+            videos = self._videos(root, subset)
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise FileNotFoundError(
+                f"{type(self).__name__} needs '{error.filename}' for the subset {subset!r}, but it "
+                "is missing. Check dataset_root."
+            ) from None
+        if not videos:
+            raise AnnotationError(f"The subset {subset!r} of '{root}' has no sequences.")
+        return index_videos(root, videos, first_box_only=subset == "test")
+
+    def _videos(self, root: str, subset: str) -> list[Video]:
+        raise NotImplementedError
+
+
+def got10k_video(subset: str, name: str) -> Video:
+    return Video(name, f"{subset}/{name}", f"{subset}/{name}/groundtruth.txt")
+
+
+def lasot_video(name: str) -> Video:
+    folder = f"{name.rsplit('-', 1)[0]}/{name}"
+    return Video(name, f"{folder}/img", f"{folder}/groundtruth.txt")
+
+
+def trackingnet_video(chunk: str, name: str) -> Video:
+    return Video(name, f"{chunk}/frames/{name}", f"{chunk}/anno/{name}.txt")
+
+
+@TRACK_DATASETS.register
+class GOT10kDataset(_VideoDataset):
+    """The sequences of `<root>/<subset>/list.txt`, in its order."""
+
+    default_hyper_params: ClassVar = {"dataset_root": "datasets/GOT-10k", **_DEFAULTS}
+    _checks: ClassVar = {**_CHECKS, "subset": choice("train", "val", "test")}
+
+    def _videos(self, root: str, subset: str) -> list[Video]:
+        return [got10k_video(subset, name) for name in read_names(f"{root}/{subset}/list.txt")]
+
+
+@TRACK_DATASETS.register
+class LaSOTDataset(_VideoDataset):
+    """The sequences of `<root>/training_set.txt`, `testing_set.txt` or both, sorted as strings."""
+
+    default_hyper_params: ClassVar = {"dataset_root": "datasets/LaSOT", **_DEFAULTS}
+    _checks: ClassVar = {**_CHECKS, "subset": choice("train", "test", "train_test")}
+
+    def _videos(self, root: str, subset: str) -> list[Video]:
+        lists = [f"{root}/{part}ing_set.txt" for part in subset.split("_")]
+        return list(map(lasot_video, sorted(name for own in lists for name in read_names(own))))
+
+
+def _chunks(subset: Any) -> list[str]:
+    if subset == "test":
+        return ["TEST"]
+    if subset == "train":
+        return [f"TRAIN_{chunk}" for chunk in range(TRACKINGNET_CHUNKS)]
+    if not re.fullmatch(r"train\d+(, *\d+)*", str(subset)):
+        raise Expected("train, test, or some chunks as in train0,3")
+    return [f"TRAIN_{chunk}" for chunk in sorted(set(map(int, re.findall(r"\d+", subset))))]
+
+
+@TRACK_DATASETS.register
+class TrackingNetDataset(_VideoDataset):
+    """The sequences of `<root>/<chunk>/anno/*.txt`, sorted by name."""
+
+    default_hyper_params: ClassVar = {"dataset_root": "datasets/TrackingNet", **_DEFAULTS}
+    _checks: ClassVar = {**_CHECKS, "subset": lambda subset: _chunks(subset) and subset}
+
+    def _videos(self, root: str, subset: str) -> list[Video]:
+        return sorted(
+            trackingnet_video(chunk, file.removesuffix(".txt"))
+            for chunk in _chunks(subset)
+            for file in os.listdir(f"{root}/{chunk}/anno")
+            if file.endswith(".txt") and not file.startswith(".")
+        )

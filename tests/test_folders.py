@@ -11,7 +11,13 @@ from PIL import Image
 
 from pet_loader import AnnotationError, DataWarning, ImageError
 from pet_loader import transforms as t
-from pet_loader.datasets import CifarDataset, ImageFolderDataset, ImageFolderList, _listing
+from pet_loader.datasets import (
+    CifarDataset,
+    ImageFolderDataset,
+    ImageFolderList,
+    _headers,
+    _listing,
+)
 
 
 def write(root, *names, size=(8, 6)):
@@ -125,10 +131,17 @@ def test_a_later_start_reads_no_header_until_a_folder_changes(tmp_path, monkeypa
     assert (sizes(), calls) == ([(6, 8)] * 2, [])
     write(root, "a/3.jpg", size=(5, 5))
     assert sizes() == [(6, 8), (6, 8), (5, 5)]
-    write(root, "a/1.jpg", size=(3, 3))
-    with pytest.raises(ImageError, match=r"(?s)1\.jpg.*changed since"):
-        sizes()
+    write(root, "a/1.jpg", size=(3, 3))  # in place, which changes no folder
     assert sizes()[0] == (3, 3)
+
+    monkeypatch.setattr(_headers, "_SPOT_CHECKS", 1)  # as in a large set, where few are checked
+    sizes()
+    write(root, "a/new", size=(2, 2)).joinpath("a/new").replace(root / "a/2.jpg")
+    assert sizes()[1] == (2, 2)
+    write(root, "a/2.jpg", size=(4, 4))
+    with pytest.raises(ImageError, match=r"(?s)2\.jpg.*changed since"):
+        sizes()
+    assert sizes()[1] == (4, 4)
 
 
 def test_a_bad_file_is_named(backend, tmp_path):

@@ -1,14 +1,11 @@
 """Builds a config from a file, its bases and overrides."""
 
-import contextlib
 import difflib
 import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from pet_loader.config._benchmark import RENAMED
 from pet_loader.config._keys import KEYS, OLDER_NAMES
@@ -22,7 +19,7 @@ from pet_loader.config._tree import (
     nearest,
 )
 from pet_loader.config._values import literal
-from pet_loader.config._yaml import read_yaml
+from pet_loader.config._yaml import read_yaml, yaml_value
 from pet_loader.errors import ConfigError, DataWarning
 
 _CATALOG = "DATA.CATALOG"
@@ -46,7 +43,7 @@ def load_config(
             other relative paths in a config start at the working directory.
         overrides: Dotted keys and their values in turn. Values may be command-line strings.
     """
-    cfg = Config() if path is None else _read(Path(path).expanduser(), ())
+    cfg = Config() if path is None else _read(Path(os.path.expanduser(path)), ())
     _warn_of_near_misses(cfg, "", path)
     overrides = list(overrides or ())
     if len(overrides) % 2:
@@ -67,13 +64,17 @@ def load_config(
 
 
 def _read(path: Path, children: tuple[Path, ...]) -> Config:
-    if path.resolve() in children:
+    if (real := Path(os.path.realpath(path))) in children:
         raise ConfigError(f"Config file '{path}' is its own _BASE_.")
     tree = read_yaml(path)
     base = tree.pop("_BASE_", None)
     cfg = Config()
     if base is not None:
-        cfg = _read(path.parent / Path(str(base)).expanduser(), (*children, path.resolve()))
+        if not isinstance(base, str) or not base.isprintable():
+            raise ConfigError(f"Config file '{path}': _BASE_ takes one file, got {base!r:.80}.")
+        if not os.path.isfile(file := path.parent / os.path.expanduser(base)):
+            raise FileNotFoundError(f"Config file '{file}', the _BASE_ of '{path}', not found.")
+        cfg = _read(file, (*children, real))
     _merge(cfg, tree)
     return cfg
 
@@ -94,8 +95,7 @@ def _override(cfg: Config, key: str, value: Any) -> None:
     if isinstance(value, str) and not _names_a_path(key):
         value = literal(value)
         if isinstance(value, str):
-            with contextlib.suppress(yaml.YAMLError, ValueError):
-                value = yaml.safe_load(value)
+            value = yaml_value(value, key)
     if isinstance(value, Mapping) and key in _KNOWN - KEYS.keys():
         for inner, inner_value in value.items():
             _override(cfg, f"{key}.{inner}", inner_value)

@@ -3,11 +3,14 @@
 import ast
 import math
 import os
+import sys
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
 Check = Callable[[Any], Any]
+
+_LARGEST: Any = sys.float_info.max
 
 
 class Expected(Exception):
@@ -37,7 +40,7 @@ def number(least: float = -math.inf, most: float = math.inf, *, whole: bool = Fa
 
     def check(value: Any) -> int | float:
         value = literal(value)
-        if isinstance(value, bool) or not isinstance(value, Real):
+        if isinstance(value, bool) or not isinstance(value, Real) or abs(value) > _LARGEST:
             raise Expected(wanted)
         real = float(value)
         if not (least <= real <= most and math.isfinite(real)) or (whole and real % 1):
@@ -79,7 +82,7 @@ def text(value: Any) -> str:
 def path(value: Any) -> str:
     if literal(value) is None:
         return ""
-    if not isinstance(value, str | os.PathLike):
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
         raise Expected("a path")
     return "" if literal(value) == "" else os.path.expanduser(value)
 

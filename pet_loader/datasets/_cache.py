@@ -1,6 +1,7 @@
 """A cache of arrays derived from files. It is memory-mapped, so processes share its pages.
 
-A cache file is an 8-byte length, a JSON header of that length, and the arrays, each aligned.
+A cache file is an 8-byte length, a JSON header of that length, the arrays, each aligned, and a
+CRC-32 of all that. It is written under another name and then renamed, and never changes.
 """
 
 import contextlib
@@ -10,20 +11,36 @@ import logging
 import math
 import mmap
 import os
+import re
+import time
 import uuid
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pet_loader import _limits
+from pet_loader.datasets._lock import locked
+
 Entry = tuple[dict[str, np.ndarray], dict[str, Any]]  # arrays, and JSON-safe facts
+Current = Callable[[Entry], bool]
 
 _ALIGNMENT = 64
 _HASHED_BYTES = 1 << 22
+_PARTIAL = re.compile(r"([0-9a-f]{32})\.[0-9a-f]{32}\.partial")
+_ABANDONED_S = 3600
 
 
-def cached(source: str, variant: Sequence[Any], version: int, build: Callable[[], Entry]) -> Entry:
+def cached(
+    source: str,
+    variant: Sequence[Any],
+    version: int,
+    build: Callable[[], Entry],
+    *,
+    current: Current | None = None,
+) -> Entry:
     """Returns what `build` makes of `source`, from the cache if that is current and whole.
 
     Args:
@@ -31,9 +48,35 @@ def cached(source: str, variant: Sequence[Any], version: int, build: Callable[[]
         variant: Whatever else the result depends on.
         version: The version of `build`; entries of any other are rebuilt.
         build: Makes the entry.
+        current: Tells whether an entry still fits any other files that `build` looked at.
     """
-    key, stamp = [os.path.realpath(source), *variant], [version, *_stamp(source)]
-    return read(key, stamp) or write(key, stamp, build())
+    return shared(key_of(source, variant), [version, *_stamp(source)], build, current=current)
+
+
+def shared(
+    key: list[Any], stamp: list[Any], build: Callable[[], Entry], *, current: Current | None = None
+) -> Entry:
+    """Returns the entry with this key and stamp. Of the processes that lack it, one builds it."""
+
+    def stored() -> Entry | None:
+        entry = read(key, stamp)
+        return entry if entry and (current is None or current(entry)) else None
+
+    if entry := stored():
+        return entry
+    path = _path(key)
+    with locked(path.with_suffix(".lock")) as alone:
+        if entry := stored():
+            return entry
+        _remove_abandoned(path, alone=alone)
+        entry = build()
+        # Locks may not reach other machines, which lose their mapping if the file is replaced.
+        return stored() or write(key, stamp, entry)
+
+
+def key_of(source: str, variant: Sequence[Any]) -> list[Any]:
+    """Returns the key under which `cached` keeps an entry."""
+    return [os.path.realpath(source), *variant]
 
 
 def read(key: list[Any], stamp: list[Any]) -> Entry | None:
@@ -44,14 +87,14 @@ def read(key: list[Any], stamp: list[Any]) -> Entry | None:
 def write(key: list[Any], stamp: list[Any], entry: Entry) -> Entry:
     """Stores an entry if it can, and returns it, mapped if so. A key starts with a path."""
     try:
-        _write(_path(key), stamp, entry)
+        return _write(_path(key), stamp, entry) or entry
     except OSError as error:
         logging.getLogger("pet_loader").warning(
             "The index of '%s' cannot be cached (%s). Set PET_LOADER_CACHE to another folder.",
             key[0],
             error,
         )
-    return read(key, stamp) or entry
+        return entry
 
 
 def remove(key: list[Any]) -> None:
@@ -61,7 +104,9 @@ def remove(key: list[Any]) -> None:
 
 
 def _path(key: list[Any]) -> Path:
-    return Path(_directory(), f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.index")
+    # What was read under one set of limits says nothing about another.
+    text = json.dumps([key, [limit.value for limit in _limits.ON_DATA]])
+    return Path(_directory(), f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.index")
 
 
 def _directory() -> str:
@@ -77,21 +122,30 @@ def _stamp(source: str) -> list[Any]:
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, digest]
 
 
-def _aligned(size: int) -> int:
-    return -(-size // _ALIGNMENT) * _ALIGNMENT
+def _remove_abandoned(path: Path, *, alone: bool) -> None:
+    """Deletes partial files: old ones, and this entry's if nobody else can be writing it."""
+    for other in path.parent.glob("*.partial") if os.path.isdir(path.parent) else ():
+        with contextlib.suppress(OSError):
+            if (match := _PARTIAL.fullmatch(other.name)) and (
+                (alone and match[1] == path.stem)
+                or other.stat().st_mtime < time.time() - _ABANDONED_S
+            ):
+                other.unlink()
 
 
 def _read(path: Path, stamp: list[Any]) -> Entry | None:
     try:
         with path.open("rb") as file:
             memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if zlib.crc32(memoryview(memory)[:-4]).to_bytes(4, "little") != memory[-4:]:
+            return None
         position = 8 + int.from_bytes(memory[:8], "little")
         header = json.loads(memory[8:position])
         if header["stamp"] != stamp:
             return None
         arrays = {}
         for name, (dtype, shape) in header["arrays"].items():
-            position = _aligned(position)
+            position += -position % _ALIGNMENT
             arrays[name] = np.frombuffer(memory, dtype, math.prod(shape), position).reshape(shape)
             position += arrays[name].nbytes
         return arrays, header["facts"]
@@ -99,21 +153,29 @@ def _read(path: Path, stamp: list[Any]) -> Entry | None:
         return None
 
 
-def _write(path: Path, stamp: list[Any], entry: Entry) -> None:
-    arrays, facts = entry
-    layout = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
-    header = json.dumps({"stamp": stamp, "arrays": layout, "facts": facts}).encode()
+def _write(path: Path, stamp: list[Any], entry: Entry) -> Entry | None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
+    partial, checksum = path.with_suffix(f".{uuid.uuid4().hex}.partial"), 0
     try:
-        with partial.open("wb") as file:
-            file.write(len(header).to_bytes(8, "little") + header)
-            for array in arrays.values():
-                file.write(bytes(_aligned(file.tell()) - file.tell()))
-                file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-            file.flush()
-            os.fsync(file.fileno())
+        with partial.open("wb") as file:  # no fsync: the checksum shows what a crash has lost
+            for piece in _pieces(stamp, entry):
+                file.write(piece)
+                checksum = zlib.crc32(piece, checksum)
+            file.write(checksum.to_bytes(4, "little"))
         partial.replace(path)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+    return _read(path, stamp)
+
+
+def _pieces(stamp: list[Any], entry: Entry) -> Iterator[bytes | memoryview]:
+    arrays, facts = entry
+    layout = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
+    header = json.dumps({"stamp": stamp, "arrays": layout, "facts": facts}).encode()
+    yield len(header).to_bytes(8, "little") + header
+    size = 8 + len(header)
+    for array in arrays.values():
+        yield bytes(-size % _ALIGNMENT)
+        yield np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        size = array.nbytes

@@ -100,7 +100,7 @@ class IndexedDataset(PlannedDataset):
         """Returns the `id`, `file_name`, `width` and `height` of an item's image."""
         index, row = self._index, self._rows[idx]
         width, height = index.sizes_wh[row].tolist()
-        name = index.file_names[row].decode("utf-8", "surrogatepass")
+        name = index.file_names[row].decode("utf-8", "surrogateescape")
         (image_id,) = unpack_ids(index.image_ids[row : row + 1])
         return {"id": image_id, "file_name": name, "width": width, "height": height}
 
@@ -116,6 +116,9 @@ class IndexedDataset(PlannedDataset):
             for name in self._index.file_names[self._rows].tolist()
         ]
         return [np.array(names, bytes), self._sizes_wh(), *self._item_labels()]
+
+    def _forget_sizes(self) -> bool:
+        return self._index.forget_sizes()
 
     def _pixels(self, idx: int) -> np.ndarray:
         row = self._rows[idx]

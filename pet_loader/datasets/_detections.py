@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pet_loader.datasets._index import Index, reading, warn_about
-from pet_loader.datasets._json import id_key, read_json, rows_of, summary, unpack_ids
+from pet_loader.datasets._json import id_key, places_of, read_json, rows_of, summary, unpack_ids
+from pet_loader.datasets._parse_images import check_object_counts
 from pet_loader.errors import AnnotationError
 
 
@@ -35,11 +36,12 @@ def read_detections(path: str, index: Index, threshold: float) -> Detections:
     label_of = {id_key(key): label for label, key in enumerate(index.category_ids)}
     if len(label_of) == 1:
         label_of[None] = 0
-    rows = np.array([row_of.get(id_key(d.get("image_id")), -1) for d in listed], np.int64)
-    labels = np.array([label_of.get(id_key(d.get("category_id")), -1) for d in listed], np.int64)
-    if listed and rows.max() < 0:
-        with reading(path):
+    rows = places_of([d.get("image_id") for d in listed], row_of)
+    labels = places_of([d.get("category_id") for d in listed], label_of)
+    with reading(path):
+        if listed and rows.max() < 0:
             raise AnnotationError(f"none of its image ids is in '{index.path}'")
+        check_object_counts(np.bincount(rows[rows >= 0]), index.image_ids)
     for key, found in ("image_id", rows), ("category_id", labels):
         if unknown := [listed[i].get(key) for i in np.flatnonzero(found < 0)]:
             warn_about(

@@ -10,6 +10,7 @@ import numpy as np
 
 from pet_loader.datasets._json import summary
 from pet_loader.datasets._listing import natural_key
+from pet_loader.datasets._text import as_text, read_bytes
 from pet_loader.errors import AnnotationError, DataWarning
 
 _REID_NAME = re.compile(rb"(-?\d+)_c(\d+)")  # 0002_c1s1_000451_03.jpg, 0001_c2_f0046182.jpg
@@ -29,12 +30,9 @@ class Classified(NamedTuple):
 def read_lines(path: str) -> list[str]:
     """Returns a UTF-8 text file's lines, stripped, without blank ones at the end."""
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read()
-        if "\0" in text:
-            raise UnicodeError("it looks like UTF-16")
-    except UnicodeError as error:
-        raise AnnotationError(f"'{path}' is not UTF-8 text ({error}); save it as UTF-8.") from None
+        text = as_text(read_bytes(path))
+    except AnnotationError as error:
+        raise AnnotationError(f"'{path}' cannot be read: {error}.") from None
     return [line.strip() for line in text.rstrip().splitlines()]
 
 
@@ -57,7 +55,8 @@ def by_layout(root: str, names: np.ndarray, facts: Mapping[str, Any]) -> Classif
         )
     if len(splits := sorted(_SPLITS & {folder.lower() for folder in facts["folders"]})) > 1:
         warn(root, f"it holds the splits {splits}, so the root is probably one level too high")
-    return Classified(names[~loose], np.char.rpartition(folders[~loose], b"/")[:, 2])
+    kept = ~loose if loose.any() else slice(None)  # a view shares the cache's pages
+    return Classified(names[kept], np.char.rpartition(folders[kept], b"/")[:, 2])
 
 
 def by_list(path: str) -> Classified:

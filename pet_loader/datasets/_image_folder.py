@@ -33,9 +33,12 @@ class _Files(LabelledImages):
         labels: np.ndarray,
         cameras: np.ndarray | None = None,
         *,
+        times: Mapping[str, int],
         exif_orientation: bool = False,
     ) -> None:
-        self._files = Sizes(os.path.abspath(root), names, exif_orientation=exif_orientation)
+        self._files = Sizes(
+            os.path.abspath(root), names, exif_orientation=exif_orientation, folders=times
+        )
         self._root, self._names, self._labels, self._cameras = root, names, labels, cameras
         kinds = ("label",) if cameras is None else ("label", "camera")
         self._schema = Schema(kinds=kinds, exif_orientation=exif_orientation)
@@ -149,9 +152,10 @@ class ImageFolderDataset(_Files):
         self.is_train = is_train
         self.load_bytes = load_bytes
         if self.ann_file.lower().endswith(".txt") and "label_mapping" not in self.ann_file:
-            found = folders.by_list(self.ann_file)
+            found, times = folders.by_list(self.ann_file), {"": os.stat(self.root).st_ctime_ns}
         else:
-            found = folders.by_layout(self.root, *list_images(self.root, _EXTENSIONS))
+            names, facts = list_images(self.root, _EXTENSIONS)
+            found, times = folders.by_layout(self.root, names, facts), facts["folders"]
         class_map = class_map or (self.ann_fields.get("cls") or {}).get("class_map", "")
         given = folders.read_class_map(class_map, self.root)
         self.class_to_idx, labels = folders.number_classes(found, given, renumber=is_train)
@@ -160,7 +164,12 @@ class ImageFolderDataset(_Files):
             raise _no_images(self.root, _EXTENSIONS, " in the class map's classes" * bool(given))
         cameras = None if found.cameras is None else found.cameras[kept]
         self._hold(
-            self.root, found.names[kept], labels[kept], cameras, exif_orientation=exif_orientation
+            self.root,
+            found.names[kept],
+            labels[kept],
+            cameras,
+            times=times,
+            exif_orientation=exif_orientation,
         )
         readable = folders.readable_names(os.path.abspath(self.root))
         ordered = sorted(self.class_to_idx, key=self.class_to_idx.__getitem__)
@@ -197,6 +206,7 @@ class ImageFolderList(_Files):
         self.target_transform = target_transform
         self.classes: list[str] = []
         samples: list[tuple[bytes, int]] = []
+        times: dict[str, int] = {}
         for root in map(_existing, self.root_list):
             names, facts = list_images(root, _TORCHVISION_EXTENSIONS)
             classes = sorted(folder for folder in facts["folders"] if folder and "/" not in folder)
@@ -210,8 +220,9 @@ class ImageFolderList(_Files):
             base = os.path.abspath(root)
             samples += [(os.fsencode(os.path.join(base, *parts)), label) for label, parts in listed]
             self.classes += classes
+            times |= {os.path.join(base, name): time for name, time in facts["folders"].items()}
         paths = np.array([path for path, _ in samples], bytes)
-        self._hold(os.sep, paths, np.array([label for _, label in samples], np.int64))
+        self._hold(os.sep, paths, np.array([label for _, label in samples], np.int64), times=times)
 
     def __getitem__(self, idx: int) -> tuple[Any, Any]:
         image, label = self.pull_image(self._checked(idx)), int(self._labels[idx])

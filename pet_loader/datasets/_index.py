@@ -5,14 +5,16 @@ import io
 import os
 import warnings
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pet_loader import _ragged
-from pet_loader.datasets._cache import cached
-from pet_loader.datasets._json import read_json, unpack_ids
+from pet_loader.datasets import _cache
+from pet_loader.datasets._json import id_key, read_json, unpack_ids
 from pet_loader.datasets._parse_coco import VERSION, parse_coco
+from pet_loader.datasets._parse_images import fits_the_disk
 from pet_loader.errors import AnnotationError, DataWarning
 from pet_loader.structures._rings import Rings
 
@@ -44,12 +46,15 @@ class Index:
     def __init__(self, path: str, root: str, ann_types: Iterable[str], *, exif_orientation: bool):
         if not os.path.isfile(path):
             raise FileNotFoundError(f"Ann file '{path}' not found.")
+        variant = [os.path.realpath(root), exif_orientation]
+        self._key = _cache.key_of(path, variant)
         with reading(path):
-            self._arrays, facts = cached(
+            self._arrays, facts = _cache.cached(
                 path,
-                [os.path.realpath(root), exif_orientation],
+                variant,
                 VERSION,
                 lambda: parse_coco(path, root, exif_orientation=exif_orientation),
+                current=partial(fits_the_disk, root),
             )
             for kind in ("any", *sorted(ann_types)):
                 if kind in facts["errors"]:
@@ -94,6 +99,12 @@ class Index:
         start, stop = self._arrays[f"{kind}_starts"][position : position + 2]
         return self._arrays[f"{kind}_bytes"][start:stop].tobytes()
 
+    def forget_sizes(self) -> bool:
+        """Drops the cached index if it holds sizes that were read from headers, and tells if so."""
+        if measured := len(self._arrays["measured"]) > 0:
+            _cache.remove(self._key)
+        return measured
+
     def load_coco(self) -> Any:
         """Returns the file in pycocotools, with what that needs filled in from the index."""
         from pycocotools.coco import COCO
@@ -114,10 +125,12 @@ class Index:
             record = file["annotations"][position]
             record.update({k: v[i] for k, v in columns.items() if record.get(k) in (None, [])})
             record.update(image_id=image_ids[i], category_id=self.category_ids[label])
+            if id_key(record["id"]) is None:
+                record["id"] = columns["id"][i]
         for position, record in enumerate(file["annotations"]):  # those of unknown images
-            record.setdefault("id", -1 - position)
-            record.setdefault("image_id", None)
-            record.setdefault("category_id", None)
+            for key, default in ("id", -1 - position), ("image_id", None), ("category_id", None):
+                if id_key(record.get(key)) is None:
+                    record[key] = default
         coco = COCO()
         coco.dataset = file
         with contextlib.redirect_stdout(io.StringIO()):

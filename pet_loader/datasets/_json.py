@@ -1,46 +1,23 @@
 """Reads JSON files and the columns of their records, with errors that name the record."""
 
-import gc
 import json
-from collections.abc import Callable, Sequence
-from itertools import chain
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
+from pet_loader.datasets._json_text import collector_paused, decode, read_json_text
 from pet_loader.errors import AnnotationError
 
 _NOT_NUMBERS = (TypeError, ValueError, OverflowError)
+_LONGEST_ID = 4096  # all ids are stored as wide as the longest
 
 
 def read_json(path: str) -> Any:
     """Returns a UTF-8 file's value. A byte order mark is allowed."""
-    with open(path, "rb") as file:
-        data = file.read()
-    try:
-        text = data.decode("utf-8-sig")
-        if "\0" in text[:4]:
-            raise UnicodeError("it looks like UTF-16 or UTF-32")
-    except UnicodeError as error:
-        raise AnnotationError(f"it is not UTF-8 text ({error}); save it as UTF-8") from None
-    del data
-    collecting = gc.isenabled()
-    gc.disable()  # parsing makes millions of containers and no cycles
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        if not text.strip():
-            raise AnnotationError("it is empty") from None
-        began = text.lstrip()[0] in "{["
-        cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
-        found = "cut off" if began and cut else "not valid JSON"
-        start = "" if began else f"; it starts with {text[:40]!r}"
-        raise AnnotationError(f"it is {found} ({error}){start}") from None
-    except (RecursionError, ValueError) as error:
-        raise AnnotationError(f"it is not usable JSON ({error})") from None
-    finally:
-        if collecting:
-            gc.enable()
+    with collector_paused():
+        return decode(read_json_text(path))
 
 
 def records(value: Any, key: str) -> list[dict[str, Any]]:
@@ -83,15 +60,31 @@ def rows_of(lists: Sequence[Any], width: int, describe: Callable[[int], str]) ->
     return values.reshape(len(lists), width)
 
 
+def scalars(values: list[Any], describe: Callable[[int], str]) -> np.ndarray:
+    """Returns finite numbers as a float32 array."""
+    found = _finite([values])
+    return numbers([[value] for value in values], describe) if found is None else found
+
+
 def id_key(value: Any) -> int | str | None:
     """Returns what an id is matched and sorted by, or None. 7, 7.0 and "7" are one id."""
     if type(value) is int:
         return value
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    if isinstance(value, str):
+    if isinstance(value, str) and len(value) <= _LONGEST_ID:
         return int(value) if value.isdecimal() and len(value) < 100 else value
     return None
+
+
+def id_keys(ids: list[Any]) -> list[Any]:
+    """Returns the `id_key` of each id."""
+    return ids if set(map(type, ids)) <= {int} else list(map(id_key, ids))
+
+
+def places_of(ids: list[Any], place_of: Mapping[Any, int]) -> np.ndarray:
+    """Looks ids up by their keys. An unknown one gives -1."""
+    return np.fromiter(map(place_of.get, id_keys(ids), repeat(-1)), np.int64, len(ids))
 
 
 def pack_ids(ids: Sequence[Any]) -> np.ndarray:
@@ -109,7 +102,8 @@ def unpack_ids(ids: np.ndarray) -> list[Any]:
     return ids.tolist() if ids.dtype == np.int64 else [json.loads(text) for text in ids.tolist()]
 
 
-def summary(what: str, examples: Sequence[Any]) -> str:
-    """Returns one sentence for a kind of problem, with its count and a few examples."""
-    shown = ", ".join(map(repr, examples[:5])) + (", ..." if len(examples) > 5 else "")
+def summary(what: str, examples: Sequence[Any], name: Callable[[Any], Any] | None = None) -> str:
+    """Returns one sentence for a kind of problem, with its count and a few examples, by `name`."""
+    few = examples[:5] if name is None else map(name, examples[:5])
+    shown = ", ".join(map(repr, few)) + (", ..." if len(examples) > 5 else "")
     return f"{what} ({len(examples)}: {shown})"

@@ -1,24 +1,22 @@
 """The image files under a folder, and their sizes. Both are cached until a folder changes."""
 
-import contextlib
 import hashlib
 import os
 import re
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from pet_loader._progress import Progress
 from pet_loader.datasets import _cache
+from pet_loader.datasets._headers import read_sizes, spot_stamp
 from pet_loader.engine._images import read_size
 from pet_loader.errors import ImageError
 
 JUNK_FOLDERS = ".ipynb_checkpoints", "__MACOSX"
 
-_VERSION = 1
+_VERSION = 2
 _SETTLED_NS = 2 * 10**9  # a folder changed more recently may change again within its clock's tick
 
 
@@ -34,30 +32,41 @@ def list_images(root: str, extensions: Sequence[str]) -> tuple[np.ndarray, dict[
 
     The facts are "folders", with their times of change, "junk" and "empty".
     """
+
+    def current(entry: _cache.Entry) -> bool:
+        folders = entry[1]["folders"].items()
+        return entry[1]["settled"] and not any(_changed(root, *pair) for pair in folders)
+
     key = [os.path.realpath(root), "listing", list(extensions)]
-    entry = _cache.read(key, [_VERSION])
-    if entry is None or any(_changed(root, *pair) for pair in entry[1]["folders"].items()):
-        began = time.time_ns()
-        entry = _walk(root, tuple(extensions))
-        if max(entry[1]["folders"].values()) < began - _SETTLED_NS:
-            entry = _cache.write(key, [_VERSION], entry)
-    return entry[0]["names"], entry[1]
+    arrays, facts = _cache.shared(
+        key, [_VERSION], lambda: _walk(root, tuple(extensions)), current=current
+    )
+    return arrays["names"], facts
 
 
 class Sizes:
     """The sizes of a list of files, read from their headers once and then cached.
 
-    A file whose header cannot be read has the size 0, which matters only when it is loaded.
+    A file whose header cannot be read has the size 0, which matters only when it is loaded. The
+    headers are read again if `folders`, the fact of `list_images`, or a spot check has changed.
     """
 
-    def __init__(self, root: str, names: np.ndarray, *, exif_orientation: bool):
+    def __init__(
+        self,
+        root: str,
+        names: np.ndarray,
+        *,
+        exif_orientation: bool,
+        folders: Mapping[str, int] | None = None,
+    ):
         self._root, self._names, self._exif_orientation = root, names, exif_orientation
         self._key = [
             os.path.realpath(root),
             "sizes",
-            hashlib.sha256(names.tobytes()).hexdigest(),
+            hashlib.sha256(np.ascontiguousarray(names).view(np.uint8).data).hexdigest(),
             exif_orientation,
         ]
+        self._folders = sum((folders or {}).values())  # a time of change only grows
         self._all: np.ndarray | None = None
 
     def path(self, position: int) -> str:
@@ -71,10 +80,8 @@ class Sizes:
     def all(self) -> np.ndarray:
         """Returns all (width, height)."""
         if self._all is None:
-            entry = _cache.read(self._key, [_VERSION])
-            if entry is None:
-                entry = _cache.write(self._key, [_VERSION], ({"sizes": self._read_all()}, {}))
-            self._all = entry[0]["sizes"]
+            stamp = [_VERSION, self._folders, spot_stamp(len(self._names), self.path)]
+            self._all = _cache.shared(self._key, stamp, self._read_all)[0]["sizes"]
         return self._all
 
     def forget(self) -> None:
@@ -82,20 +89,14 @@ class Sizes:
         self._all = None
         _cache.remove(self._key)
 
-    def _read_all(self) -> np.ndarray:
-        def read(first: int) -> int:
-            run = range(len(sizes))[first : first + 256]
-            for position in run:
-                with contextlib.suppress(ImageError):
-                    sizes[position] = self.of(position)
-            return len(run)
+    def _read_all(self) -> _cache.Entry:
+        def size_of(position: int) -> tuple[int, int]:
+            try:
+                return self.of(position)
+            except ImageError:
+                return 0, 0
 
-        sizes = np.zeros((len(self._names), 2), np.int32)
-        bar = Progress(desc="Reading image sizes, once", total=len(sizes), delay=2, disable=None)
-        with bar, ThreadPoolExecutor(8) as pool:
-            for count in pool.map(read, range(0, len(sizes), 256)):
-                bar.update(count)
-        return sizes
+        return {"sizes": read_sizes(len(self._names), size_of)}, {}
 
 
 def forget_stale_sizes(forget: Callable[[], bool], error: ImageError) -> None:
@@ -137,6 +138,8 @@ def _walk(root: str, extensions: tuple[str, ...]) -> _cache.Entry:
         if folder and len(names) == before:
             facts["empty"].append(folder)
 
+    began = time.time_ns()
     visit("", frozenset())
+    facts["settled"] = max(facts["folders"].values()) < began - _SETTLED_NS
     names.sort(key=lambda name: (natural_key(name), name))
     return {"names": np.array([os.fsencode(name) for name in names], bytes)}, facts

@@ -1,19 +1,22 @@
 """Semantic maps from COCO's panoptic files."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from pet_loader import _ragged
 from pet_loader.datasets._cache import Entry, cached
 from pet_loader.datasets._index import Index, reading
-from pet_loader.datasets._json import id_key, pack_ids, read_json, records, unpack_ids
-from pet_loader.datasets._parse_images import by_id, image_path
+from pet_loader.datasets._json import id_key, pack_ids, read_json, records, scalars, unpack_ids
+from pet_loader.datasets._parse_images import by_id, check_object_counts, image_path, pack_name
 from pet_loader.engine._images import bad_image, read_labels
 from pet_loader.errors import AnnotationError
 
-_VERSION = 1
+_VERSION = 2
+_SEGMENT_IDS = range(2**24)  # what a colour can spell
 
 
 class Panoptic:
@@ -74,28 +77,37 @@ def _parse(path: str) -> Entry:
     categories = by_id(file.get("categories"), "categories")
     listed = records(file.get("annotations"), "annotations")
     position_of = {key: position for position, key in enumerate(categories)}
-    segments = []
+    image_ids, names, segments = [], [], []
     for record in listed:
+        image_ids.append(image_id := record.get("image_id"))
         try:
-            own = [
-                (int(s["id"]), position_of[id_key(s["category_id"])])
-                for s in record["segments_info"]
-            ]
-            segments.append((record["image_id"], record["file_name"].encode(), own))
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            if id_key(image_id) is None:
+                raise KeyError("image_id")
+            segments.append([_segment(own, position_of) for own in record["segments_info"]])
+        except (KeyError, TypeError) as error:
             raise AnnotationError(
-                f"the panoptic record of image {record.get('image_id')!r} has a missing or unknown "
+                f"the panoptic record of image {image_id!r:.80} has a missing or unknown "
                 f"value: {error}"
             ) from None
-    flat = np.array([pair for *_, own in segments for pair in own], np.int64).reshape(-1, 2)
+        names.append(pack_name(record.get("file_name"), image_id))
+    for key, count in Counter(map(id_key, image_ids)).items():
+        if count > 1:
+            raise AnnotationError(f"the image_id {key!r} is repeated in 'annotations'")
+    flat = np.array([pair for own in segments for pair in own], np.int64).reshape(-1, 2)
+    things = [category.get("isthing") or 0 for category in categories.values()]
     arrays = {
-        "image_ids": pack_ids([image_id for image_id, *_ in segments]),
-        "file_names": np.array([name for _, name, _ in segments], bytes),
-        "segment_starts": _ragged.starts_of([len(own) for *_, own in segments]),
+        "image_ids": pack_ids(image_ids),
+        "file_names": np.array(names, bytes),
+        "segment_starts": _ragged.starts_of([len(own) for own in segments]),
         "segment_ids": flat[:, 0],
         "segment_categories": flat[:, 1],
-        "is_thing": np.array(
-            [bool(category.get("isthing")) for category in categories.values()], bool
-        ),
+        "is_thing": scalars(things, lambda i: f"isthing of category {[*categories][i]!r}") != 0,
     }
+    check_object_counts(np.diff(arrays["segment_starts"]), arrays["image_ids"])
     return arrays, {}
+
+
+def _segment(segment: Any, position_of: dict[Any, int]) -> tuple[Any, int]:
+    if (key := id_key(segment["id"])) is None or isinstance(key, str) or key not in _SEGMENT_IDS:
+        raise KeyError(segment["id"])
+    return key, position_of[id_key(segment["category_id"])]

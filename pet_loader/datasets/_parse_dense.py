@@ -1,41 +1,56 @@
 """The parsing and DensePose keys of COCO annotations, kept as each object's JSON text."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pet_loader import _ragged
 from pet_loader.datasets._json import rows_of
+from pet_loader.datasets._objects import Arrays, Objects
 from pet_loader.datasets._parse_masks import checked_rle
 from pet_loader.errors import AnnotationError
 from pet_loader.structures._densepose import MAX_POINTS, SIDE
 
 _POINT_KEYS = "dp_x", "dp_y", "dp_I", "dp_U", "dp_V"
 _PARTS = 14
+_IF_NONE = {
+    "parsing": "parsing is wanted, but no annotation has a parsing_id",
+    "uv": "DensePose is wanted, but no annotation has dp_masks",
+}
 
 
-def parse_parsing(
-    objects: list[dict[str, Any]], name: Callable[[int], str]
-) -> dict[str, np.ndarray]:
+def parse_parsing(objects: Objects) -> Arrays:
     """Returns each object's `parsing_id`, or else the name of its own file."""
-    values = [record.get("parsing_id", record.get("parsing")) for record in objects]
-    for i, value in enumerate(values):
+    values = {
+        i: record.get("parsing_id", record.get("parsing"))
+        for i, record in enumerate(objects.records)
+        if "parsing_id" in record or "parsing" in record
+    }
+    for i, value in values.items():
         if value is not None and not isinstance(value, str) and value not in range(1, 256):
             raise AnnotationError(
-                f"the parsing_id of {name(i)} should be 1..255, got {value!r:.40}"
+                f"the parsing_id of {objects.name(i)} should be 1..255, got {value!r:.40}"
             )
-    return _packed("parsing", values, "parsing is wanted, but no annotation has a parsing_id")
+    return _packed(values, len(objects.records))
 
 
-def parse_uv(objects: list[dict[str, Any]], name: Callable[[int], str]) -> dict[str, np.ndarray]:
+def parse_uv(objects: Objects) -> Arrays:
     """Returns each object's DensePose entry."""
-    values = [
-        _entry(record, name(i)) if record.get("dp_masks") else None
-        for i, record in enumerate(objects)
-    ]
-    return _packed("uv", values, "DensePose is wanted, but no annotation has dp_masks")
+    values = {
+        i: _entry(record, objects.name(i))
+        for i, record in enumerate(objects.records)
+        if record.get("dp_masks")
+    }
+    return _packed(values, len(objects.records))
+
+
+def finish_texts(parsed: Arrays, kind: str) -> Arrays:
+    """Returns the "parsing" or "uv" of all objects."""
+    if len(parsed["lengths"]) and not len(parsed["bytes"]):
+        raise AnnotationError(_IF_NONE[kind])
+    starts = _ragged.starts_of(parsed["lengths"])
+    return {f"{kind}_starts": starts, f"{kind}_bytes": parsed["bytes"]}
 
 
 def _entry(record: dict[str, Any], name: str) -> list[Any]:
@@ -54,9 +69,8 @@ def _entry(record: dict[str, Any], name: str) -> list[Any]:
     return [*lists, [{"size": [SIDE, SIDE], "counts": text} if text else [] for text in counts]]
 
 
-def _packed(kind: str, values: list[Any], if_none: str) -> dict[str, np.ndarray]:
-    if values and not any(values):
-        raise AnnotationError(if_none)
-    texts = [json.dumps(value).encode() if value else b"" for value in values]
-    starts = _ragged.starts_of([len(text) for text in texts])
-    return {f"{kind}_starts": starts, f"{kind}_bytes": np.frombuffer(b"".join(texts), np.uint8)}
+def _packed(values: dict[int, Any], count: int) -> Arrays:
+    texts = [json.dumps(value).encode() if value else b"" for value in values.values()]
+    lengths = np.zeros(count, np.int64)
+    lengths[list(values)] = list(map(len, texts))
+    return {"lengths": lengths, "bytes": np.frombuffer(b"".join(texts), np.uint8)}

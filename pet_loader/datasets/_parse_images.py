@@ -2,17 +2,22 @@
 
 import os
 import re
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pet_loader.datasets._json import id_key, pack_ids, records
+from pet_loader import _limits
+from pet_loader.datasets._cache import Entry
+from pet_loader.datasets._headers import read_sizes, spot_stamp
+from pet_loader.datasets._json import id_key, pack_ids, records, unpack_ids
+from pet_loader.datasets._objects import Arrays
+from pet_loader.datasets._text import past_limit
 from pet_loader.engine._images import read_size
 from pet_loader.errors import AnnotationError
 
 _LARGEST_SIDE = 2**31 - 1
+_LONGEST_NAME = 4096  # no path is longer, and all names are stored as wide as the longest
 
 
 def by_id(value: Any, key: str) -> dict[Any, dict[str, Any]]:
@@ -33,35 +38,78 @@ def image_path(root: str, name: bytes) -> str:
     return os.path.join(root, os.fsdecode(name))
 
 
-def parse_images(
-    images: list[dict[str, Any]], root: str, *, exif_orientation: bool
-) -> dict[str, np.ndarray]:
-    """Returns the images' ids, file names and sizes. A size that is absent comes from the file."""
-    has_folder = cache(lambda folder: os.path.isdir(os.path.join(root, folder)))
+def parse_images(images: list[dict[str, Any]], root: str, *, exif_orientation: bool) -> Entry:
+    """Returns the images' ids, file names and sizes, with facts for `fits_the_disk`.
+
+    A size that is absent comes from the file; "measured" lists those images.
+    """
+    folders: dict[str, bool] = {}
+
+    def has_folder(folder: str) -> bool:
+        if folder not in folders:
+            folders[folder] = os.path.isdir(os.path.join(root, folder))
+        return folders[folder]
+
     names = [_file_name(image, has_folder) for image in images]
     sizes = np.array([(_side(i, "width"), _side(i, "height")) for i in images], np.int32)
     sizes = sizes.reshape(-1, 2)
-    if unknown := np.flatnonzero(sizes.min(axis=1) == 0).tolist():
-        read = partial(read_size, exif_orientation=exif_orientation)
-        with ThreadPoolExecutor(8) as pool:
-            sizes[unknown] = list(pool.map(read, [image_path(root, names[i]) for i in unknown]))
-    return {
+    pixels = sizes.prod(axis=1, dtype=np.int64)
+    for row in np.flatnonzero(pixels > _limits.IMAGE_PIXELS.value).tolist():
+        raise past_limit(f"image {images[row]['id']!r}", _limits.IMAGE_PIXELS, int(pixels[row]))
+    arrays = {
         "image_ids": pack_ids([image["id"] for image in images]),
         "file_names": np.array(names, bytes),
         "sizes_wh": sizes,
+        "measured": np.flatnonzero(pixels == 0),
     }
+    count, path_of = _measured(arrays, root)
+    facts = {"folders": folders, "measured": spot_stamp(count, path_of)}
+    if count:
+        sizes[arrays["measured"]] = read_sizes(
+            count, lambda i: read_size(path_of(i), exif_orientation=exif_orientation)
+        )
+    return arrays, facts
 
 
-def _file_name(image: dict[str, Any], has_folder: Any) -> bytes:
+def fits_the_disk(root: str, entry: Entry) -> bool:
+    """Tells whether what `parse_images` learnt from the image directory still holds."""
+    arrays, facts = entry
+    return facts["measured"] == spot_stamp(*_measured(arrays, root)) and all(
+        os.path.isdir(os.path.join(root, folder)) == was for folder, was in facts["folders"].items()
+    )
+
+
+def check_object_counts(counts: np.ndarray, image_ids: np.ndarray) -> None:
+    """Refuses an image with too many objects. The ids are packed."""
+    for row in np.flatnonzero(counts > _limits.OBJECTS_PER_IMAGE.value).tolist():
+        (image_id,) = unpack_ids(image_ids[row : row + 1])
+        raise past_limit(f"image {image_id!r}", _limits.OBJECTS_PER_IMAGE, int(counts[row]))
+
+
+def pack_name(name: Any, image_id: Any) -> bytes:
+    """Returns a record's `file_name` as the index holds it."""
+    if not name or not isinstance(name, str) or "\0" in name or len(name) > _LONGEST_NAME:
+        raise AnnotationError(f"image {image_id!r} has no usable file_name, got {name!r:.80}")
+    name = name.replace("\\", "/")
+    try:
+        return name.encode("utf-8", "surrogateescape")  # as Python lists names that are not UTF-8
+    except UnicodeError:
+        return name.encode("utf-8", "surrogatepass")
+
+
+def _measured(arrays: Arrays, root: str) -> tuple[int, Callable[[int], str]]:
+    rows = arrays["measured"]
+    return len(rows), lambda i: image_path(root, arrays["file_names"][rows[i]])
+
+
+def _file_name(image: dict[str, Any], has_folder: Callable[[str], bool]) -> bytes:
     name, url = image.get("file_name"), image.get("coco_url")
     if not name and isinstance(url, str):
         # LVIS gives only a URL that ends in <split>/<name>, and mixes the splits.
         split, name = ["", *re.split(r"[/\\]", url)][-2:]
         folders = (folder for folder in (split, f"../{split}") if split and has_folder(folder))
         name = f"{next(folders, '.')}/{name}"
-    if not name or not isinstance(name, str) or "\0" in name:
-        raise AnnotationError(f"image {image['id']!r} has no usable file_name, got {name!r}")
-    return name.replace("\\", "/").encode("utf-8", "surrogatepass")
+    return pack_name(name, image["id"])
 
 
 def _side(image: dict[str, Any], key: str) -> int:

@@ -1,41 +1,55 @@
 """The `keypoints` of COCO annotations, and which of them a mirror exchanges."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pet_loader.datasets._json import rows_of
+from pet_loader.datasets._json import numbers
+from pet_loader.datasets._objects import Arrays, Name, Objects
 from pet_loader.errors import AnnotationError
 from pet_loader.structures._keypoints import PERSON_PARTNERS
 
 _SIDES = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
-def parse_keypoints(
-    values: list[Any], categories: Sequence[dict[str, Any]], name: Callable[[int], str]
-) -> tuple[np.ndarray, list[int] | None]:
-    """Returns (objects, K, 3) keypoints, and each one's partner, or None if those are unknown."""
-    declared = [c["keypoints"] for c in categories if isinstance(c.get("keypoints"), list)]
-    skeletons = {tuple(map(str, names)) for names in declared if names}
-    if len({len(names) for names in skeletons}) > 1:
-        counts = sorted({len(names) for names in skeletons})
+def parse_keypoints(objects: Objects) -> Arrays:
+    """Returns the keypoints' numbers of some objects, with how many each has."""
+    values = objects.column("keypoints")
+    having = [i for i, value in enumerate(values) if value]
+    lists, lengths = [values[i] for i in having], np.zeros(len(values), np.int64)
+    flat = numbers(lists, lambda i: f"the keypoints of {objects.name(having[i])}")
+    lengths[having] = list(map(len, lists))
+    return {"numbers": flat, "lengths": lengths}
+
+
+def finish_keypoints(
+    parsed: Arrays, categories: dict[Any, Any], name: Name, facts: dict[str, Any]
+) -> Arrays:
+    """Returns (objects, K, 3) keypoints. Sets the fact "partners", to None if they are unknown."""
+    declared = [category.get("keypoints") for category in categories.values()]
+    skeletons = {tuple(map(str, names)) for names in declared if names and isinstance(names, list)}
+    if len(counts := sorted({len(names) for names in skeletons})) > 1:
         raise AnnotationError(f"its categories have different numbers of keypoints: {counts}")
-    first = next((value for value in values if value and isinstance(value, list)), None)
-    if values and not any(values):
+    lengths = parsed["lengths"]
+    having = np.flatnonzero(lengths)
+    if len(lengths) and not len(having):
         raise AnnotationError("keypoints are wanted, but no annotation has any")
-    count = len(min(skeletons)) if skeletons else len(first) // 3 if first else len(PERSON_PARTNERS)
-    absent = [0] * (3 * count)
-    points = rows_of(
-        [v or absent for v in values], 3 * count, lambda i: f"the keypoints of {name(i)}"
-    )
+    count = [*counts, *(lengths[having[:1]] // 3).tolist(), len(PERSON_PARTNERS)][0]
+    for bad in having[lengths[having] != 3 * count]:
+        raise AnnotationError(
+            f"the keypoints of {name(bad)} should hold {3 * count} numbers, got {lengths[bad]}"
+        )
+    points = np.zeros((len(lengths), count, 3), np.float32)
+    points[having] = parsed["numbers"].reshape(len(having), count, 3)
 
     options = [_partners(names) for names in skeletons]
     if not options and count == len(PERSON_PARTNERS):
         options = [list(PERSON_PARTNERS)]
     agreed = options and all(option == options[0] for option in options)
-    return points.reshape(len(values), count, 3), options[0] if agreed else None
+    facts["partners"] = options[0] if agreed else None
+    return {"keypoints": points}
 
 
 def _partners(names: Sequence[str]) -> list[int] | None:

@@ -1,44 +1,55 @@
 """The `segmentation` of COCO annotations: polygons as flat arrays, RLEs in compressed form."""
 
-from collections.abc import Callable
+import re
 from typing import Any
 
 import numpy as np
 
-from pet_loader import _ragged
+from pet_loader import _limits, _ragged
 from pet_loader.datasets._json import numbers, summary
+from pet_loader.datasets._json_list import RecordList
+from pet_loader.datasets._objects import Arrays, Name, Objects
+from pet_loader.datasets._text import past_limit
 from pet_loader.errors import AnnotationError
 from pet_loader.structures._rle import mask_api
 
+_POLYGONS = re.compile(rb'"segmentation"\s*:\s*\[([^:{}]*)')
+_ID = re.compile(rb'"id"\s*:\s*([^,}]{1,80})')
+_LONGEST_CODE = 7  # characters of a run; pycocotools counts in 32 bits
 
-def parse_masks(
-    values: list[Any], sizes_wh: np.ndarray, name: Callable[[int], str], notes: list[str]
-) -> dict[str, np.ndarray]:
-    """Returns the masks of all objects, and adds warnings to `notes`.
 
-    Args:
-        values: Each object's `segmentation`.
-        sizes_wh: The size of each object's image.
-        name: Names object i.
-        notes: Receives one summary per kind of problem.
-    """
+def check_polygon_sizes(listed: RecordList) -> None:
+    """Refuses a polygon with too many vertices, from its text: as objects it is ten times that."""
+    most = _limits.POLYGON_VERTICES.value
+    for position in np.flatnonzero(listed.sizes > 4 * most).tolist():  # "0,0," is the least
+        text = listed.text(position)
+        for polygons in _POLYGONS.findall(text):
+            commas = max(ring.partition(b"]")[0].count(b",") for ring in polygons.split(b"["))
+            if (vertices := (commas + 1) // 2) > most:
+                what = f"entry {position} of 'annotations'"
+                if found := _ID.search(text):
+                    what += f" (id {found[1].decode(errors='replace').strip()})"
+                raise past_limit(what, _limits.POLYGON_VERTICES, vertices)
+
+
+def parse_masks(objects: Objects) -> Arrays:
+    """Returns the polygons and RLEs of some objects, with how many each has."""
+    values, name = objects.column("segmentation"), objects.name
     rings: list[Any] = []
-    ring_counts = np.zeros(len(values), np.int64)
-    rle_lengths = np.zeros(len(values), np.int64)
-    rles = []
+    counts, rle_lengths, rles = [0] * len(values), np.zeros(len(values), np.int64), []
     for position, value in enumerate(values):
         if isinstance(value, list):
             rings += value
-            ring_counts[position] = len(value)
+            counts[position] = len(value)
         elif isinstance(value, dict) and value:
-            rles.append(checked_rle(value, sizes_wh[position].tolist(), name(position)))
+            rles.append(checked_rle(value, objects.sizes_wh[position].tolist(), name(position)))
             rle_lengths[position] = len(rles[-1])
         elif value:
             raise AnnotationError(
                 f"the segmentation of {name(position)} is not polygons or an RLE: {value!r:.60}"
             )
 
-    owners = _ragged.owners(_ragged.starts_of(ring_counts))
+    owners = np.repeat(np.arange(len(values)), np.array(counts, np.int64))
     coordinates = numbers(rings, lambda ring: f"each polygon of {name(owners[ring])}")
     lengths = np.fromiter(map(len, rings), np.int64, len(rings))
     for ring in np.flatnonzero(lengths % 2):
@@ -48,32 +59,50 @@ def parse_masks(
     usable = lengths >= 6
     if not usable.all():
         coordinates = coordinates[np.repeat(usable, lengths)]
-        ring_counts = np.bincount(owners[usable], minlength=len(values))
-    if len(short := owners[~usable & (lengths > 0)]):
-        notes.append(summary("polygons under three points are dropped", [*map(name, short)]))
-    if len(empty := np.flatnonzero((ring_counts == 0) & (rle_lengths == 0)).tolist()):
-        if len(empty) == len(values):
-            raise AnnotationError("masks are wanted, but no annotation has a segmentation")
-        notes.append(summary("objects without a segmentation get empty masks", [*map(name, empty)]))
     return {
-        "ring_owner_starts": _ragged.starts_of(ring_counts),
-        "ring_starts": _ragged.starts_of(lengths[usable] // 2),
+        "ring_counts": np.bincount(owners[usable], minlength=len(values)),
+        "short_counts": np.bincount(owners[~usable & (lengths > 0)], minlength=len(values)),
+        "vertex_counts": lengths[usable] // 2,
         "vertices": coordinates.reshape(-1, 2),
-        "rle_starts": _ragged.starts_of(rle_lengths),
+        "rle_lengths": rle_lengths,
         "rle_bytes": np.frombuffer(b"".join(rles), np.uint8),
     }
 
 
-def box_of_mask(value: Any, size_wh: np.ndarray, name: str) -> list[float]:
-    """Returns the xywh box around a segmentation, for an annotation that has no `bbox`."""
-    if isinstance(value, dict) and value:
-        counts = checked_rle(value, size_wh.tolist(), name)
-        return mask_api().toBbox({"size": size_wh.tolist()[::-1], "counts": counts}).tolist()
-    try:
-        points = parse_masks([value], size_wh[None], lambda _: name, [])["vertices"]
-    except AnnotationError:
-        raise AnnotationError(f"{name} has no bbox, and no mask to derive one from") from None
-    return [*points.min(axis=0).tolist(), *np.ptp(points, axis=0).tolist()]
+def finish_masks(parsed: Arrays, name: Name, notes: list[str]) -> Arrays:
+    """Returns the masks of all objects, and adds one summary per kind of problem to `notes`."""
+    count = len(parsed["ring_counts"])
+    if short := np.repeat(np.arange(count), parsed["short_counts"]).tolist():
+        notes.append(summary("polygons under three points are dropped", short, name))
+    if empty := np.flatnonzero(parsed["ring_counts"] + parsed["rle_lengths"] == 0).tolist():
+        if len(empty) == count:
+            raise AnnotationError("masks are wanted, but no annotation has a segmentation")
+        notes.append(summary("objects without a segmentation get empty masks", empty, name))
+    return {
+        "ring_owner_starts": _ragged.starts_of(parsed["ring_counts"]),
+        "ring_starts": _ragged.starts_of(parsed["vertex_counts"]),
+        "vertices": parsed["vertices"],
+        "rle_starts": _ragged.starts_of(parsed["rle_lengths"]),
+        "rle_bytes": parsed["rle_bytes"],
+    }
+
+
+def boxes_of_masks(objects: Objects) -> list[list[float]]:
+    """Returns the xywh box around each segmentation, for annotations that have no `bbox`."""
+    parsed = parse_masks(objects)
+    drawn = parsed["ring_counts"] > 0
+    for bad in np.flatnonzero(~drawn & (parsed["rle_lengths"] == 0)).tolist():
+        raise AnnotationError(f"{objects.name(bad)} has no bbox, and no mask to derive one from")
+    first_rings = _ragged.starts_of(parsed["ring_counts"])[:-1][drawn]
+    firsts = _ragged.starts_of(parsed["vertex_counts"])[first_rings]
+    boxes = np.zeros((len(drawn), 4))
+    boxes[drawn, :2] = np.minimum.reduceat(parsed["vertices"], firsts)
+    boxes[drawn, 2:] = np.maximum.reduceat(parsed["vertices"], firsts) - boxes[drawn, :2]
+    starts = _ragged.starts_of(parsed["rle_lengths"])
+    for i in np.flatnonzero(~drawn):
+        counts = parsed["rle_bytes"][starts[i] : starts[i + 1]].tobytes()
+        boxes[i] = mask_api().toBbox({"size": objects.sizes_wh[i, ::-1].tolist(), "counts": counts})
+    return boxes.tolist()
 
 
 def checked_rle(rle: dict[str, Any], size_wh: list[int], name: str) -> bytes:
@@ -90,7 +119,7 @@ def checked_rle(rle: dict[str, Any], size_wh: list[int], name: str) -> bytes:
     except (TypeError, ValueError, OverflowError):
         runs = np.array([-1])
     # pycocotools leaves pixels uninitialised when the runs fall short.
-    if runs.ndim != 1 or runs.sum() != width * height or runs.min() < 0:
+    if runs.ndim != 1 or runs.sum(dtype=np.float64) != width * height or runs.min() < 0:
         raise AnnotationError(f"the RLE counts of {name} do not cover its {width} x {height} image")
     if isinstance(counts, str):
         return counts.encode()
@@ -110,6 +139,8 @@ def _runs(counts: str) -> np.ndarray:
         raise ValueError(counts)
     ends = np.flatnonzero(codes & 32 == 0) + 1
     starts = np.concatenate([[0], ends[:-1]])
+    if (ends - starts).max() > _LONGEST_CODE:
+        raise ValueError(counts)
     shifts = 5 * (np.arange(len(codes)) - np.repeat(starts, ends - starts))
     runs = np.add.reduceat((codes & 31) << shifts, starts)
     runs -= (codes[ends - 1] >> 4 & 1) << 5 * (ends - starts)

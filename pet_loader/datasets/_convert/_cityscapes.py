@@ -7,8 +7,10 @@ import cv2
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from pet_loader import _limits
 from pet_loader.datasets._convert._source import AnyPath, Record, Source
 from pet_loader.datasets._convert._write import write_coco
+from pet_loader.datasets._text import past_limit
 from pet_loader.errors import AnnotationError
 
 _CLASSES = {
@@ -110,7 +112,11 @@ def _instance_map(path: Path) -> np.ndarray:
     with path.open("rb") as file:
         try:
             with Image.open(file, formats=["PNG"]) as image:
+                if (pixels := image.width * image.height) > _limits.IMAGE_PIXELS.value:
+                    raise past_limit("it", _limits.IMAGE_PIXELS, pixels)
                 mode, values = image.mode, np.asarray(image)
+        except AnnotationError:
+            raise
         except UnidentifiedImageError:
             file.seek(0)
             start = file.read(40)

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from PIL import Image
-
+from pet_loader import _limits
 from pet_loader.datasets._convert._source import AnyPath, Record, Source, converting
 from pet_loader.datasets._convert._write import write_coco
 from pet_loader.datasets._convert._xml import read_xml
-from pet_loader.errors import AnnotationError
+from pet_loader.datasets._text import as_text, past_limit, read_bytes
+from pet_loader.engine._images import read_size
+from pet_loader.errors import AnnotationError, ImageError
 
 _CLASSES = (
     *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
@@ -75,14 +76,8 @@ def _advice(root: Path) -> str:
 
 def _listed_ids(listing: Path, root: Path) -> dict[Path, str]:
     """Returns the image ids by their XML file, in the list's order."""
-    try:
-        text = listing.read_text("utf-8-sig")
-        if "\0" in text:
-            raise UnicodeError("it looks like UTF-16 or UTF-32")
-    except UnicodeError as error:
-        raise AnnotationError(f"it is not UTF-8 text ({error}); save it as UTF-8") from None
     ids: dict[Path, str] = {}
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(as_text(read_bytes(listing)).splitlines(), 1):
         if not (image_id := line.strip()):
             continue
         path = Path(f"{root / 'Annotations'}/{image_id}.xml")
@@ -111,6 +106,8 @@ def _record(path: Path, *, ids: dict[Path, str], root: Path, keep_difficult: boo
     elements = tree.findall("object")
     if not elements and tree.find(".//bndbox") is not None:
         raise AnnotationError("its boxes should each be in an <object> directly under <annotation>")
+    if len(elements) > _limits.OBJECTS_PER_IMAGE.value:
+        raise past_limit("it", _limits.OBJECTS_PER_IMAGE, len(elements))
     objects, dropped = [], []
     for number, element in enumerate(elements, 1):
         fields = _object(element, f"object {number}")
@@ -158,14 +155,15 @@ def _size_wh(tree: Element, image_path: Path) -> tuple[int, int]:
     )
     if min(width, height) < 0 or width % 1 or height % 1:
         raise AnnotationError(f"<size> should be in whole pixels, got {width} x {height}")
+    if width * height > _limits.IMAGE_PIXELS.value:
+        raise past_limit("its <size>", _limits.IMAGE_PIXELS, int(width * height))
     if width and height:
         return int(width), int(height)
     try:
-        with Image.open(image_path) as image:
-            return image.size
-    except (OSError, Image.DecompressionBombError) as error:
+        return read_size(str(image_path), exif_orientation=False)
+    except ImageError as error:
         raise AnnotationError(
-            f"its <size> is absent or 0, and '{image_path}' does not give one ({error})"
+            f"its <size> is absent or 0, and its image does not give one ({error})"
         ) from None
 
 

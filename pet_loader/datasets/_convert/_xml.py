@@ -5,6 +5,8 @@ from typing import NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from pet_loader import _limits
+from pet_loader.datasets._text import past_limit, read_bytes
 from pet_loader.errors import AnnotationError
 
 
@@ -14,12 +16,20 @@ def read_xml(path: Path) -> Element:
     Entities other than XML's own are refused, so a file can neither swell in memory nor refer to
     another file or a URL.
     """
-    data = path.read_bytes()
+    data = read_bytes(path)
     if not data.strip():
         raise AnnotationError("it is empty")
     builder, parser = TreeBuilder(), expat.ParserCreate()
-    parser.StartElementHandler = builder.start
-    parser.EndElementHandler = builder.end
+    opened: list[Element] = []
+    deepest = _limits.NESTING.value
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        if len(opened) >= deepest:
+            raise past_limit("it", _limits.NESTING)
+        opened.append(builder.start(tag, attributes))
+
+    parser.StartElementHandler = start
+    parser.EndElementHandler = lambda _: builder.end(opened.pop().tag)
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = parser.SkippedEntityHandler = _refuse_entity
     try:

@@ -1,0 +1,30 @@
+"""Reads annotation files of any format, within the limit on their size."""
+
+import os
+
+from pet_loader import _limits
+from pet_loader.errors import AnnotationError
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    """Returns a file's content. Like all errors here, a refusal leaves the file to be named."""
+    with open(path, "rb") as file:
+        if (size := os.fstat(file.fileno()).st_size) > _limits.ANNOTATION_BYTES.value:
+            raise past_limit("it", _limits.ANNOTATION_BYTES, size)
+        return file.read()
+
+
+def as_text(data: bytes) -> str:
+    """Decodes UTF-8. A byte order mark is allowed."""
+    try:
+        text = data.decode("utf-8-sig")
+        if "\0" in text[:4]:
+            raise UnicodeError("it looks like UTF-16 or UTF-32")
+    except UnicodeError as error:
+        raise AnnotationError(f"it is not UTF-8 text ({error}); save it as UTF-8") from None
+    return text
+
+
+def past_limit(what: str, limit: _limits.Limit, found: int | None = None) -> AnnotationError:
+    """Returns the error for a file or record that is past a limit."""
+    return AnnotationError(f"{what} {limit.refusal(found)}".removesuffix("."))

@@ -1,23 +1,53 @@
-"""Times one loader, in a process of its own, so that its memory and CPU time are its alone."""
+"""Times one loader at full speed."""
 
-import multiprocessing
+import gc
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import islice
-from multiprocessing.connection import Connection
 from typing import Any
 
 import psutil
 import torch
 
-from benchmarks.pet_baseline import baseline_batches
-from pet_loader import build_dataset, make_train_data_loader
-from pet_loader.engine._placement import find_device, find_shard
+from benchmarks import pet
+from benchmarks.apart import Meet
+from benchmarks.latency import delayed_reads
+from benchmarks.peers import Settings
+from benchmarks.systems import system
+from pet_loader.engine import Loader
+from pet_loader.engine._placement import find_device
 
 BASELINE = "pet-baseline"
 
-_MEMORY_SAMPLES = 4
+_WARM_ROUNDS = 2
+_WARM_SHARE = 0.25
+_MEMORY_SAMPLES = 2
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A back end, the baseline or a peer, on a prepared config."""
+
+    system: str
+    cfg: Any
+    name: str
+    workers: int
+    settings: Settings | None = None  # a peer's
+
+    def start(self) -> tuple[Iterator[int], torch.device]:
+        """Returns the sizes of its batches, and where they arrive."""
+        device = find_device(None)
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        if self.settings is not None:
+            batches = pet.peer(self.cfg, self.name, device, self.settings)
+        elif self.name == BASELINE:
+            batches = system(self.system).baseline(self.cfg, device)
+        else:
+            batches = system(self.system).ours(self.cfg, self.name, device)
+        _running.append(batches)
+        return batches, device
 
 
 @dataclass(frozen=True)
@@ -28,84 +58,63 @@ class Trial:
     cpu_ms_per_image: float
     peak_host_mib: float  # proportional set size, children included
     peak_gpu_mib: float | None  # all that the GPU holds, DALI's pool included
+    images: int = 0
+    stage_s: dict[str, float] = field(default_factory=dict)  # a back end's, over those images
+    delayed_reads: int = 0
 
 
-def run_trial(cfg: Any, loader: str, seconds: float, barrier: Callable[[], None]) -> Trial:
-    """Times a back end or the baseline. `barrier` is called between start-up and timing."""
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    child = context.Process(target=_serve, args=(cfg, loader, seconds, theirs))
-    child.start()
-    theirs.close()
-    try:
-        ours.recv()
-        barrier()
-        ours.send("go")
-        return ours.recv()
-    except EOFError:
-        raise RuntimeError(f"The {loader} run failed; its error is above.") from None
-    finally:
-        ours.close()
-        child.join()
+# The process is killed when its result is in. Dropping a loader first would wait for its workers.
+_running: list[Iterator[int]] = []
 
 
-def _serve(cfg: Any, loader: str, seconds: float, pipe: Connection) -> None:
-    device, dataset = find_device(None), build_dataset(cfg)
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    if loader == BASELINE:
-        batches = baseline_batches(cfg, dataset, device, find_shard(None, None)[1])
-    else:
-        cfg.DATA.BACKEND = loader
-        batches = _our_batches(cfg, dataset, device)
+def time_loader(meet: Meet, contender: Contender, seconds: float) -> Trial:
+    """Times a loader once it has warmed up. Run it with `run_apart`."""
+    batches, device = contender.start()
     next(batches)
-    pipe.send("ready")
-    pipe.recv()
-    pipe.send(_time(batches, cfg, device, seconds))
-
-
-def _our_batches(cfg: Any, dataset: Any, device: torch.device) -> Iterator[Any]:
-    for images, targets, idxs in make_train_data_loader(cfg, dataset, device=device):
-        yield images, _consume(targets, cfg.DATA.DATASET_TYPE, device), idxs
-
-
-def _consume(targets: Any, dataset_type: str, device: torch.device) -> Any:
-    """Takes a batch's targets as a training loop would, since they are only made on access."""
-    if dataset_type == "coco_dataset":
-        return [t.to(device).items() if hasattr(t, "add_extra_data") else t for t in targets]
-    keys = ["label"]
-    if dataset_type == "coco_instance_dataset":
-        keys = [key for key, value in targets[0].items() if isinstance(value, torch.Tensor)]
-    return {key: targets.stacked(key).to(device) for key in keys}
-
-
-def _time(batches: Iterator[Any], cfg: Any, device: torch.device, seconds: float) -> Trial:
-    def take(count: int) -> int:
-        return sum(len(idxs) for _, _, idxs in islice(batches, count))
-
-    def clocks() -> tuple[float, float]:
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        return time.perf_counter(), sum(sum(p.cpu_times()[:2]) for p in _processes())
-
-    # Use up more than either loader can have made in advance. Workers finish their batches in
-    # rounds, so the timing covers whole rounds.
-    workers = cfg.DATA.LOADER_THREADS
-    take(workers * (3 + -(-(cfg.DATA.PREFETCH + 2) // workers)))
-    images, (began, cpu_began) = 0, clocks()
-    while not images or time.perf_counter() - began < seconds:
-        images += take(workers)
-    ended, cpu_ended = clocks()
+    # The systems yield only counts, so this is the one way to the loader's statistics.
+    loaders = [found for found in gc.get_objects() if issubclass(type(found), Loader)]
+    # From here on batches are taken as they come, so that none can pile up ahead of the timing.
+    meet(lambda: next(batches))
+    rate(batches, contender.workers, device, _WARM_SHARE * seconds, least=_WARM_ROUNDS)
+    cpu_s, stages, reads = _cpu_s(), _stage_s(loaders), delayed_reads()
+    images, elapsed_s = rate(batches, contender.workers, device, seconds)
+    cpu_ms, reads = 1000 * (_cpu_s() - cpu_s) / images, delayed_reads() - reads
+    stages = {name: spent - stages.get(name, 0) for name, spent in _stage_s(loaders).items()}
 
     host, gpu = [], []
     for _ in range(_MEMORY_SAMPLES):  # reading it is slow, so it stays out of the timing
-        take(1)
+        next(batches)
         host.append(sum(p.memory_full_info().pss for p in _processes()) / 2**20)
         if device.type == "cuda":
             free, total = torch.cuda.mem_get_info(device)
             gpu.append((total - free) / 2**20)
-    cpu_ms = 1000 * (cpu_ended - cpu_began) / images
-    return Trial(images / (ended - began), cpu_ms, max(host), max(gpu, default=None))
+    peaks = max(host), max(gpu, default=None)
+    return Trial(images / elapsed_s, cpu_ms, *peaks, images, stages, reads)
+
+
+def rate(
+    batches: Iterator[int], workers: int, device: torch.device, seconds: float, least: int = 1
+) -> tuple[int, float]:
+    """Returns the images and seconds of whole rounds, in which each worker finishes one batch."""
+    rounds, images, began = 0, 0, clock(device)
+    while rounds < least or time.perf_counter() - began < seconds:
+        rounds, images = rounds + 1, images + sum(islice(batches, workers))
+    return images, clock(device) - began
+
+
+def clock(device: torch.device) -> float:
+    """Returns the time at which the device has finished all its work."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
+
+
+def _stage_s(loaders: list[Loader]) -> dict[str, float]:
+    return loaders[0].stats()["stage_s"] if loaders else {}
+
+
+def _cpu_s() -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in _processes())
 
 
 def _processes() -> list[Any]:

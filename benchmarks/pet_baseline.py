@@ -37,17 +37,9 @@ def baseline_batches(
     The targets of classification and instance tasks are one dict of stacked tensors. Others are a
     list with one entry per image.
     """
-    members = dataset.datasets if isinstance(dataset, ConcatDataset) else [dataset]
-    one_pass = make_batch_data_sampler(
-        dataset,
-        make_data_sampler(cfg, dataset),
-        cfg.DATA.SAMPLER.ASPECT_RATIO_GROUPING,
-        cfg.TRAIN.BATCH_SIZE // world_size,
-        cfg.MISC.CUDNN,
-    )
     loader = DataLoader(
-        ConcatDataset([_counterpart(cfg, member) for member in members]),
-        batch_sampler=IterationBasedBatchSampler(one_pass, cfg.SOLVER.SCHEDULER.TOTAL_ITERS),
+        ConcatDataset(counterparts(cfg, dataset)),
+        batch_sampler=sample_order(cfg, dataset, world_size),
         num_workers=cfg.DATA.LOADER_THREADS,
         collate_fn=partial(_collate, max(cfg.TRAIN.SIZE_DIVISIBILITY, 1)),
         worker_init_fn=lambda _: cv2.setNumThreads(0),
@@ -57,6 +49,24 @@ def baseline_batches(
     layout = torch.channels_last if cfg.DATA.FORMAT.CHANNELS_LAST else torch.contiguous_format
     for images, targets, idxs in loader:
         yield images.to(device).to(dtype, memory_format=layout), _to(targets, device), idxs
+
+
+def sample_order(cfg: Any, dataset: Any, world_size: int) -> IterationBasedBatchSampler:
+    """Returns this rank's batches of indices, for the whole schedule."""
+    one_pass = make_batch_data_sampler(
+        dataset,
+        make_data_sampler(cfg, dataset),
+        cfg.DATA.SAMPLER.ASPECT_RATIO_GROUPING,
+        cfg.TRAIN.BATCH_SIZE // world_size,
+        cfg.MISC.CUDNN,
+    )
+    return IterationBasedBatchSampler(one_pass, cfg.SOLVER.SCHEDULER.TOTAL_ITERS)
+
+
+def counterparts(cfg: Any, dataset: Any) -> list[Any]:
+    """Returns a Pet-style dataset for each member of our `dataset`."""
+    members = dataset.datasets if isinstance(dataset, ConcatDataset) else [dataset]
+    return [_counterpart(cfg, member) for member in members]
 
 
 def _counterpart(cfg: Any, source: Any) -> Dataset[Any]:

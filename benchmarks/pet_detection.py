@@ -34,7 +34,7 @@ class PetDetection(Dataset[Any]):
 
     def _load(self, idx: int) -> tuple[Image.Image, Target]:
         image = Image.open(image_path(self.root, self.coco.imgs[self.ids[idx]])).convert("RGB")
-        return image, self._target(self._annotations(self.ids[idx]), image.size)
+        return image, self.target(idx, image.size)
 
     def _annotations(self, image_id: int) -> list[dict[str, Any]]:
         return [record for record in self.coco.imgToAnns[image_id] if not record.get("iscrowd")]
@@ -45,7 +45,9 @@ class PetDetection(Dataset[Any]):
         labelled = (v > 0 for record in records for v in record["keypoints"][2::3])
         return not self.cfg.MODEL.HAS_KEYPOINTS or sum(labelled) >= 10
 
-    def _target(self, records: list[dict[str, Any]], size: tuple[int, int]) -> Target:
+    def target(self, idx: int, size: tuple[int, int]) -> Target:
+        """Returns an image's annotations, before any transform."""
+        records = self._annotations(self.ids[idx])
         to_remove, polygons, keypoints = self.cfg.DATA.TO_REMOVE, None, None
         boxes = torch.tensor([record["bbox"] for record in records], dtype=torch.float32)
         boxes[:, 2:] = boxes[:, :2] + (boxes[:, 2:] - to_remove).clamp(min=0)

@@ -47,6 +47,12 @@ class PetInstances(Dataset[Any]):
         path = image_path(self.root, self.coco.imgs[person["image_id"]])
         image: Any = cv2.imread(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
         warp = Warp.draw(self.cfg.TRAIN, person["bbox"], image.shape[:2])
+        planes = np.ascontiguousarray(warp.pixels(image).transpose(2, 0, 1))
+        target = self.target(person, path, warp)
+        return *self.transforms.normalize(torch.from_numpy(planes).float(), target), idx
+
+    def target(self, person: dict[str, Any], path: str, warp: Warp) -> dict[str, Any]:
+        """Returns the targets of one crop, as NumPy arrays and numbers."""
         target = {
             "label": self.labels[person["category_id"]],
             "image_id": person["image_id"],
@@ -63,8 +69,7 @@ class PetInstances(Dataset[Any]):
             target["parsing"] = self._parsing(person, Path(path), warp)
         if "uv" in self.types:
             target["uv"], target["uv_mask"] = self.densepose(person, warp)
-        planes = np.ascontiguousarray(warp.pixels(image).transpose(2, 0, 1))
-        return *self.transforms.normalize(torch.from_numpy(planes).float(), target), idx
+        return target
 
     def _is_usable(self, record: dict[str, Any]) -> bool:
         image, (x, y, _, _) = self.coco.imgs[record["image_id"]], record["bbox"]

@@ -26,20 +26,7 @@ class PetTransforms:
         return image, target
 
     def resize(self, image: Image.Image, target: Any) -> tuple[Any, Any]:
-        block, (width, height) = self.cfg.TRAIN.RESIZE, image.size
-        if block.SCALES_SAMPLING == "force_size":
-            size = block.SCALES[1], block.SCALES[0]
-        elif block.SCALES_SAMPLING == "scale_factor":
-            factor = random.choice(block.SCALE_FACTOR)
-            size = int(width * factor), int(height * factor)
-        else:
-            ranged = block.SCALES_SAMPLING == "range"
-            side = random.randint(*block.SCALES) if ranged else random.choice(block.SCALES)
-            short, long = sorted(image.size)
-            if 0 < (block.MAX_SIZE or 0) < long / short * side:
-                side = round(block.MAX_SIZE * short / long)
-            other = int(side * long / short + (0 if self.cfg.DATA.TO_REMOVE else 0.5))
-            size = (side, other) if width < height else (other, side)
+        size = draw_size(self.cfg, *image.size)
         return image.resize(size, Image.Resampling.BILINEAR), target.resize(size)
 
     def random_horizontal_flip(self, image: Image.Image, target: Any) -> tuple[Any, Any]:
@@ -86,7 +73,7 @@ class PetTransforms:
 
     def random_resized_crop(self, image: Image.Image, target: Any) -> tuple[Any, Any]:
         block = self.cfg.TRAIN.RANDOM_RESIZED_CROP
-        window = _resized_crop_window(*image.size, block.SCALE, block.RATIO)
+        window = draw_window(*image.size, block.SCALE, block.RATIO)
         (height, width), method = block.SIZE, Image.Resampling[block.INTERPOLATION.upper()]
         return image.crop(window).resize((width, height), method), target
 
@@ -113,6 +100,23 @@ class PetTransforms:
         return image, target
 
 
+def draw_size(cfg: Any, width: int, height: int) -> tuple[int, int]:
+    """Returns the (width, height) that `TRAIN.RESIZE` gives an image."""
+    block = cfg.TRAIN.RESIZE
+    if block.SCALES_SAMPLING == "force_size":
+        return block.SCALES[1], block.SCALES[0]
+    if block.SCALES_SAMPLING == "scale_factor":
+        factor = random.choice(block.SCALE_FACTOR)
+        return int(width * factor), int(height * factor)
+    ranged = block.SCALES_SAMPLING == "range"
+    side = random.randint(*block.SCALES) if ranged else random.choice(block.SCALES)
+    short, long = sorted((width, height))
+    if 0 < (block.MAX_SIZE or 0) < long / short * side:
+        side = round(block.MAX_SIZE * short / long)
+    other = int(side * long / short + (0 if cfg.DATA.TO_REMOVE else 0.5))
+    return (side, other) if width < height else (other, side)
+
+
 def _crop_start(length: int, crop: int, border: int) -> int:
     margin = crop / 2 if border < 0 else border
     while border >= 0 and margin >= length / 2:
@@ -120,9 +124,10 @@ def _crop_start(length: int, crop: int, border: int) -> int:
     return random.randint(*sorted((int(margin), int(length - margin)))) - crop // 2
 
 
-def _resized_crop_window(
+def draw_window(
     width: int, height: int, scale: list[float], ratio: list[float]
 ) -> tuple[int, int, int, int]:
+    """Returns the left, top, right and bottom of a `RANDOM_RESIZED_CROP`."""
     for _ in range(10):
         area = width * height * random.uniform(*scale)
         aspect = math.exp(random.uniform(math.log(ratio[0]), math.log(ratio[1])))

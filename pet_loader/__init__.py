@@ -9,6 +9,7 @@ from pet_loader._adapter import ClassAdapter
 from pet_loader._build_dataset import build_dataset
 from pet_loader._build_loader import make_data_loader, make_test_data_loader, make_train_data_loader
 from pet_loader._build_samplers import make_batch_data_sampler, make_data_sampler
+from pet_loader._coco_results import to_coco_results
 from pet_loader._collate import BatchCollator
 from pet_loader._gather import gather_results
 from pet_loader.catalog import register_dataset
@@ -35,4 +36,5 @@ __all__ = [
     "make_test_data_loader",
     "make_train_data_loader",
     "register_dataset",
+    "to_coco_results",
 ]

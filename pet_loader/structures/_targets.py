@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import torch
 
+from pet_loader.structures import _base
+
 _NAMES = {"label": "tensor", "semseg": "semseg"}  # structures with one entry per image
 
 
@@ -20,6 +22,20 @@ class Targets(tuple[Any, ...]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (tuple(self),)
+
+    def to(self, device: _base.Device, **options: Any) -> Self:
+        """Returns the targets on `device`. What is one tensor already stays so.
+
+        Trainers call this, where they would otherwise rebuild the tuple from its items.
+        """
+
+        def move(target: Any) -> Any:
+            if isinstance(target, dict):
+                return {key: move(entry) for key, entry in target.items()}
+            return _base.moved(target, device, **options)
+
+        whole = {key: lambda get=get: move(get()) for key, get in self._whole.items()}
+        return type(self)(map(move, self), whole)
 
     def stacked(self, key: str) -> torch.Tensor:
         """Returns an entry of all targets as one tensor, whose first axis is the batch.

@@ -1,0 +1,132 @@
+"""A batch's own targets, handed in as predictions, must come back as the annotations."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from coco_scores import coco_scores
+from pycocotools import mask as rles
+
+from pet_loader import gather_results, to_coco_results
+from pet_loader._collate import in_form
+from pet_loader.transforms import Affine, Box2CS
+
+SQUEEZED = {"TEST__RESIZE__SCALE": [300, 200], "TEST__IMS_PER_GPU": 3}
+
+
+def perfect(target):
+    if isinstance(target, dict):
+        fields = dict(target)
+    elif hasattr(target, "get_field"):
+        fields = {"boxes": target.bbox, "labels": target.get_field("labels")}
+    else:
+        fields = in_form(target, "torchvision", 0) | {"labels": target["label"].tensor}
+    return fields | {"scores": torch.ones(len(fields["labels"]))}
+
+
+def round_trip(loader, iou_type="bbox", predict=perfect):
+    results = [
+        own
+        for batch in loader
+        for own in to_coco_results(loader.dataset, batch, [*map(predict, batch[1])], iou_type)
+    ]
+    return json.loads(json.dumps(gather_results(loader, results)))
+
+
+def pairs(loader, results):
+    members = getattr(loader.dataset, "datasets", [loader.dataset])
+    annotations = [own for member in members for own in member.img_to_anns]
+    found = [
+        pair for own in zip(results, annotations, strict=True) for pair in zip(*own, strict=True)
+    ]
+    assert len(found) > 5
+    for result, annotation in found:
+        assert result["image_id"] == annotation["image_id"]
+        assert result["category_id"] == annotation["category_id"]
+    return found
+
+
+@pytest.mark.parametrize(
+    ("config", "keys"),
+    [
+        ("faster_rcnn", SQUEEZED),
+        ("faster_rcnn", {"DATA__FORMAT__TARGET": "torchvision", "TEST__SIZE_DIVISIBILITY": -1}),
+        ("faster_rcnn", {"DATA__FORMAT__TARGET": "boxlist", "DATA__TO_REMOVE": 1}),
+        ("faster_rcnn", {"TEST__DATASETS": ["coco_2017_val", "coco_2017_train"]}),
+        ("ssd", {}),
+    ],
+)
+def test_boxes_return_to_their_annotations(config, keys, make_loader):
+    loader = make_loader(config, train=False, **keys)
+    for result, annotation in pairs(loader, round_trip(loader)):
+        np.testing.assert_allclose(result["bbox"], annotation["bbox"], atol=1e-3)
+
+
+def test_keypoints_return_to_their_annotations(make_loader):
+    loader = make_loader("keypoint_rcnn", train=False, **SQUEEZED)
+    results = round_trip(loader, "keypoints")
+    for result, annotation in pairs(loader, results):
+        np.testing.assert_allclose(result["keypoints"], annotation["keypoints"], atol=1e-3)
+    assert coco_scores(loader.dataset, results, "keypoints")[0] == pytest.approx(100)
+
+
+@pytest.mark.parametrize("padding", [0, 24])
+def test_masks_return_to_their_annotations(padding, make_loader):
+    def predict(target):
+        fields = perfect(target)
+        return fields | {
+            "masks": torch.nn.functional.pad(fields["masks"][:, None], (0, padding) * 2)
+        }
+
+    loader = make_loader("mask_rcnn", train=False, **SQUEEZED)
+    for result, annotation in pairs(loader, round_trip(loader, "segm", predict)):
+        expected = loader.dataset.coco.annToRLE(annotation)
+        assert rles.iou([result["segmentation"]], [expected], [0]).item() > 0.95
+
+
+def test_keypoints_return_from_top_down_crops(make_loader):
+    loader = make_loader("pose_heatmap", train=False, KEYPOINT__PIXEL_STD=150)
+    dataset, (batch,) = loader.dataset, loader
+    steps, dataset.transforms = dataset.transforms, None
+    predictions = []
+    for idx in batch[2]:
+        _, warped = Affine((192, 256))(*Box2CS(0.75)(*dataset[idx][:2]))
+        predictions.append({"keypoints": warped.keypoints.joints, "scores": 0.5})
+    dataset.transforms = steps
+    results = to_coco_results(dataset, batch, predictions, "keypoints")
+    for (result,), ann_id in zip(results, dataset.ann_ids, strict=True):
+        annotation = dataset.coco.anns[ann_id]
+        found, expected = (np.reshape(own["keypoints"], (17, 3)) for own in (result, annotation))
+        labelled = expected[:, 2] > 0
+        np.testing.assert_allclose(found[labelled, :2], expected[labelled, :2], atol=1e-2)
+        assert (result["image_id"], result["category_id"]) == (annotation["image_id"], 1)
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm"])
+def test_an_image_without_detections_has_no_results(iou_type, make_loader):
+    loader = make_loader("mask_rcnn", train=False)
+    assert round_trip(loader, iou_type, lambda target: perfect(target[:0])) == [[]] * 5
+
+
+@pytest.mark.parametrize(
+    ("change", "iou_type", "message"),
+    [
+        ({"labels": [3]}, "bbox", "not one of the dataset's 3 classes"),
+        ({"labels": [-1]}, "bbox", "not one of the dataset's 3 classes"),
+        ({"scores": [1, 1]}, "bbox", r"differ in number: \[1, 1, 2\]"),
+        ({"masks": torch.ones(1, 28, 28)}, "segm", "does not cover its image"),
+        ({}, "keypoints", "needs 'keypoints'"),
+        ({}, "boxes", "iou_type is one of"),
+    ],
+)
+def test_a_wrong_prediction_is_refused(change, iou_type, message, make_loader):
+    loader = make_loader("mask_rcnn", train=False)
+    with pytest.raises(ValueError, match=message):
+        round_trip(loader, iou_type, lambda target: perfect(target[0]) | change)
+
+
+@pytest.mark.parametrize(("config", "step"), [("faster_rcnn", "Flip"), ("mosaic", "a mosaic")])
+def test_geometry_that_cannot_be_undone_is_refused(config, step, make_loader):
+    with pytest.raises(ValueError, match=f"taken back through .*{step}"):
+        round_trip(make_loader(config))

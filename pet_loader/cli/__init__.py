@@ -1,26 +1,38 @@
 """The `pet-loader` command."""
 
-import argparse
 from collections.abc import Sequence
 
-from pet_loader.cli import _convert, _demo
+from pet_loader.cli import _check, _convert, _demo, _doctor, _preview
+from pet_loader.cli._arguments import Parser
+from pet_loader.cli._terminal import described, plain_messages, printable
 
 __all__ = ["main"]
+
+_EXAMPLES = """\
+examples:
+  pet-loader doctor
+  pet-loader demo --data-root data
+  pet-loader check mask_rcnn DATA.ROOT data
+  pet-loader preview mask_rcnn -o sheet.png DATA.ROOT data
+"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command line, and returns its exit status."""
-    parser = argparse.ArgumentParser(
-        prog="pet-loader", description="A GPU data loader for detection and pose training."
+    parser = Parser(
+        prog="pet-loader", description="A GPU data loader for vision training.", epilog=_EXAMPLES
     )
+    parser.add_argument("--traceback", action="store_true", help="show where an error was raised")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    _convert.add_command(commands)
-    _demo.add_command(commands)
-    arguments = parser.parse_args(argv)
+    for command in _doctor, _demo, _check, _preview, _convert:
+        command.add_command(commands)
+    arguments = parser.parse_with_overrides(argv)
     try:
-        arguments.run(arguments)
-    except (OSError, ValueError, RuntimeError) as error:
-        parser.exit(1, f"pet-loader: {error}\n")
+        with plain_messages():
+            return arguments.run(arguments) or 0
     except KeyboardInterrupt:
         return 130
-    return 0
+    except Exception as error:
+        if arguments.traceback:
+            raise
+        parser.exit(1, f"pet-loader: {printable(described(error))}\n")

@@ -1,0 +1,56 @@
+"""Sorts the loader's errors and warnings into kinds, each with what to do about it."""
+
+import re
+from typing import NamedTuple
+
+
+class Kind(NamedTuple):
+    """A kind of problem. Its name is stable, for those who read the JSON report."""
+
+    name: str
+    pattern: str  # in the loader's message
+    advice: str
+
+
+_FETCH = "Download or copy these files again"
+_REMOVE = "or remove those annotations"
+_OTHER = Kind("other", "", "Change what the message names.")
+# The first that fits counts.
+_KINDS = (
+    Kind("limit", r"and the limit is", "Remove these, or raise the limit that is named."),
+    Kind("label-file", r"^Label image", "Save label images as grey or palette PNGs of full size."),
+    Kind("file-missing", r"' is missing", "Restore the files, or correct the folder or the names."),
+    Kind("file-unreadable", r"' is unreadable", "Check their permissions, and the mount."),
+    Kind("file-empty", r"is empty \(zero bytes\)", f"{_FETCH}."),
+    Kind("git-lfs-pointer", r"Git LFS pointer", "Run `git lfs pull`."),
+    Kind("html-page", r"an HTML page", f"{_FETCH}, from an address that gives the image."),
+    Kind("image-damaged", r"cannot be decoded", f"{_FETCH}, or set DATA.ON_BAD_IMAGE to skip."),
+    Kind("image-size", r"its record says", "Use the images that were annotated, at that size."),
+    Kind("image-cut-off", r"loaded as far as it goes", f"{_FETCH}; their lower part is grey."),
+    Kind("exif-turned", r"only when turned", "Nothing, if `pet-loader preview` shows them right."),
+    Kind("exif-unconfirmed", r"size cannot confirm", "Set DATA.EXIF_ORIENTATION as annotated."),
+    Kind("not-found", r"' not found", "Set DATA.ROOT, or correct the paths in the config."),
+    Kind("unknown-image", r"of unknown images", f"Add the images to 'images', {_REMOVE}."),
+    Kind("annotation-ids", r"ids are repeated or 0", "Number the annotations from 1."),
+    Kind("repeated-id", r"is repeated in '", "Give each record an id of its own."),
+    Kind("record", r"no usable|should be a whole number|not an object", "Complete these records."),
+    Kind("unknown-category", r"not in 'categories'", f"Add the categories, {_REMOVE}."),
+    Kind("empty-box", r"box is empty|zero size", f"Check that boxes are x, y, w, h, {_REMOVE}."),
+    Kind("box", r"the bbox of|has no bbox", f"Give each a bbox of 4 finite numbers, {_REMOVE}."),
+    Kind("short-polygon", r"under three points", "Redraw or remove those polygons."),
+    Kind("no-mask", r"a segmentation", "Add the masks, or train without MODEL.HAS_MASK."),
+    Kind("polygon", r"polygon of|not polygons", "Write each polygon as x, y, x, y, ..."),
+    Kind("rle", r"the RLE", "Encode the masks again, at their image's [height, width]."),
+    Kind("flip-pairs", r"left/right pairs", "Name the pairs, or turn flipping off."),
+    Kind("keypoints", r"keypoints", "Give x, y and visibility for each of the category's points."),
+    Kind("class-lists", r"different meanings", "Give all the datasets the same list of classes."),
+    Kind("folder", r"^Image folder|Found 0 images", "Lay the files out as <root>/<class>/<image>."),
+    Kind("annotation-file", r"^Annotation file", "Correct the file, or export it again."),
+    Kind("config", r"^Config|\b(DATA|TRAIN|TEST)\.[A-Z]|Unknown dataset", "Correct the config."),
+)
+
+
+def kind_of(message: str) -> Kind:
+    """Returns the kind that a message is of. The paths and names in it play no part."""
+    own_words = re.sub(r"(?<!\w)'(?!(?:categories|images)')[^']*'", "''", message)
+    return next((kind for kind in _KINDS if re.search(kind.pattern, own_words)), _OTHER)

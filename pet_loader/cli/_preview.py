@@ -1,0 +1,48 @@
+"""`pet-loader preview`: draws the first samples of a loader, with their targets."""
+
+import argparse
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pet_loader.cli._arguments import add_parser, whole_number
+from pet_loader.cli._configs import find_config
+from pet_loader.cli._systems import open_config
+from pet_loader.cli._terminal import counted, printable
+from pet_loader.cli._tile import contact_sheet
+
+_EXAMPLES = """\
+  pet-loader preview mask_rcnn -o sheet.png DATA.ROOT data
+  pet-loader preview my.yaml --test --count 8 DATA.BACKEND dali-gpu
+"""
+_SUFFIXES = ".png", ".jpg", ".jpeg", ".webp"
+
+
+def add_command(commands: Any) -> None:
+    """Adds the command to a parser's subcommands."""
+    summary = "draw the first batches of a config, with their targets, as one picture"
+    parser = add_parser(commands, "preview", summary, _EXAMPLES, config=True)
+    add = parser.add_argument
+    add("-o", "--output", type=Path, default="preview.png", help="the file (default: preview.png)")
+    add("--test", action="store_true", help="show the test loader, not the training one")
+    add("--count", type=whole_number(1, 512), default=16, help="samples to show (default: 16)")
+    add("--height", type=whole_number(32, 2048), default=256, help="of each (default: 256)")
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    output = arguments.output.expanduser()
+    if output.suffix.lower() not in _SUFFIXES:
+        raise ValueError(f"The output '{output}' must end in one of {', '.join(_SUFFIXES)}.")
+    if not output.parent.is_dir():
+        raise NotADirectoryError(f"The output's folder '{output.parent}' does not exist.")
+    path = find_config(arguments.config)
+    system = open_config(path, arguments.overrides)
+    with system.loader(training=not arguments.test) as loader:
+        drawn = (tile for batch in loader for tile in system.tiles(loader, batch, arguments.height))
+        tiles = list(islice(drawn, arguments.count))
+    if not tiles:
+        raise ValueError(f"The loader of '{path}' has no batch to show.")
+    title = f"{path.name}: {'test' if arguments.test else 'training'} samples from {loader.backend}"
+    contact_sheet(tiles, title, arguments.height).save(output)
+    print(f"Wrote {counted(len(tiles), 'sample')} from {loader.backend} to {printable(output)}.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from nvidia.dali import Pipeline, fn, math, types
 
-from dali_pipes.feed import Column, Columns, jitter_slots
+from dali_pipes.feed import Columns, jitter_slots
 from dali_pipes.plan import HEAD_BYTES, Filter, Jitter, PixelPlan, Warp, Window
 
 Node = Any  # a DALI DataNode
@@ -44,7 +44,7 @@ def define(
     pipeline: Pipeline,
     plans: Sequence[PixelPlan],
     example: Columns,
-    source: Callable[[], Sequence[Column]],
+    source: Callable[[], Sequence[np.ndarray]],
     settings: Settings,
 ) -> None:
     """Gives `pipeline` its outputs.
@@ -117,11 +117,12 @@ def _under(inputs: Inputs, prefix: str) -> Inputs:
 def _paste(images: Node, tiles: Window, inputs: Inputs, *, bgr: bool) -> tuple[Node, Inputs]:
     """Joins the tiles, and returns images and inputs with one row per sample."""
     own = _under(inputs, "tile.")
+    pastes = own["pastes"][: own["count"]]
     images = fn.multi_paste(
         _window(images, tiles, own, bgr=bgr),
-        in_ids=own["ids"],
-        out_anchors=own["corners"],
-        shapes=own["shapes"],
+        in_ids=pastes[:, 0],
+        out_anchors=pastes[:, 1:3],
+        shapes=pastes[:, 3:5],
         output_size=own["canvas"],
     )
 
@@ -177,7 +178,7 @@ def _resize(images: Node, step: Window, own: Inputs) -> Node:
     shrinks = own["shrinks"]
     region = ("roi_start", "roi_end", "size")
     shrinking, others = {}, {}
-    for name in (*region, "rim_start", "rim_shape", "gain_x", "gain_y", "filter"):
+    for name in (*region, "rim_start", "rim_shape", "gains", "filter"):
         if name in own:
             shrinking[name], others[name] = fn._conditional.split(own[name], predicate=shrinks)
     shrunk, rest = fn._conditional.split(images, predicate=shrinks)
@@ -191,7 +192,10 @@ def _resize(images: Node, step: Window, own: Inputs) -> Node:
     shrunk = fn.resize(
         shrunk, dtype=types.FLOAT, interp_type=types.INTERP_LINEAR, antialias=True, **places[0]
     )
-    shrunk = fn.cast(shrunk * shrinking["gain_x"] * shrinking["gain_y"], dtype=types.UINT8)
+    size, gains = fn.cast(shrinking["size"], dtype=types.INT32), shrinking["gains"]
+    across = fn.reshape(gains[0, : size[1]], shape=[1, -1, 1])
+    down = fn.reshape(gains[1, : size[0]], shape=[-1, 1, 1])
+    shrunk = fn.cast(shrunk * across * down, dtype=types.UINT8)
     return fn._conditional.merge(shrunk, rest, predicate=shrinks)
 
 

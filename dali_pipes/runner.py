@@ -194,7 +194,7 @@ class Runner(Generic[T]):
         self._waiting.extendleft(run for run, _ in reversed(self._fed))
         self._fed.clear()
 
-    def _next_columns(self) -> list[feed.Column]:
+    def _next_columns(self) -> list[np.ndarray]:
         if not self._waiting:
             raise StopIteration
         run = self._waiting.popleft()

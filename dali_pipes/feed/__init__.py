@@ -6,17 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from dali_pipes.feed._colour import distort_columns, jitter_columns, jitter_slots
-from dali_pipes.feed._window import Column, Columns, window_columns, yx
+from dali_pipes.feed._window import Columns, window_columns, yx
 from dali_pipes.plan import Jitter, Mosaic, PixelPlan, Warp, Window
 
-__all__ = ["Column", "Columns", "columns", "jitter_slots"]
+__all__ = ["Columns", "columns", "jitter_slots"]
 
 
 def columns(plans: Sequence[PixelPlan]) -> Columns:
     """Returns the graph's inputs by name. Those of plan p start with "p/", then step i's with "i.".
 
     All columns have one entry per source image. In a mosaic, a sample's own values stand at each
-    of its sources, and the graph keeps the first.
+    of its sources, and the graph keeps the first. Each is one array, because DALI takes a list
+    sample by sample, in Python.
     """
     needs_mean = any(plan.fills_with_mean for plan in plans)
     return {
@@ -47,32 +48,38 @@ def _columns(plan: PixelPlan, *, whole: bool) -> Columns:
     if plan.arrays is not None:
         result["pixels"] = np.ascontiguousarray(plan.arrays[..., :: -1 if plan.format.bgr else 1])
     else:
-        result["files"] = [np.frombuffer(os.fsencode(path), np.uint8) for path in plan.paths]
+        result["files"] = _paths(plan.paths)
     return result
+
+
+def _paths(paths: Sequence[str]) -> np.ndarray:
+    """Returns the paths at one length, which more slashes at the start give them."""
+    encoded = os.fsencode("\0".join(p if p[:1] == "/" else os.path.abspath(p) for p in paths))
+    names = encoded.split(b"\0")
+    if len(names) != len(paths):  # no file has such a name, and DALI would cut it short
+        names = [os.fsencode(path.replace("\0", "/\1")) for path in paths]
+    length = max(map(len, names))
+    joined = b"".join([name.rjust(length, b"/") for name in names])
+    return np.frombuffer(joined, np.uint8).reshape(len(names), length)
 
 
 def _per_source(per_sample: Columns, mosaic: Mosaic) -> Columns:
     """Returns the columns spread over the sources, with those of the tiles and their pasting."""
-    owners = np.repeat(np.arange(len(mosaic.canvas_wh)), np.diff(mosaic.starts))
-    result: Columns = {
-        name: [column[i] for i in owners] if isinstance(column, list) else column[owners]
-        for name, column in per_sample.items()
-    }
+    counts = np.diff(mosaic.starts)
+    owners = np.repeat(np.arange(len(counts)), counts)
     # A sample's first source pastes all of its tiles. The others paste a pixel, and are dropped.
-    sources = np.arange(len(owners), dtype=np.int32)
+    sources = np.arange(len(owners))
     first = sources == mosaic.starts[owners]
-    ends = np.where(first, mosaic.starts[owners + 1], sources + 1)
-    spans = [slice(*span) for span in enumerate(ends.tolist())]
-    corners, shapes = yx(mosaic.corner_xy), yx(mosaic.tiles.output_wh)
-    corner, pixel = np.zeros((1, 2), np.int32), np.ones((1, 2), np.int32)
+    ids = np.minimum(sources[:, None] + np.arange(counts.max()), len(owners) - 1)
+    places = np.column_stack([sources, yx(mosaic.corner_xy), yx(mosaic.tiles.output_wh)])
     own = window_columns(mosaic.tiles, decodes=True) | {
         "first": first,
-        "ids": [sources[span] for span in spans],
-        "corners": [corners[span] if first[span.start] else corner for span in spans],
-        "shapes": [shapes[span] if first[span.start] else pixel for span in spans],
+        "count": np.where(first, counts[owners], 1).astype(np.int32),
+        "pastes": np.where(first[:, None, None], places[ids], [0, 0, 0, 1, 1]).astype(np.int32),
         "canvas": yx(np.where(first[:, None], mosaic.canvas_wh[owners], 1)),
     }
-    return result | {f"tile.{name}": column for name, column in own.items()}
+    spread = {name: column[owners] for name, column in per_sample.items()}
+    return spread | {f"tile.{name}": column for name, column in own.items()}
 
 
 def _pads(plan: PixelPlan) -> bool:

@@ -4,10 +4,8 @@ import numpy as np
 
 from dali_pipes.plan import Filter, Window
 
-Column = np.ndarray | list[np.ndarray]
-Columns = dict[str, Column]
+Columns = dict[str, np.ndarray]
 
-_NO_GAIN = np.ones((1, 1, 1), np.float32)
 # DALI's DALIInterpType for each `Filter`. It has no area filter, and linear is the nearest.
 DALI_FILTERS = np.array([1, 2, 1, 0, 3], np.int32)
 
@@ -73,30 +71,32 @@ def _resize(
         "shrinks": shrinks.any(axis=1),
         "rim_start": yx(-before.astype(np.int32)),
         "rim_shape": yx(held_end - held_start + before + after),
-        "gain_x": _edge_gains(step, 0, before[:, 0], after[:, 0]),
-        "gain_y": _edge_gains(step, 1, before[:, 1], after[:, 1]),
+        "gains": _edge_gains(step, before, after, shown_start, shown_end),
     }
 
 
-def _edge_gains(step: Window, axis: int, before: np.ndarray, after: np.ndarray) -> list[np.ndarray]:
-    """Returns, for each output line, 1 over the share of its filter that lies on the picture.
+def _edge_gains(
+    step: Window, before: np.ndarray, after: np.ndarray, start: np.ndarray, end: np.ndarray
+) -> np.ndarray:
+    """Returns, for each column and each line shown, 1 over the share of its filter on the picture.
 
     When shrinking, the outermost lines read past the picture. Pillow leaves those taps out, while
     DALI repeats the border, which is up to 25 levels off. A black rim and this gain give Pillow's.
+    The result is (n, 2, the longest side of any row that shrinks).
     """
-    gains = [_NO_GAIN] * len(before)
-    rows = np.flatnonzero(before | after)
+    shrinking = (step.input_wh > step.scaled_wh).any(axis=1)
+    gains = np.ones((len(start), 2, (end - start)[shrinking].max(initial=1)), np.float32)
+    rows, axes = np.nonzero(before | after)
     if not len(rows):
         return gains
-    length, scaled = step.input_wh[rows, axis, None], step.scaled_wh[rows, axis, None]
-    scale = length / scaled
+    length, scaled = step.input_wh[rows, axes, None], step.scaled_wh[rows, axes]
+    scale = length / scaled[:, None]
     taps = np.arange(-np.ceil(scale.max()), 2 * np.ceil(scale.max())) + 0.5
     weights = np.maximum(1 - np.abs(taps / scale - 0.5), 0)
     edge = weights.sum(axis=1) / (weights * ((taps > 0) & (taps < length))).sum(axis=1)
-    start, end = (corner[:, axis].tolist() for corner in step.visible())
-    for row, size, value in zip(rows.tolist(), scaled[:, 0].tolist(), edge.tolist(), strict=True):
-        line = np.ones(size, np.float32)
-        first, last = (-1, 0) if step.mirror_xy[row, axis] else (0, -1)
-        line[[first] * bool(before[row]) + [last] * bool(after[row])] = value
-        gains[row] = line[start[row] : end[row]].reshape((1, -1, 1) if axis == 0 else (-1, 1, 1))
+    mirrored, start, end = step.mirror_xy[rows, axes], start[rows, axes], end[rows, axes]
+    for rimmed, at_far_side in (before[rows, axes], mirrored), (after[rows, axes], ~mirrored):
+        line = np.where(at_far_side, scaled - 1, 0)
+        shown = rimmed & (line >= start) & (line < end)
+        gains[rows[shown], axes[shown], (line - start)[shown]] = edge[shown]
     return gains

@@ -1,4 +1,4 @@
-"""`pet-loader convert`: writes a Pascal VOC or Cityscapes split as COCO JSON."""
+"""`pet-loader convert`: writes COCO JSON for VOC and Cityscapes, and SemanticKITTI's infos."""
 
 import argparse
 import sys
@@ -11,6 +11,7 @@ from pet_loader.datasets._convert._source import Source
 from pet_loader.datasets._convert._voc import find_voc
 from pet_loader.datasets._convert._write import write_coco
 from pet_loader.errors import DataWarning
+from pet_loader.pointcloud import convert_semantickitti
 
 _VOC_EXAMPLES = """\
   pet-loader convert voc data/VOCdevkit/VOC2007 trainval data/voc_trainval.json
@@ -19,12 +20,16 @@ _VOC_EXAMPLES = """\
 _CITYSCAPES_EXAMPLES = """\
   pet-loader convert cityscapes data/cityscapes train data/cityscapes_train.json
 """
+_SEMANTICKITTI_EXAMPLES = """\
+  pet-loader convert semantickitti data/semantickitti
+"""
 
 
 def add_command(commands: Any) -> None:
     """Adds the command to a parser's subcommands."""
-    summary = "write a Pascal VOC or Cityscapes split as COCO JSON"
-    parser = _add_parser(commands, "convert", summary, _VOC_EXAMPLES + _CITYSCAPES_EXAMPLES)
+    summary = "write the annotation files for Pascal VOC, Cityscapes or SemanticKITTI"
+    examples = _VOC_EXAMPLES + _CITYSCAPES_EXAMPLES + _SEMANTICKITTI_EXAMPLES
+    parser = _add_parser(commands, "convert", summary, examples)
     formats = parser.add_subparsers(title="formats", required=True, metavar="FORMAT", dest="format")
 
     voc = _add_parser(formats, "voc", "convert Pascal VOC boxes", _VOC_EXAMPLES)
@@ -38,6 +43,14 @@ def add_command(commands: Any) -> None:
     cityscapes = _add_parser(formats, "cityscapes", summary, _CITYSCAPES_EXAMPLES)
     _add_arguments(cityscapes, "gtFine and leftImg8bit", "a folder in gtFine, such as train")
     cityscapes.set_defaults(run=_run_cityscapes)
+
+    summary = "write SemanticKITTI's infos files"
+    kitti = _add_parser(formats, "semantickitti", summary, _SEMANTICKITTI_EXAMPLES)
+    kitti.add_argument("root", type=Path, metavar="ROOT", help="the folder that holds sequences")
+    kitti.add_argument(
+        "out_dir", type=Path, nargs="?", metavar="OUT_DIR", help="where to write; by default ROOT"
+    )
+    kitti.set_defaults(run=_run_semantickitti)
 
 
 def _add_parser(commands: Any, name: str, summary: str, examples: str) -> argparse.ArgumentParser:
@@ -63,6 +76,15 @@ def _run_voc(arguments: argparse.Namespace) -> None:
 
 def _run_cityscapes(arguments: argparse.Namespace) -> None:
     _convert(find_cityscapes(arguments.root, arguments.split), arguments)
+
+
+def _run_semantickitti(arguments: argparse.Namespace) -> None:
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
+        counts = convert_semantickitti(arguments.root, arguments.out_dir)
+    for warning in caught:
+        print(f"pet-loader: warning: {warning.message}", file=sys.stderr)
+    for path, count in counts.items():
+        print(f"Wrote {_counted(count, 'scan')} to {path}")
 
 
 def _convert(source: Source, arguments: argparse.Namespace) -> None:

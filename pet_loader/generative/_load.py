@@ -1,0 +1,107 @@
+"""The transform that reads image files."""
+
+import os
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pet_loader._planned import OffFastPath
+from pet_loader.config import _values
+from pet_loader.engine._images import read_file, read_image, read_size
+from pet_loader.errors import ConfigError
+from pet_loader.generative._rows import PlannedImage, Stored, Varying, shape_of
+from pet_loader.openmmlab._arguments import checked, require_local
+from pet_loader.openmmlab._transform import BaseTransform, Results, needed
+
+_LUMA_RGB = np.array([65.481, 128.553, 24.966]) / 255
+
+
+class LoadImageFromFile(BaseTransform):
+    """Reads `<key>_path` into `<key>`, as (H, W, C). A list of paths gives a list of frames.
+
+    It also sets `ori_<key>_shape`, `<key>_channel_order` and `<key>_color_type`.
+
+    Args:
+        key: The image's name.
+        color_type: "color" for 3 channels, "grayscale" for 1, or "unchanged" for the file's own.
+        channel_order: "bgr" or "rgb", for "color".
+        imdecode_backend: Has no effect.
+        use_cache: Has no effect.
+        to_float32: Whether to cast the values, without rescaling.
+        to_y_channel: Whether to keep only the luma of YCbCr, 16 to 235.
+        save_original_img: Whether to keep a copy as `ori_<key>`.
+        backend_args: None, as only local files are read.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        color_type: str = "color",
+        channel_order: str = "bgr",
+        imdecode_backend: str | None = None,
+        use_cache: bool = False,
+        to_float32: bool = False,
+        to_y_channel: bool = False,
+        save_original_img: bool = False,
+        backend_args: Any = None,
+    ):
+        require_local(self, "backend_args", backend_args)
+        colours = _values.choice("color", "grayscale", "unchanged")
+        orders = _values.choice("bgr", "rgb", "BGR", "RGB")
+        self.key = checked(self, "key", key, _values.text)
+        self.color_type = checked(self, "color_type", color_type, colours)
+        self.channel_order = checked(self, "channel_order", channel_order, orders)
+        self.to_float32 = checked(self, "to_float32", to_float32, _values.boolean)
+        self.to_y_channel = checked(self, "to_y_channel", to_y_channel, _values.boolean)
+        self.save_original_img = checked(
+            self, "save_original_img", save_original_img, _values.boolean
+        )
+        if self.to_y_channel and color_type == "grayscale":
+            raise ConfigError("LoadImageFromFile's to_y_channel needs colour, not grayscale.")
+        self._bgr = channel_order.lower() == "bgr" or color_type != "color"
+
+    def transform(self, results: Results) -> Results:
+        key, paths = self.key, needed(self, results, f"{self.key}_path")
+        if isinstance(paths, list | tuple):
+            image: Any = list(map(self._read, paths))
+            shape = [frame.shape for frame in image]
+        else:
+            image = self._plan(paths) if isinstance(paths, Varying) else self._read(paths)
+            shape = shape_of(image)
+        results[key], results[f"ori_{key}_shape"] = image, shape
+        results[f"{key}_channel_order"] = self.channel_order
+        results[f"{key}_color_type"] = self.color_type
+        if self.save_original_img and isinstance(image, list):
+            results[f"ori_{key}"] = [frame.copy() for frame in image]
+        elif self.save_original_img:
+            results[f"ori_{key}"] = image.copy() if isinstance(image, np.ndarray) else image
+        return results
+
+    def _plan(self, paths: Varying) -> PlannedImage:
+        if self.color_type != "color" or self.to_float32 or self.to_y_channel:
+            raise OffFastPath(f"LoadImageFromFile does not load {self.key} as 8-bit colour")
+        if not isinstance(paths, Stored) or not paths.field.holds_paths:
+            raise OffFastPath(f"{self.key}_path is not one path for each entry of the dataset")
+        names = [os.fspath(paths.field.values[entry]) for entry in paths.entries.tolist()]
+        sizes = paths.field.sizes_wh(paths.entries)
+        return PlannedImage(paths=names, source_wh=sizes, size_wh=sizes, bgr=self._bgr)
+
+    def _read(self, path: str | os.PathLike[str]) -> np.ndarray:
+        pixels = self._decode(os.fspath(path))
+        pixels = pixels.reshape(*pixels.shape[:2], -1)
+        if self.to_y_channel and pixels.shape[2] > 1:
+            luma = pixels[..., :3] @ _LUMA_RGB[:: -1 if self._bgr else 1] + 16
+            pixels = np.rint(luma).astype(pixels.dtype)[..., None]
+        return pixels.astype(np.float32) if self.to_float32 else pixels
+
+    def _decode(self, path: str) -> np.ndarray:
+        if self.color_type == "unchanged":
+            read_size(path, exif_orientation=False)  # refuses too many pixels before decoding
+            stored = cv2.imdecode(np.frombuffer(read_file(path), np.uint8), cv2.IMREAD_UNCHANGED)
+            if stored is not None:
+                return stored
+        pixels = read_image(path, None, exif_orientation=False)
+        if self.color_type == "grayscale":
+            return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+        return cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if self._bgr else pixels

@@ -1,0 +1,319 @@
+"""Turns a collated batch into a model's input, and a model's output back into images."""
+
+import copy
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import torch
+
+from pet_loader.config import _values
+from pet_loader.errors import ConfigError
+from pet_loader.generative import _channels, _padding
+from pet_loader.generative._sample import DataSample
+from pet_loader.openmmlab._arguments import checked, names
+from pet_loader.openmmlab._element import map_tensors
+
+Numbers = float | Sequence[float] | None
+Keys = str | Sequence[str] | None
+Samples = DataSample | Sequence[DataSample] | None
+
+
+class DataPreprocessor(torch.nn.Module):
+    """Converts the channel order of a batch, normalises it, and pads it at the right and bottom.
+
+    Until it is moved with `to` or `cuda`, it works wherever the batch is. It never reads a value
+    back from a GPU, and changes neither the caller's tensors nor the caller's samples.
+
+    Args:
+        mean: One or three values, in the order after conversion. None, with `std` None too, turns
+            normalising off.
+        std: Likewise.
+        pad_size_divisor: What height and width become multiples of.
+        pad_value: A list of images is padded with it before normalising, and a tensor after.
+        pad_mode: "constant", "reflect", "replicate" or "circular".
+        non_image_keys: Inputs, beside "noise", that are only stacked.
+        non_concentate_keys: Further inputs whose equal values become one. Also spelled
+            `non_concatenate_keys`.
+        output_channel_order: "RGB", "BGR", or None to convert nothing.
+        data_keys: The samples' fields to process. They are never padded.
+        input_view: The shape in which `forward` broadcasts `mean` and `std`.
+        output_view: The same for `destruct`.
+        stack_data_sample: Whether the samples come out as one stacked `DataSample`.
+    """
+
+    mean: torch.Tensor | None
+    std: torch.Tensor | None
+    _anchor: torch.Tensor
+
+    def __init__(
+        self,
+        mean: Numbers = 127.5,
+        std: Numbers = 127.5,
+        pad_size_divisor: int = 1,
+        pad_value: float = 0,
+        pad_mode: str = "constant",
+        non_image_keys: Keys = None,
+        non_concentate_keys: Keys = None,
+        output_channel_order: str | None = None,
+        data_keys: Keys = "gt_img",
+        input_view: Sequence[int] | None = None,
+        output_view: Sequence[int] | None = None,
+        stack_data_sample: bool = True,
+        *,
+        non_concatenate_keys: Keys = None,
+    ):
+        super().__init__()
+        for key, given, check in ("mean", mean, _values.number()), ("std", std, _values.positive):
+            values = checked(self, key, given, _values.optional(_values.many(check)))
+            if values is not None and len(values) not in (1, 3):
+                raise ConfigError(f"{key} has 1 or 3 values, got {given!r}.")
+            tensor = None if values is None else torch.tensor(values).view(-1, 1, 1)
+            self.register_buffer(key, tensor, persistent=False)
+        if (self.mean is None) != (self.std is None):
+            raise ConfigError(f"Give both mean and std, or neither; got {mean!r} and {std!r}.")
+        self.register_buffer("_anchor", torch.empty(0), persistent=False)
+        order = _values.optional(_values.choice("RGB", "BGR"))
+        view = _values.optional(_values.many(_values.integer(-1)))
+        self.pad_size_divisor = checked(
+            self, "pad_size_divisor", pad_size_divisor, _values.integer(1)
+        )
+        self.pad_value = checked(self, "pad_value", pad_value, _values.number())
+        self.pad_mode = checked(self, "pad_mode", pad_mode, _values.choice(*_padding.MODES))
+        self.output_channel_order = checked(
+            self, "output_channel_order", output_channel_order, order
+        )
+        self.data_keys = checked(self, "data_keys", data_keys, names)
+        self.input_view = checked(self, "input_view", input_view, view)
+        self.output_view = checked(self, "output_view", output_view, view)
+        self.stack_data_sample = checked(
+            self, "stack_data_sample", stack_data_sample, _values.boolean
+        )
+        self._non_image = {"noise", *checked(self, "non_image_keys", non_image_keys, names)}
+        self._non_concatenate = {"num_batches", "mode", "sample_kwargs", "eq_cfg"}
+        for keys in non_concentate_keys, non_concatenate_keys:
+            self._non_concatenate.update(checked(self, "non_concentate_keys", keys, names))
+        self._sent_to_host = False
+        self._logged: set[str] = set()
+
+    @property
+    def device(self) -> torch.device:
+        """Where the module has been moved."""
+        return self._anchor.device
+
+    def to(self, *arguments: Any, **options: Any) -> Self:
+        given = (*arguments, options.get("device"))
+        self._sent_to_host |= any(isinstance(own, str | torch.device) for own in given)
+        return super().to(*arguments, **options)
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cast_data(self, data: Any) -> Any:
+        """Returns the data with its tensors on this module's device, if one has been chosen."""
+        device = self.device
+        if device.type == "cpu" and not self._sent_to_host:
+            return data
+        return map_tensors(data, lambda own: own.to(device, non_blocking=device.type == "cuda"))
+
+    def forward(self, data: Mapping[str, Any], training: bool = False) -> dict[str, Any]:
+        """Returns `inputs` and `data_samples`, ready for a model.
+
+        Args:
+            data: Has `inputs`, which are a tensor, a list of tensors, a dict of either, or a list
+                of dicts; and perhaps `data_samples`, one for each image.
+            training: If true, the `data_keys` fields are converted and normalised like the inputs.
+                If false, they only become BGR.
+        """
+        data = self.cast_data(dict(data))
+        samples = [copy.copy(sample) for sample in _listed(data.get("data_samples"))]
+        inputs = self._inputs(data["inputs"], samples)
+        if not samples:
+            return data | {"inputs": inputs, "data_samples": None}
+        if not self.stack_data_sample:
+            for sample in samples:
+                sample.set_metainfo(self._fields(sample, [sample], training))
+            return data | {"inputs": inputs, "data_samples": samples}
+        stacked = DataSample.stack(samples)
+        facts = self._fields(stacked, samples, training)
+        stacked.set_metainfo({key: [value] * len(samples) for key, value in facts.items()})
+        return data | {"inputs": inputs, "data_samples": stacked}
+
+    def destruct(
+        self,
+        outputs: torch.Tensor,
+        data_samples: Samples = None,
+        key: str = "img",
+        *,
+        same_padding: bool = True,
+    ) -> Any:
+        """Returns a model's output as BGR in 0..255, without padding, and not rounded.
+
+        Args:
+            outputs: A batch, or with one plain sample a single image.
+            data_samples: What `forward` returned, or one of them.
+            key: The input or field whose channel order the outputs have.
+            same_padding: If true, a whole batch loses the first sample's padding. If false, each
+                image loses its own, and the result is a list.
+        """
+        if self.mean is not None:
+            mean, std = self._broadcast(outputs, self.output_view)
+            outputs = outputs * std + mean
+        orders = _each(data_samples, f"{key}_output_channel_order")
+        order = _channels.agreed({own or "BGR" for own in orders or [None]}, key)
+        outputs = self._convert(outputs, order, "BGR")[0].clamp(0, 255)
+        return self._destruct_padding(outputs, data_samples, same_padding)
+
+    def _destruct_padding(
+        self, batch_tensor: torch.Tensor, data_samples: Samples, same_padding: bool = True
+    ) -> Any:
+        paddings = _each(data_samples, "padding_size")
+        if same_padding or (isinstance(data_samples, DataSample) and not data_samples.is_stacked):
+            return _padding.trim(batch_tensor, paddings[0] if paddings else None)
+        paddings = paddings or [None] * len(batch_tensor)
+        _check_count(len(paddings), len(batch_tensor))
+        return list(map(_padding.trim, batch_tensor, paddings))
+
+    def _inputs(self, inputs: Any, samples: list[DataSample]) -> Any:
+        if isinstance(inputs, list | tuple) and inputs and isinstance(inputs[0], Mapping):
+            inputs = {key: [own[key] for own in inputs] for key in inputs[0]}
+        paddings: dict[str, list[list[int]]] = {}
+        if isinstance(inputs, Mapping):
+            result = {key: self._entry(key, own, samples, paddings) for key, own in inputs.items()}
+        elif isinstance(inputs, torch.Tensor | list | tuple):
+            result = self._entry("img", inputs, samples, paddings)
+        else:
+            raise ValueError(
+                f"inputs are a tensor, a dict, or a list of either, got {inputs!r:.80}."
+            )
+        if len({str([own[-2:] for own in rows]) for rows in paddings.values()}) > 1:
+            raise ValueError(f"The images of a sample need different padding: {paddings}.")
+        for rows in list(paddings.values())[:1]:
+            sizes = torch.tensor(rows, dtype=torch.float32, device="cpu")
+            for sample, size in zip(samples, sizes, strict=True):
+                sample.set_metainfo({"padding_size": size})
+        return result
+
+    def _entry(
+        self, key: str, value: Any, samples: list[DataSample], paddings: dict[str, list[list[int]]]
+    ) -> Any:
+        """Returns one input, and notes an image's padding."""
+        if isinstance(value, list | tuple):
+            if key in self._non_concatenate and value:
+                if any(own is not value[0] and own != value[0] for own in value):
+                    raise ValueError(f"{key} must be the same for a whole batch, got {value!r}.")
+                return value[0]
+            if not value or not all(isinstance(own, torch.Tensor) for own in value):
+                raise ValueError(
+                    f"{key} must be a list of tensors, or one of non_concentate_keys; got "
+                    f"{value!r:.80}."
+                )
+            if key in self._non_image:
+                return torch.stack(list(value))
+        elif key in self._non_image or not isinstance(value, torch.Tensor):
+            return value
+        value, paddings[key] = self._images(key, value, samples)
+        return value
+
+    def _images(
+        self, key: str, images: Any, samples: list[DataSample]
+    ) -> tuple[torch.Tensor, list[list[int]]]:
+        whole = isinstance(images, torch.Tensor)
+        each = [images] if whole else images
+        shapes = sorted({tuple(image.shape) for image in each})
+        if len({shape[:-2] for shape in shapes}) > 1 or not 3 <= len(shapes[0]) <= 4 + whole:
+            raise ValueError(
+                f"{key} must hold (C, H, W) or (t, C, H, W) images with equal t and C, but has the "
+                f"shapes {shapes}."
+            )
+        count = 1 if whole and images.ndim == 3 else len(images)
+        if not samples:
+            samples += [DataSample() for _ in range(count)]
+        _check_count(len(samples), count)
+
+        size = _padding.padded_size(each, self.pad_size_divisor)
+        leading = [0] if whole else [0] * (len(shapes[0]) - 2)
+        paddings = [[*leading, size[0] - own.shape[-2], size[1] - own.shape[-1]] for own in each]
+        how = size, self.pad_mode, self.pad_value
+        if not whole:
+            images = torch.stack([_padding.pad(image, *how) for image in images])
+        order = _channels.source_order(images, key, samples)
+        images, order = self._convert(images, order, self.output_channel_order)
+        for sample in samples:
+            sample.set_metainfo({f"{key}_output_channel_order": order})
+        return _padding.pad(self._normalize(images), *how), paddings * (count if whole else 1)
+
+    def _fields(
+        self, record: DataSample, samples: list[DataSample], training: bool
+    ) -> dict[str, Any]:
+        """Processes the `data_keys` of one sample or a stack. Returns the metainfo of each."""
+        facts: dict[str, Any] = {}
+        for key in self.data_keys:
+            if (images := record.get(key)) is None:
+                self._log_once(f"The data samples have no {key}, which is one of data_keys.")
+                continue
+            if not isinstance(images, torch.Tensor):
+                raise ValueError(f"{key} is one of data_keys, but holds {images!r:.80}.")
+            order = _channels.source_order(images, key, samples)
+            target = self.output_channel_order if training else "BGR"
+            images, order = self._convert(images, order, target)
+            record.set_data({key: self._scale_field(images) if training else images})
+            facts |= {
+                f"{key}_enable_norm": self.mean is not None,
+                f"{key}_output_channel_order": order,
+                f"{key}_mean": self.mean,
+                f"{key}_std": self.std,
+            }
+        return facts
+
+    def _scale_field(self, images: torch.Tensor) -> torch.Tensor:
+        return self._normalize(images)
+
+    def _normalize(self, images: torch.Tensor) -> torch.Tensor:
+        if self.mean is None:
+            return images
+        mean, std = self._broadcast(images, self.input_view)
+        # One new tensor, where `(images - mean) / std` makes three.
+        return images.to(torch.result_type(images, mean), copy=True).sub_(mean).div_(std)
+
+    def _broadcast(self, images: torch.Tensor, view: Sequence[int] | None) -> list[torch.Tensor]:
+        """Returns mean and std, in a shape and on a device that fit the images."""
+        constants = [own for own in (self.mean, self.std) if own is not None]
+        if view is None:
+            axis = _channels.channel_axis(images)
+            view = [-1] + [1] * (images.ndim - axis - 1)
+            if max(map(len, constants)) == 3 != images.shape[axis]:
+                raise ValueError(
+                    f"mean and std are for 3 channels, but the images have {images.shape[axis]}."
+                )
+        return [own.to(images.device, non_blocking=own.is_cpu).view(view) for own in constants]
+
+    def _convert(
+        self, images: torch.Tensor, source: str, target: str | None
+    ) -> tuple[torch.Tensor, str]:
+        if source == _channels.SINGLE and target is not None:
+            self._log_once("Images of a single channel have no channel order to convert.")
+        return _channels.convert(images, source, target)
+
+    def _log_once(self, message: str) -> None:
+        if message not in self._logged:
+            self._logged.add(message)
+            logging.getLogger("pet_loader").warning(message)
+
+
+def _listed(samples: Samples) -> list[DataSample]:
+    if isinstance(samples, DataSample):
+        return samples.split() if samples.is_stacked else [samples]
+    return list(samples or ())
+
+
+def _each(samples: Samples, key: str) -> list[Any]:
+    """Returns each sample's value of a key, or None where it has none."""
+    if isinstance(samples, DataSample):
+        return samples.get(key, []) if samples.is_stacked else [samples.get(key)]
+    return [sample.get(key) for sample in samples or ()]
+
+
+def _check_count(samples: int, images: int) -> None:
+    if samples != images:
+        raise ValueError(f"There are {samples} data samples for {images} images.")

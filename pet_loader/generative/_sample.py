@@ -1,0 +1,63 @@
+"""The record that goes with an image."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+
+from pet_loader.openmmlab._element import DataElement
+
+
+class DataSample(DataElement):
+    """The data fields and metainfo of one sample or, once stacked, of a batch."""
+
+    @classmethod
+    def stack(cls, data_samples: Sequence["DataSample"]) -> Self:
+        """Returns one record: tensor fields gain a first axis, and all else becomes lists."""
+        if not data_samples:
+            raise ValueError("There are no data samples to stack.")
+        first = data_samples[0]
+        for other in data_samples:
+            differing = (other._data.keys() ^ first._data) | (other._meta.keys() ^ first._meta)
+            if differing:
+                raise ValueError(f"Only some of the samples to stack have {sorted(differing)}.")
+        stacked = cls(metainfo={k: [own._meta[k] for own in data_samples] for k in first._meta})
+        stacked.set_data(
+            {k: _stack(k, [own._data[k] for own in data_samples]) for k in first._data}
+        )
+        vars(stacked)["_count"] = len(data_samples)
+        return stacked
+
+    def split(self) -> list[Self]:
+        """Undoes `stack`. Tensors are views."""
+        count = len(self)
+        for key, values in (self._data | self._meta).items():
+            if not isinstance(values, torch.Tensor | list | tuple) or len(values) != count:
+                raise ValueError(f"{key} does not have one value for each of {count} samples.")
+        samples = [
+            type(self)(metainfo={key: values[row] for key, values in self._meta.items()})
+            for row in range(count)
+        ]
+        for row, sample in enumerate(samples):
+            sample.set_data({key: values[row] for key, values in self._data.items()})
+        return samples
+
+    def __len__(self) -> int:
+        """Returns how many samples were stacked, or 1."""
+        return vars(self).get("_count", 1)
+
+    @property
+    def is_stacked(self) -> bool:
+        """Whether this record came from `stack`."""
+        return "_count" in vars(self)
+
+
+def _stack(key: str, values: list[Any]) -> Any:
+    if not all(isinstance(value, torch.Tensor) for value in values):
+        return values
+    if len(shapes := {tuple(value.shape) for value in values}) > 1:
+        raise RuntimeError(
+            f"{key} cannot be stacked, as it has the shapes {sorted(shapes)}. Resize or crop it, "
+            "or set stack_data_sample=False."
+        )
+    return torch.stack(values)

@@ -1,0 +1,117 @@
+"""Transforms that run others under different names."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pet_loader.engine._draws import current_draws, drawing_from
+from pet_loader.errors import ConfigError
+from pet_loader.openmmlab._transform import BaseTransform, Compose, Results, Step, needed
+
+Steps = Mapping[str, Any] | Step | Sequence[Mapping[str, Any] | Step] | None
+
+_ABSENT = object()
+
+
+class KeyMapper(BaseTransform):
+    """Runs transforms on a copy of the dict, with further names, and writes some of it back.
+
+    Args:
+        transforms: A list of steps, or one.
+        mapping: `{inner name: outer name}`. An outer name may be a list or dict of names, and
+            `...` hides the inner one.
+        remapping: `{inner name: outer name}` of what is written back. With neither mapping, all is.
+        auto_remap: Whether `mapping` serves as `remapping`; by default, if there is none.
+        allow_nonexist_keys: Whether names that are missing are passed over.
+    """
+
+    def __init__(
+        self,
+        transforms: Steps = None,
+        mapping: Mapping[str, Any] | None = None,
+        remapping: Mapping[str, Any] | None = None,
+        auto_remap: bool | None = None,
+        allow_nonexist_keys: bool = False,
+    ):
+        if auto_remap and remapping is not None:
+            raise ConfigError(f"{type(self).__name__} takes auto_remap or remapping, not both.")
+        for key, value in {"mapping": mapping, "remapping": remapping}.items():
+            if not isinstance(value, Mapping | None):
+                raise ConfigError(f"{type(self).__name__}'s {key} must be a dict, got {value!r}.")
+        single = isinstance(transforms, Mapping) or callable(transforms)
+        steps: Any = [transforms] if single else transforms
+        self.transforms = Compose(steps)
+        self.auto_remap = remapping is None if auto_remap is None else auto_remap
+        self.mapping = copy.deepcopy(mapping)
+        self.remapping = self.mapping if self.auto_remap else copy.deepcopy(remapping)
+        self.allow_nonexist_keys = allow_nonexist_keys
+
+    def transform(self, results: Results) -> Results:
+        inner = results | self._gather(results, dict(self.mapping or {}))
+        outputs = self._run(inner)
+        if self.remapping is None:
+            return results | outputs
+        self._scatter(outputs, self.remapping, results)
+        return results
+
+    def _run(self, inner: Results) -> Results:
+        outputs = self.transforms({k: v for k, v in inner.items() if v is not _ABSENT})
+        if outputs is None:
+            raise ValueError(f"A transform inside {type(self).__name__} must not return None.")
+        return outputs
+
+    def _gather(self, results: Results, names: Any) -> Any:
+        if isinstance(names, Mapping):
+            return {key: self._gather(results, own) for key, own in names.items()}
+        if isinstance(names, list | tuple):
+            return [self._gather(results, own) for own in names]
+        if names is ... or (self.allow_nonexist_keys and names not in results):
+            return _ABSENT
+        return needed(self, results, names)
+
+    def _scatter(self, value: Any, names: Any, results: Results) -> None:
+        if value is _ABSENT or names is ...:
+            return
+        if isinstance(names, Mapping):
+            for key, own in names.items():
+                optional = self.allow_nonexist_keys or own is ...
+                found = value.get(key, _ABSENT) if optional else needed(self, value, key)
+                self._scatter(found, own, results)
+        elif isinstance(names, list | tuple):
+            if not isinstance(value, list | tuple) or len(value) != len(names):
+                raise ValueError(f"{type(self).__name__} has no value for each of {names}.")
+            for part, own in zip(value, names, strict=True):
+                self._scatter(part, own, results)
+        else:
+            results[names] = value
+
+
+class TransformBroadcaster(KeyMapper):
+    """A `KeyMapper` whose inner names stand for equally long lists. It runs once per position.
+
+    With `share_random_params`, the built-in transforms draw the same at every position.
+    """
+
+    def __init__(
+        self,
+        transforms: Steps,
+        mapping: Mapping[str, Any] | None = None,
+        remapping: Mapping[str, Any] | None = None,
+        auto_remap: bool | None = None,
+        allow_nonexist_keys: bool = False,
+        share_random_params: bool = False,
+    ):
+        super().__init__(transforms, mapping, remapping, auto_remap, allow_nonexist_keys)
+        self.share_random_params = share_random_params
+
+    def _run(self, inner: Results) -> Results:
+        lists = {key: inner[key] for key in self.mapping or inner if inner[key] is not _ABSENT}
+        lengths = {k: len(v) if isinstance(v, list | tuple) else None for k, v in lists.items()}
+        if len(set(lengths.values())) != 1 or not all(lengths.values()):
+            raise ValueError(f"TransformBroadcaster needs lists of one length, got {lengths}.")
+        draws, outputs = current_draws().next_slot(), []
+        for values in zip(*lists.values(), strict=True):
+            with drawing_from(copy.copy(draws) if self.share_random_params else draws):
+                outputs.append(super()._run(inner | dict(zip(lists, values, strict=True))))
+        keys = dict.fromkeys(key for own in outputs for key in own)
+        return {key: [own.get(key, _ABSENT) for own in outputs] for key in keys}

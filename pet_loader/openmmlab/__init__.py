@@ -1,0 +1,31 @@
+"""Runs OpenMMLab-style dataloader configs, without mmcv or mmengine.
+
+cfg = load_config("configs/semantickitti.yaml")
+for batch in build_dataloader(cfg["train_dataloader"]):
+    batch["inputs"], batch["data_samples"]
+"""
+
+from pet_loader.openmmlab._build import build_dataloader
+from pet_loader.openmmlab._collate import default_collate, pseudo_collate
+from pet_loader.openmmlab._dataset import BaseDataset
+from pet_loader.openmmlab._files import load_config
+from pet_loader.openmmlab._registry import DATA_SAMPLERS, DATASETS, MODELS, TRANSFORMS, Registry
+from pet_loader.openmmlab._samplers import DefaultSampler, InfiniteSampler
+from pet_loader.openmmlab._transform import BaseTransform, Compose
+
+__all__ = [
+    "DATASETS",
+    "DATA_SAMPLERS",
+    "MODELS",
+    "TRANSFORMS",
+    "BaseDataset",
+    "BaseTransform",
+    "Compose",
+    "DefaultSampler",
+    "InfiniteSampler",
+    "Registry",
+    "build_dataloader",
+    "default_collate",
+    "load_config",
+    "pseudo_collate",
+]

@@ -1,0 +1,203 @@
+"""Builds a loader from a dataloader block."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import BatchSampler
+
+from pet_loader._planned import OffFastPath
+from pet_loader.config import _values
+from pet_loader.config._tree import nearest
+from pet_loader.engine._per_sample import per_sample
+from pet_loader.engine._placement import find_device, find_shard
+from pet_loader.engine._state import digest
+from pet_loader.engine._work import Options, Plan, Source
+from pet_loader.errors import ConfigError
+from pet_loader.openmmlab import _fast_path
+from pet_loader.openmmlab._arguments import checked
+from pet_loader.openmmlab._collate import Collate, default_collate, pseudo_collate
+from pet_loader.openmmlab._dataset import BaseDataset
+from pet_loader.openmmlab._element import map_tensors
+from pet_loader.openmmlab._loader import EpochLoader, Epochs
+from pet_loader.openmmlab._registry import DATA_SAMPLERS, DATASETS
+from pet_loader.openmmlab._samplers import DefaultSampler, StridedSampler
+
+_SETTINGS = {
+    "batch_size": (1, _values.integer(1)),
+    "num_workers": (0, _values.integer(0)),
+    "prefetch_factor": (2, _values.integer(1)),
+    "drop_last": (False, _values.boolean),
+}
+_KEYS = (*_SETTINGS, "dataset", "sampler", "collate_fn", "timeout")
+_ABOUT_PROCESSES = "persistent_workers", "pin_memory", "multiprocessing_context", "_scope_"
+_COLLATES = {"pseudo_collate": pseudo_collate, "default_collate": default_collate}
+
+
+def build_dataloader(
+    cfg: Mapping[str, Any],
+    seed: int | None = None,
+    backend: str = "auto",
+    *,
+    device: torch.device | str | int | None = None,
+    rank: int | None = None,
+    world_size: int | None = None,
+    adapter: Callable[[Any], Any] | None = None,
+    on_bad_image: str = "error",
+    max_bad_share: float = 0.1,
+    timeout: float = 300.0,
+) -> EpochLoader:
+    """Returns the loader of a block such as `train_dataloader`, whose batches are on the device.
+
+    Each `iter` gives the sampler's current epoch. `loader.set_epoch` chooses another.
+
+    Args:
+        cfg: The block, which is not changed. Its `dataset` and `sampler` are dicts or objects.
+            `num_workers` is the number of threads.
+        seed: Of the draws, and of the order unless the sampler has its own. By default the
+            sampler's, else 0.
+        backend: "auto", "dali-gpu", "dali-cpu" or "opencv".
+        device: Where batches arrive. By default this process's GPU, else the CPU.
+        rank: By default the process group's, else `RANK`, else 0.
+        world_size: By default the process group's, else `WORLD_SIZE`, else 1.
+        adapter: Called on each batch, in the consumer's thread.
+        on_bad_image: "skip" draws another sample for a bad image or scan, except in test mode.
+        max_bad_share: The share of bad files past which skipping is an error too.
+        timeout: Seconds to wait for a batch, unless the block sets them; 0 waits for ever.
+    """
+    given = _given(cfg)
+    settings = {
+        key: checked("The dataloader", key, given.get(key, default), check)
+        for key, (default, check) in _SETTINGS.items()
+    }
+    timeout = checked("The dataloader", "timeout", given.get("timeout", timeout), _values.number(0))
+    rank, world_size = find_shard(rank, world_size)
+    dataset, place = _dataset(given["dataset"]), find_device(device)
+    sampler = _sampler(given["sampler"], dataset, seed, rank, world_size)
+    seed = int(getattr(sampler, "seed", None) or 0) if seed is None else seed
+    batches = BatchSampler(sampler, settings["batch_size"], settings["drop_last"])
+    if batches.drop_last and isinstance(sampler, DefaultSampler):
+        _refuse_no_batch(batches, len(dataset), world_size)
+    collate = _collate(given.get("collate_fn", pseudo_collate))
+    try:
+        planning = _fast_path.planning(dataset, collate, seed)
+    except OffFastPath as reason:
+        planning = {
+            "plan": _one_by_one(dataset, collate, seed, place),
+            "off_fast_path": f"{reason}",
+        }
+    epochs = Epochs(batches, rank, world_size)
+    source = Source(
+        dataset=dataset,
+        batch_sampler=batches,
+        schedule=epochs,
+        batch_size=batches.batch_size,
+        fingerprint=partial(_fingerprint, dataset, batches, seed, world_size),
+        **planning,
+    )
+    in_test = getattr(dataset, "test_mode", False)
+    options = Options(
+        backend=backend,
+        device=place,
+        threads=settings["num_workers"],
+        prefetch=settings["prefetch_factor"],
+        seed=seed,
+        on_bad_image="error" if in_test and on_bad_image == "skip" else on_bad_image,
+        max_bad_share=max_bad_share,
+        timeout_s=timeout,
+        adapter=adapter,
+    )
+    return EpochLoader(source, options, epochs)
+
+
+def _given(cfg: Any) -> dict[str, Any]:
+    if not isinstance(cfg, Mapping):
+        raise TypeError(f"A dataloader block is a dict, got {cfg!r:.80}.")
+    given = {key: value for key, value in cfg.items() if value is not None}
+    if blocks := [key for key in given if str(key).endswith("_dataloader")]:
+        raise ConfigError(f"Pass one block of the config, such as cfg[{blocks[0]!r}].")
+    for key in given:
+        if key not in (*_KEYS, *_ABOUT_PROCESSES):
+            hint = nearest(key, (*_KEYS, *_ABOUT_PROCESSES))
+            raise ConfigError(f"The dataloader does not support the key {key!r}.{hint}")
+    for key in "dataset", "sampler":
+        if key not in given:
+            raise ConfigError(f"The dataloader block needs a {key!r}, but has {list(given)}.")
+    return given
+
+
+def _dataset(given: Any) -> Any:
+    is_config = isinstance(given, Mapping | str) or not hasattr(given, "__getitem__")
+    dataset = DATASETS.build(given) if is_config else given
+    if not len(dataset):
+        origin = f" of '{dataset.ann_file}'" if getattr(dataset, "ann_file", "") else ""
+        raise ValueError(f"The {type(dataset).__name__}{origin} is empty: it has 0 samples.")
+    return dataset
+
+
+def _sampler(given: Any, dataset: Any, seed: int | None, rank: int, world_size: int) -> Any:
+    if not isinstance(given, Mapping | str) and hasattr(given, "__iter__"):
+        return given
+    sampler = DATA_SAMPLERS.build(given, {"dataset": dataset, "seed": seed})
+    if isinstance(sampler, StridedSampler):  # a subclass may not take them as arguments
+        sampler.rank, sampler.world_size = rank, world_size
+    return sampler
+
+
+def _refuse_no_batch(batches: BatchSampler, size: int, world_size: int) -> None:
+    if not len(batches):
+        raise ValueError(
+            f"With drop_last, {size} samples on {world_size} ranks give no batch of "
+            f"{batches.batch_size}. Lower batch_size."
+        )
+
+
+def _collate(given: Any) -> Collate:
+    kind = given.get("type") if isinstance(given, Mapping) else given
+    if not callable(kind):
+        kind = _COLLATES[checked("The dataloader", "collate_fn", kind, _values.choice(*_COLLATES))]
+    extra = {k: v for k, v in given.items() if k != "type"} if isinstance(given, Mapping) else {}
+    return partial(kind, **extra) if extra else kind
+
+
+def _one_by_one(dataset: Any, collate: Collate, seed: int, device: torch.device) -> Plan:
+    if device.type == "cpu":
+        return per_sample(dataset.__getitem__, collate, lambda batch: batch, seed=seed)
+    # Only a copy from pinned memory never makes the training thread wait.
+    return per_sample(
+        dataset.__getitem__,
+        lambda samples: map_tensors(collate(samples), lambda t: t.pin_memory() if t.is_cpu else t),
+        lambda batch: map_tensors(batch, lambda t: t.to(device, non_blocking=True)),
+        seed=seed,
+    )
+
+
+def _fingerprint(dataset: Any, batches: BatchSampler, seed: int, world_size: int) -> dict[str, Any]:
+    sampler = batches.sampler
+    order = [getattr(sampler, key, None) for key in ("shuffle", "seed", "round_up")]
+    facts = {
+        "samples": len(dataset),
+        "batch_size": batches.batch_size,
+        "drop_last": batches.drop_last,
+        "world_size": world_size,
+        "seed": seed,
+        "sampler": [type(sampler).__name__, *map(str, order)],
+    }
+    if isinstance(dataset, BaseDataset):
+        # The dataset may have moved, so only the ends of its paths count.
+        ends = [
+            os.fsencode(p.removeprefix(dataset.data_root).lstrip("/")) for p in dataset._paths()
+        ]
+        facts["files"] = digest([np.array(ends, bytes)])
+        facts["pipeline"] = list(map(_described, _fast_path.all_steps(dataset.pipeline)))
+    return facts
+
+
+def _described(step: Any) -> list[Any]:
+    """Returns a step's name and, if it is built in, the values of its settings."""
+    own = vars(step) if _fast_path.package_of(step) else {}
+    values = [f"{k}={v}" for k, v in sorted(own.items()) if k[0] != "_" and k != "transforms"]
+    return [_fast_path.name_of(step), *values]

@@ -1,0 +1,200 @@
+"""A list of entries from an annotation file, and the pipeline that makes samples of them."""
+
+import copy
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
+from types import MappingProxyType
+from typing import Any, ClassVar, Self
+
+from torch.utils.data import Dataset
+
+from pet_loader.config import _values
+from pet_loader.engine._draws import current_draws
+from pet_loader.errors import AnnotationError
+from pet_loader.openmmlab._arguments import checked
+from pet_loader.openmmlab._files import read_annotations, read_lines
+from pet_loader.openmmlab._transform import Compose, Results
+
+Indices = int | Sequence[int]
+
+
+class BaseDataset(Dataset[Any]):
+    """The entries of a `.pkl`, `.json` or `.yaml` file that holds `metainfo` and `data_list`.
+
+    Subclasses may override `load_data_list`, `parse_data_info` and `filter_data`.
+
+    Args:
+        ann_file: The file, relative to `data_root`.
+        metainfo: Wins over `METAINFO`, which wins over the file's. A string that names a file
+            stands for that file's lines.
+        data_root: The base of relative paths.
+        data_prefix: The folder of the paths under each key of an entry.
+        filter_cfg: Kept for a subclass's `filter_data`.
+        indices: Keeps the first n entries, the last -n, or those listed.
+        serialize_data: Has no effect, as there are no worker processes to share memory with.
+        pipeline: Config dicts and callables.
+        test_mode: Whether a discarded sample is an error, instead of being drawn again.
+        lazy_init: Whether to read the file only on first use.
+        max_refetch: How often in a row a discarded sample is drawn again.
+    """
+
+    METAINFO: ClassVar[dict[str, Any]] = {}
+
+    def __init__(
+        self,
+        ann_file: str | os.PathLike[str] | None = "",
+        metainfo: Mapping[str, Any] | None = None,
+        data_root: str | os.PathLike[str] | None = "",
+        data_prefix: Mapping[str, str] = MappingProxyType({"img_path": ""}),
+        filter_cfg: Mapping[str, Any] | None = None,
+        indices: Indices | None = None,
+        serialize_data: bool = True,
+        pipeline: Sequence[Any] | None = (),
+        test_mode: bool = False,
+        lazy_init: bool = False,
+        max_refetch: int = 1000,
+    ):
+        self.data_root = checked(self, "data_root", data_root, _values.path)
+        ann_file = checked(self, "ann_file", ann_file, _values.path)
+        self.ann_file = ann_file and os.path.join(self.data_root, ann_file)
+        self.data_prefix = {
+            key: os.path.join(self.data_root, checked(self, "data_prefix", folder, _values.path))
+            for key, folder in checked(self, "data_prefix", data_prefix, _values.mapping).items()
+        }
+        given = checked(self, "metainfo", metainfo, _values.mapping)
+        self._metainfo = copy.deepcopy(self.METAINFO) | {
+            key: read_lines(value) if _names_a_file(value) else copy.deepcopy(value)
+            for key, value in given.items()
+        }
+        self.filter_cfg = copy.deepcopy(filter_cfg)
+        self.serialize_data = serialize_data
+        self.pipeline = Compose(pipeline)
+        self.test_mode = checked(self, "test_mode", test_mode, _values.boolean)
+        self.max_refetch = checked(self, "max_refetch", max_refetch, _values.integer(0))
+        self.data_list: list[Results] = []
+        self._indices = copy.copy(indices)
+        self._fully_initialized = False
+        if not lazy_init:
+            self.full_init()
+
+    @property
+    def metainfo(self) -> dict[str, Any]:
+        """A copy of the facts about the whole dataset, such as its classes."""
+        return copy.deepcopy(self._metainfo)
+
+    def full_init(self) -> None:
+        """Reads, filters and selects the entries, unless that has been done."""
+        if not self._fully_initialized:
+            self.data_list = self.load_data_list()
+            self.data_list = self.filter_data()
+            self.data_list = self._selected()
+            self._fully_initialized = True
+
+    def load_data_list(self) -> list[Results]:
+        """Returns the file's entries, each through `parse_data_info`."""
+        metainfo, raw_entries = read_annotations(self.ann_file)
+        self._metainfo = metainfo | self._metainfo
+        entries = []
+        for number, raw in enumerate(raw_entries):
+            try:
+                parsed = self.parse_data_info(copy.copy(raw))  # a file may repeat one object
+            except AnnotationError as error:
+                raise AnnotationError(f"Entry {number} of '{self.ann_file}' {error}.") from None
+            parsed = parsed if isinstance(parsed, list) else [parsed]
+            if not all(isinstance(entry, dict) for entry in parsed):
+                raise TypeError(f"parse_data_info must return dicts, but gave {parsed!r:.80}.")
+            entries += parsed
+        return entries
+
+    def parse_data_info(self, raw_data_info: Results) -> Results | list[Results]:
+        """Returns an entry with each `data_prefix` in front of the path of the same key."""
+        return raw_data_info | {
+            key: joined(folder, raw_data_info, key) for key, folder in self.data_prefix.items()
+        }
+
+    def filter_data(self) -> list[Results]:
+        """Returns the entries of `data_list` to keep: here, all."""
+        return self.data_list
+
+    def get_subset(self, indices: Indices) -> Self:
+        """Returns a new dataset with the first n entries, the last -n, or those listed."""
+        self.full_init()
+        subset = copy.copy(self)
+        subset.pipeline, subset._metainfo = copy.deepcopy(self.pipeline), self.metainfo
+        subset.get_subset_(indices)
+        return subset
+
+    def get_subset_(self, indices: Indices) -> None:
+        """Does in place what `get_subset` does."""
+        self.full_init()
+        self.data_list = picked(self.data_list, indices, "indices")
+
+    def get_data_info(self, idx: int) -> Results:
+        """Returns a deep copy of an entry, with its position as `sample_idx`."""
+        position = self._position(idx)
+        return copy.deepcopy(self.data_list[position]) | {"sample_idx": position}
+
+    def prepare_data(self, idx: int) -> Any:
+        """Returns what the pipeline makes of an entry."""
+        return self.pipeline(self._pipeline_input(idx))
+
+    def __len__(self) -> int:
+        self.full_init()
+        return len(self.data_list)
+
+    def __getitem__(self, idx: int) -> Any:
+        for _ in range(self.max_refetch + 1):
+            if (sample := self.prepare_data(idx)) is not None:
+                return sample
+            if self.test_mode:
+                raise RuntimeError(f"The pipeline discarded sample {idx}, which test mode forbids.")
+            idx = int(current_draws().next_slot().integers(0, len(self) - 1)[0])
+        raise RuntimeError(
+            f"The pipeline discarded {self.max_refetch + 1} samples in a row. Check its steps, or "
+            "raise max_refetch."
+        )
+
+    def _selected(self) -> list[Results]:
+        indices = self._indices
+        return self.data_list if indices is None else picked(self.data_list, indices, "indices")
+
+    def _position(self, idx: int) -> int:
+        if not -len(self) <= idx < len(self):
+            raise IndexError(f"Index {idx} is beyond a dataset of {len(self)} samples.")
+        return int(idx) % len(self)
+
+    def _pipeline_input(self, idx: int) -> Results:
+        return self.get_data_info(idx)
+
+    def _paths(self) -> Iterator[str]:
+        """Yields the files that tell this dataset from another."""
+        for entry in self.data_list:
+            yield from (str(value) for key, value in entry.items() if str(key).endswith("_path"))
+
+
+def joined(folder: str, entry: Any, key: str) -> str:
+    """Returns an entry's path under a folder. Files from Windows have backslashes."""
+    path = entry.get(key) if isinstance(entry, Mapping) else None
+    if not isinstance(path, str) or not path:
+        raise AnnotationError(f"needs a path under {key!r}, but has {entry!r:.120}")
+    return os.path.join(folder, path.replace("\\", "/"))
+
+
+def picked(entries: list[Results], indices: Any, key: str) -> list[Results]:
+    """Returns the first n entries, the last -n, or those listed."""
+    size = len(entries)
+    if isinstance(indices, Integral):
+        count = int(indices)
+        if abs(count) > size:
+            raise ValueError(f"{key} asks for {abs(count)} entries, but there are {size}.")
+        return entries[:count] if count >= 0 else entries[count:]
+    if not hasattr(indices, "__iter__") or not all(isinstance(i, Integral) for i in indices):
+        raise TypeError(f"{key} is a whole number or a list of them, got {indices!r:.80}.")
+    if beyond := [int(i) for i in indices if not -size <= i < size]:
+        raise IndexError(f"{key} has {beyond[:5]}, but there are {size} entries.")
+    return [entries[i] for i in indices]
+
+
+def _names_a_file(value: Any) -> bool:
+    return isinstance(value, str) and os.path.isfile(value)

@@ -1,0 +1,114 @@
+"""The record behind data samples: data fields, and metainfo that stays on the host."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import torch
+
+from pet_loader._collate import to_device
+
+
+class DataElement:
+    """Data fields and metainfo, both readable as attributes. Setting an attribute sets a field."""
+
+    _data: dict[str, Any]
+    _meta: dict[str, Any]
+
+    def __init__(self, *, metainfo: Mapping[str, Any] | None = None, **data: Any):
+        vars(self).update(_data={}, _meta=dict(metainfo or {}))
+        self.set_data(data)
+
+    def __getattr__(self, name: str) -> Any:
+        if "_data" not in vars(self):  # while it is being copied or unpickled
+            raise AttributeError(name)
+        if name not in self:
+            raise AttributeError(f"This {type(self).__name__} has no {name!r}: {self.all_keys()}.")
+        return self.get(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self.set_data({name: value})
+
+    def __delattr__(self, name: str) -> None:
+        getattr(self, name)
+        del (self._data if name in self._data else self._meta)[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._data or name in self._meta
+
+    def __getitem__(self, name: str) -> Any:
+        # mmengine's evaluator hands a metric the sample itself, where the metric expects a dict.
+        return self._data[name] if name in self._data else self._meta[name]
+
+    def __copy__(self) -> Self:
+        return self._with(dict(self._data))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(data={self.keys()}, metainfo={self.metainfo_keys()})"
+
+    @property
+    def metainfo(self) -> dict[str, Any]:
+        """A copy of the metainfo's dict."""
+        return dict(self._meta)
+
+    def set_data(self, data: Mapping[str, Any]) -> None:
+        """Adds or replaces data fields."""
+        if taken := self._meta.keys() & data.keys():
+            raise AttributeError(f"{sorted(taken)} is metainfo, so it cannot be a data field too.")
+        self._data.update(data)
+
+    def set_metainfo(self, metainfo: Mapping[str, Any]) -> None:
+        """Adds or replaces metainfo."""
+        if taken := self._data.keys() & metainfo.keys():
+            raise AttributeError(f"{sorted(taken)} is a data field, so it cannot be metainfo too.")
+        self._meta.update(metainfo)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """Returns a data field or a value of the metainfo."""
+        return self._data[key] if key in self._data else self._meta.get(key, default)
+
+    def keys(self) -> list[str]:
+        """Returns the names of the data fields."""
+        return list(self._data)
+
+    def items(self) -> list[tuple[str, Any]]:
+        """Returns the data fields with their names."""
+        return list(self._data.items())
+
+    def metainfo_keys(self) -> list[str]:
+        """Returns the names in the metainfo."""
+        return list(self._meta)
+
+    def all_keys(self) -> list[str]:
+        """Returns the names of both kinds."""
+        return [*self._meta, *self._data]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns metainfo and fields as one dict, with nested records as dicts."""
+        items = (self._meta | self._data).items()
+        return {key: own.to_dict() if isinstance(own, DataElement) else own for key, own in items}
+
+    def to(self, device: torch.device | str | int, **options: Any) -> Self:
+        """Returns a new record whose data tensors are on `device`."""
+        return self._with(to_device(self._data, torch.device(device), **options))
+
+    def cpu(self) -> Self:
+        """Returns a new record whose data tensors are on the host."""
+        return self.to("cpu")
+
+    def _with(self, data: dict[str, Any]) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _data=data, _meta=dict(self._meta))
+        return twin
+
+
+def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    """Returns a batch with each tensor changed, other than those of metainfo."""
+    if isinstance(value, torch.Tensor):
+        return change(value)
+    if isinstance(value, DataElement):
+        return value._with(map_tensors(value._data, change))
+    if isinstance(value, dict):
+        return {key: map_tensors(own, change) for key, own in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map_tensors(own, change) for own in value)
+    return value

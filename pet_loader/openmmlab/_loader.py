@@ -1,0 +1,79 @@
+"""The engine's loader and schedule, with epochs that the trainer sets."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from torch.utils.data import BatchSampler
+
+from pet_loader.engine import Loader
+from pet_loader.engine._state import is_count
+from pet_loader.engine._work import Batch, Options, Source, placed
+
+_EPOCH_PLACES = 1 << 32
+
+
+class Epochs:
+    """The batches of the sampler's current epoch.
+
+    Attributes:
+        counted: The epoch to which the loader's count of delivered batches belongs.
+    """
+
+    def __init__(self, batch_sampler: BatchSampler, rank: int, world_size: int):
+        self._batches, self._rank, self._world_size = batch_sampler, rank, world_size
+        self._sampler: Any = batch_sampler.sampler
+        self.counted = self.epoch
+
+    @property
+    def epoch(self) -> int:
+        return int(getattr(self._sampler, "epoch", 0))
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def after(self, done: int) -> Iterator[Batch]:
+        self.counted, size = self.epoch, self._batches.batch_size
+        twin = BatchSampler(copy.copy(self._sampler), size, self._batches.drop_last)
+        first = self.epoch * (_EPOCH_PLACES // (size * self._world_size)) + done
+        return placed(islice(twin, done, None), first, size, self._rank, self._world_size)
+
+    def position(self, done: int) -> dict[str, Any]:
+        return {"epoch": self.epoch}
+
+    def seek(self, position: Mapping[str, Any]) -> None:
+        if not is_count(position.get("epoch")):
+            raise ValueError(f"This is not the position of an OpenMMLab loader: {position!r}.")
+        if hasattr(self._sampler, "set_epoch"):
+            self._sampler.set_epoch(position["epoch"])
+        self.counted = self.epoch
+
+
+class EpochLoader(Loader):
+    """A loader with the attributes that mmengine's `Runner` reads from a `DataLoader`.
+
+    Setting another epoch puts the loader, and its state, at the start of that epoch.
+    """
+
+    def __init__(self, source: Source, options: Options, epochs: Epochs):
+        super().__init__(source, options)
+        self.sampler = source.batch_sampler.sampler
+        self.batch_size = source.batch_size
+        self._epochs = epochs
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the order and the draws of the next pass, as `sampler.set_epoch` does."""
+        self.sampler.set_epoch(epoch)
+
+    def __iter__(self) -> Any:
+        self._follow_epoch()
+        return super().__iter__()
+
+    def state_dict(self) -> dict[str, Any]:
+        self._follow_epoch()
+        return super().state_dict()
+
+    def _follow_epoch(self) -> None:
+        if self._epochs.counted != self._epochs.epoch:
+            self._done, self._resume_at = 0, None

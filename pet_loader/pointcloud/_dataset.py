@@ -1,0 +1,147 @@
+"""Point clouds with a label for each point."""
+
+import os
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from pet_loader.config import _values
+from pet_loader.config._tree import nearest
+from pet_loader.errors import AnnotationError, ConfigError
+from pet_loader.openmmlab._arguments import checked, names, require_local
+from pet_loader.openmmlab._dataset import BaseDataset, joined, picked
+from pet_loader.openmmlab._transform import Results
+from pet_loader.pointcloud._transform import MASKS
+
+_PREFIXES = {"img": "", **dict.fromkeys(MASKS, "")}
+
+
+class Seg3DDataset(BaseDataset):
+    """The scans that an infos file lists. A subclass gives its classes in `METAINFO`.
+
+    Args:
+        data_root: The base of relative paths.
+        ann_file: The infos file.
+        metainfo: Its `classes` are among those of `METAINFO`, and a `palette` is as long.
+        data_prefix: The folders of "pts", "pts_semantic_mask" and "pts_instance_mask" files.
+        pipeline: Config dicts and callables.
+        modality: `use_lidar` must be true, and `use_camera` false.
+        ignore_index: Recorded in the metainfo; by default the number of classes.
+        scene_idxs: In training, the entries to use, perhaps repeatedly: a list or a `.npy` file.
+        test_mode: Whether this is for evaluation.
+        serialize_data: Has no effect.
+        load_eval_anns: Whether samples in test mode have `eval_ann_info`.
+        backend_args: None, as only local files are read.
+        kwargs: Those of `BaseDataset`.
+
+    Attributes:
+        seg_label_mapping: The int64 table from raw ids to classes.
+    """
+
+    _points_prefix = "points"
+
+    def __init__(
+        self,
+        data_root: str | os.PathLike[str] | None = None,
+        ann_file: str | os.PathLike[str] = "",
+        metainfo: Mapping[str, Any] | None = None,
+        data_prefix: Mapping[str, str] | None = None,
+        pipeline: Sequence[Any] | None = (),
+        modality: Mapping[str, bool] = MappingProxyType({"use_lidar": True, "use_camera": False}),
+        ignore_index: int | None = None,
+        scene_idxs: str | os.PathLike[str] | Sequence[int] | None = None,
+        test_mode: bool = False,
+        serialize_data: bool = False,
+        load_eval_anns: bool = True,
+        backend_args: Any = None,
+        **kwargs: Any,
+    ):
+        require_local(self, "backend_args", backend_args)
+        self.modality = dict(checked(self, "modality", modality, _values.mapping))
+        if self.modality.get("use_camera") or not self.modality.get("use_lidar", True):
+            raise ConfigError(f"Only LiDAR points are loaded, but modality is {self.modality}.")
+        self.load_eval_anns = checked(self, "load_eval_anns", load_eval_anns, _values.boolean)
+        self._scene_idxs = scene_idxs
+        lazy = kwargs.pop("lazy_init", False)
+        super().__init__(
+            ann_file,
+            metainfo,
+            data_root,
+            {"pts": self._points_prefix, **_PREFIXES} if data_prefix is None else data_prefix,
+            serialize_data=serialize_data,
+            pipeline=pipeline,
+            test_mode=test_mode,
+            lazy_init=True,
+            **kwargs,
+        )
+        known = list(self.METAINFO.get("classes") or self._metainfo.get("classes") or ())
+        self._describe_classes(known, has_palette="palette" in (metainfo or {}))
+        given = checked(self, "ignore_index", ignore_index, _values.optional(_values.integer()))
+        self.ignore_index = self._metainfo["ignore_index"] = len(known) if given is None else given
+        self.seg_label_mapping = self._table(len(known))
+        if not lazy:
+            self.full_init()
+
+    def parse_data_info(self, raw_data_info: Results) -> Results | list[Results]:
+        """Returns an entry with whole paths, the label table, and perhaps `eval_ann_info`."""
+        entry, scan = dict(raw_data_info), raw_data_info.get("lidar_points")
+        if not isinstance(scan, dict):
+            raise AnnotationError(f"needs a dict under 'lidar_points', but has {entry!r:.120}")
+        entry["lidar_path"] = joined(self._folder("pts"), scan, "lidar_path")
+        entry["lidar_points"] = scan | {"lidar_path": entry["lidar_path"]}
+        if "num_pts_feats" in scan:
+            entry["num_pts_feats"] = scan["num_pts_feats"]
+        for key in (*MASKS, "pts_panoptic_mask"):
+            if entry.get(f"{key}_path") is None:
+                entry.pop(f"{key}_path", None)
+            else:
+                entry[f"{key}_path"] = joined(self._folder(key), entry, f"{key}_path")
+        entry["seg_label_mapping"] = self.seg_label_mapping
+        if self.test_mode and self.load_eval_anns:
+            entry["eval_ann_info"] = {}
+        return entry
+
+    def _folder(self, key: str) -> str:
+        return self.data_prefix.get(key, self.data_root)
+
+    def _describe_classes(self, known: list[str], *, has_palette: bool) -> None:
+        facts = self._metainfo
+        classes = checked(self, "classes", facts.get("classes"), names)
+        if not classes:
+            raise ConfigError(f"{type(self).__name__} needs classes, in METAINFO or metainfo.")
+        for name in classes:
+            if name not in known:
+                hint = nearest(name, known) or f" They are {', '.join(known)}."
+                raise ConfigError(f"{name!r} is not a class of {type(self).__name__}.{hint}")
+        if has_palette and len(facts["palette"] or ()) != len(classes):
+            raise ConfigError(f"The palette must have a colour for each of {len(classes)} classes.")
+        if not has_palette and facts.get("palette"):
+            facts["palette"] = [facts["palette"][known.index(name)] for name in classes]
+        facts["label2cat"] = dict(enumerate(classes))
+
+    def _table(self, classes: int) -> np.ndarray:
+        valid: Any = list(self._metainfo.get("seg_valid_class_ids", range(classes)))
+        size = len(self._metainfo.get("seg_all_class_ids", valid)) + 1
+        checked(self, "seg_valid_class_ids", valid, _values.many(_values.integer(0, size - 1)))
+        table = np.full(size, len(valid), np.int64)
+        table[valid] = np.arange(len(valid))
+        return table
+
+    def _selected(self) -> list[Results]:
+        entries, scenes = super()._selected(), self._scene_idxs
+        if scenes is None or self.test_mode:
+            return entries
+        if not isinstance(scenes, str | os.PathLike):
+            return picked(entries, list(scenes), "scene_idxs")
+        path = os.path.join(self.data_root, scenes)
+        try:
+            with open(path, "rb") as file:
+                listed = np.lib.format.read_array(file).ravel().tolist()
+        except (ValueError, EOFError) as error:
+            raise AnnotationError(f"scene_idxs '{path}' is no .npy array: {error}.") from error
+        return picked(entries, listed, f"scene_idxs '{path}'")
+
+    def _pipeline_input(self, idx: int) -> Results:
+        return self.get_data_info(idx) | ({} if self.test_mode else {"dataset": self})

@@ -1,0 +1,80 @@
+"""The transform that reads scans."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dali_pipes.points import HEIGHT_COLUMN
+from pet_loader.config import _values
+from pet_loader.errors import ConfigError
+from pet_loader.openmmlab._arguments import checked, require_local
+from pet_loader.openmmlab._transform import Results, needed
+from pet_loader.pointcloud._files import read_rows
+from pet_loader.pointcloud._structures import LiDARPoints
+from pet_loader.pointcloud._transform import PointTransform, masks_in
+
+_COLUMNS_NEEDED = {"shift_height": 3, "norm_intensity": 4, "norm_elongation": 5, "use_color": 6}
+
+
+class LoadPointsFromFile(PointTransform):
+    """Reads `lidar_points["lidar_path"]`, raw float32 or `.npy`, into `points`.
+
+    Args:
+        coord_type: "LIDAR", "DEPTH" or "CAMERA". It does not affect loading.
+        load_dim: The number of columns in the file.
+        use_dim: The columns to keep, in order, or how many of the first.
+        shift_height: Whether to insert, as column 3, z less its 0.99th percentile.
+        use_color: Whether to record the last three columns as colour.
+        norm_intensity: Whether to apply tanh to column 3.
+        norm_elongation: Whether to apply tanh to column 4.
+        backend_args: None, as only local files are read.
+    """
+
+    def __init__(
+        self,
+        coord_type: str,
+        load_dim: int = 6,
+        use_dim: int | Sequence[int] = (0, 1, 2),
+        shift_height: bool = False,
+        use_color: bool = False,
+        norm_intensity: bool = False,
+        norm_elongation: bool = False,
+        backend_args: Any = None,
+    ):
+        require_local(self, "backend_args", backend_args)
+        systems = _values.choice("LIDAR", "DEPTH", "CAMERA")
+        self.coord_type = checked(self, "coord_type", coord_type, systems)
+        self.load_dim = checked(self, "load_dim", load_dim, _values.integer(1))
+        if isinstance(use_dim, int):
+            use_dim = list(range(checked(self, "use_dim", use_dim, _values.integer(1, load_dim))))
+        columns = _values.many(_values.integer(0, self.load_dim - 1))
+        self.use_dim = checked(self, "use_dim", use_dim, columns)
+        self.shift_height = checked(self, "shift_height", shift_height, _values.boolean)
+        self.use_color = checked(self, "use_color", use_color, _values.boolean)
+        self.norm_intensity = checked(self, "norm_intensity", norm_intensity, _values.boolean)
+        self.norm_elongation = checked(self, "norm_elongation", norm_elongation, _values.boolean)
+        for key, count in _COLUMNS_NEEDED.items():
+            if getattr(self, key) and len(self.use_dim) < count:
+                raise ConfigError(
+                    f"LoadPointsFromFile's {key} needs {count} columns, but use_dim is {use_dim}."
+                )
+
+    def _apply(self, results: Results, *drawn: Any) -> Results:
+        path = needed(self, needed(self, results, "lidar_points"), "lidar_path")
+        points = read_rows(path, np.dtype(np.float32), self.load_dim, "Scan")
+        if self.use_dim != list(range(self.load_dim)):
+            points = points.take(self.use_dim, axis=1)
+        for column, squashed in (3, self.norm_intensity), (4, self.norm_elongation):
+            if squashed:
+                points[:, column] = np.tanh(points[:, column])
+        attributes: dict[str, Any] = {}
+        if self.shift_height:
+            floor = np.percentile(points[:, 2], 0.99) if len(points) else 0
+            points = np.insert(points, HEIGHT_COLUMN, points[:, 2] - floor, axis=1)
+            attributes["height"] = HEIGHT_COLUMN
+        if self.use_color:
+            attributes["color"] = list(range(points.shape[1]))[-3:]
+        results["points"] = LiDARPoints(points, None, attributes or None)
+        masks_in(results)
+        return results

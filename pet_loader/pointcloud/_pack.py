@@ -1,0 +1,78 @@
+"""The last step of a pipeline, which turns a results dict into inputs and a data sample."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from dali_pipes.points import POINTS, Points, Scan
+from pet_loader.openmmlab._arguments import checked, names
+from pet_loader.openmmlab._transform import BaseTransform, Results
+from pet_loader.pointcloud._structures import Det3DDataSample, LiDARPoints, PointData
+from pet_loader.pointcloud._transform import MASKS, finish_masks, masks_in
+
+_META_KEYS = (
+    *("lidar_path", "num_pts_feats", "sample_idx", "transformation_3d_flow"),
+    *("pcd_horizontal_flip", "pcd_vertical_flip", "pcd_rotation", "pcd_rotation_angle"),
+    *("pcd_scale_factor", "pcd_trans"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wrapping:
+    """All of a sample but its per-point arrays."""
+
+    keys: list[str]
+    metainfo: Results
+    eval_ann_info: Results | None
+
+    def around(self, tensors: Mapping[str, torch.Tensor]) -> Results:
+        """Returns the sample that holds the tensors of its keys."""
+        masks = PointData()
+        masks.set_data({key: tensors[key] for key in self.keys if key != POINTS})
+        sample = Det3DDataSample(
+            metainfo=self.metainfo, gt_pts_seg=masks, eval_ann_info=self.eval_ann_info
+        )
+        inputs = {POINTS: tensors[POINTS]} if POINTS in self.keys else {}
+        return {"inputs": inputs, "data_samples": sample}
+
+
+class Pack3DDetInputs(BaseTransform):
+    """Returns `{"inputs": {"points": float32 (N, D)}, "data_samples": Det3DDataSample}`.
+
+    Args:
+        keys: Any of "points", "pts_semantic_mask" and "pts_instance_mask". The masks become int64
+            fields of `gt_pts_seg`. Absent keys are skipped.
+        meta_keys: The metainfo, as far as the sample has it.
+    """
+
+    def __init__(self, keys: Sequence[str], meta_keys: Sequence[str] = _META_KEYS):
+        self.keys = checked(self, "keys", keys, names)
+        self.meta_keys = checked(self, "meta_keys", meta_keys, names)
+
+    def transform(self, results: Results) -> Results:
+        scan, wrapping = self._parts(results)
+        arrays = scan.evaluate().items()
+        return wrapping.around({k: torch.from_numpy(np.ascontiguousarray(v)) for k, v in arrays})
+
+    def _parts(self, results: Results) -> tuple[Scan, Wrapping]:
+        keys = [key for key in self.keys if key in results]
+        if unknown := [key for key in keys if key not in (POINTS, *MASKS)]:
+            raise NotImplementedError(
+                f"Pack3DDetInputs has no place for {unknown}, only for {[POINTS, *MASKS]}. Other "
+                "values can go in meta_keys."
+            )
+        points: Any = results.get(POINTS, np.empty((0, 3)))
+        rows: Points = (points if isinstance(points, LiDARPoints) else LiDARPoints(points))._rows
+        masks = {key: mask for key, mask in masks_in(results).items() if key in keys}
+        finish_masks(results.get("eval_ann_info") or {})
+        metainfo = {key: results[key] for key in self.meta_keys if key in results}
+        finish_masks(metainfo)
+        wrapping = Wrapping(
+            keys=[key for key in keys if key == POINTS or key in masks],
+            metainfo=metainfo,
+            eval_ann_info=results.get("eval_ann_info"),
+        )
+        return Scan(rows, masks), wrapping

@@ -1,0 +1,62 @@
+"""SemanticKITTI's classes and label ids."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pet_loader.config import _values
+from pet_loader.openmmlab._arguments import checked
+from pet_loader.pointcloud._dataset import Seg3DDataset
+
+# The raw ids and the RGB colour of each class. The two misspellings are upstream's.
+_CLASSES = {
+    "car": ((10, 252), [100, 150, 245]),
+    "bicycle": ((11,), [100, 230, 245]),
+    "motorcycle": ((15,), [30, 60, 150]),
+    "truck": ((18, 258), [80, 30, 180]),
+    "bus": ((13, 16, 20, 256, 257, 259), [100, 80, 250]),
+    "person": ((30, 254), [155, 30, 30]),
+    "bicyclist": ((31, 253), [255, 40, 200]),
+    "motorcyclist": ((32, 255), [150, 30, 90]),
+    "road": ((40, 60), [255, 0, 255]),
+    "parking": ((44,), [255, 150, 255]),
+    "sidewalk": ((48,), [75, 0, 75]),
+    "other-ground": ((49,), [175, 0, 75]),
+    "building": ((50,), [255, 200, 0]),
+    "fence": ((51,), [255, 120, 50]),
+    "vegetation": ((70,), [0, 175, 0]),
+    "trunck": ((71,), [135, 60, 0]),
+    "terrian": ((72,), [150, 240, 80]),
+    "pole": ((80,), [255, 240, 150]),
+    "traffic-sign": ((81,), [255, 0, 0]),
+}
+_IGNORED_IDS = 0, 1, 52, 99
+
+
+class SemanticKittiDataset(Seg3DDataset):
+    """SemanticKITTI, with the arguments of `Seg3DDataset`.
+
+    The metainfo's `seg_label_mapping` and `max_label` default to the benchmark's 19 classes, with
+    19 for ignored points. An id up to `max_label` that the mapping lacks becomes class 0.
+    """
+
+    METAINFO: ClassVar[dict[str, Any]] = {
+        "classes": tuple(_CLASSES),
+        "palette": [colour for _, colour in _CLASSES.values()],
+        "seg_valid_class_ids": tuple(range(len(_CLASSES))),
+        "seg_all_class_ids": tuple(range(len(_CLASSES))),
+        "seg_label_mapping": dict.fromkeys(_IGNORED_IDS, len(_CLASSES))
+        | {raw: label for label, (ids, _) in enumerate(_CLASSES.values()) for raw in ids},
+        "max_label": 259,
+    }
+    _points_prefix = ""
+
+    def _table(self, classes: int) -> np.ndarray:
+        facts = self._metainfo
+        largest = checked(self, "max_label", facts["max_label"], _values.integer(0, 2**24))
+        mapping = checked(self, "seg_label_mapping", facts["seg_label_mapping"], _values.mapping)
+        table = np.zeros(largest + 1, np.int64)
+        for raw, label in mapping.items():
+            raw = checked(self, "id in seg_label_mapping", raw, _values.integer(0, largest))
+            table[raw] = checked(self, f"seg_label_mapping[{raw}]", label, _values.integer())
+        return table

@@ -115,7 +115,7 @@ class Comparison:
     def _prepare(self, threads: int) -> tuple[Any, str, int, int]:
         def prepare(data_root: Path | None) -> tuple[Any, str, int, int]:
             scratch = Path(tempfile.mkdtemp(dir=self._scratch))
-            sizes = {"batch_size": self._request.batch_size, "threads": threads}
+            sizes: Any = {"batch_size": self._request.batch_size, "threads": threads}
             raw = copy.deepcopy(self._raw)
             return system(self._system).prepare(raw, data_root=data_root, scratch=scratch, **sizes)
 

@@ -1,11 +1,11 @@
 """Times one loader at full speed."""
 
-import gc
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
+from unittest import mock
 
 import psutil
 import torch
@@ -69,10 +69,11 @@ _running: list[Iterator[int]] = []
 
 def time_loader(meet: Meet, contender: Contender, seconds: float) -> Trial:
     """Times a loader once it has warmed up. Run it with `run_apart`."""
-    batches, device = contender.start()
-    next(batches)
-    # The systems yield only counts, so this is the one way to the loader's statistics.
-    loaders = [found for found in gc.get_objects() if issubclass(type(found), Loader)]
+    # The systems yield only counts, so the way to a loader's statistics is to see it start.
+    with mock.patch.object(Loader, "__iter__", autospec=True, side_effect=Loader.__iter__) as spy:
+        batches, device = contender.start()
+        next(batches)
+    loaders = [call.args[0] for call in spy.call_args_list]
     # From here on batches are taken as they come, so that none can pile up ahead of the timing.
     meet(lambda: next(batches))
     rate(batches, contender.workers, device, _WARM_SHARE * seconds, least=_WARM_ROUNDS)

@@ -1,6 +1,7 @@
 """A torch `DataLoader` whose persistent workers each make whole batches."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ def loader_batches(
     ops: Operators, work: Workload, device: torch.device, settings: Settings
 ) -> Iterator[tuple[torch.Tensor, Any]]:
     """Yields `(images, targets)` made with these operators."""
+    warnings.filterwarnings("ignore", "This DataLoader will create")  # more workers than cores
     entries: Any = range(len(work.paths))
     loader = DataLoader(
         entries,
@@ -39,4 +41,4 @@ def loader_batches(
 def _shared_memory(shape: tuple[int, ...], dtype: np.dtype) -> torch.Tensor:
     """Allocates as `default_collate` does in a worker, which saves a copy of the batch."""
     storage = torch.UntypedStorage._new_shared(math.prod(shape) * dtype.itemsize)
-    return torch.empty(0, dtype=torch_dtype(dtype)).set_(storage, 0, shape)
+    return torch.empty(0, dtype=torch_dtype(dtype)).set_(storage).view(shape)

@@ -43,9 +43,8 @@ class Labelled:
 
     def pixels(self, ops: Operators) -> np.ndarray:
         image = ops.read(self.paths[0])
-        left, top, right, bottom = draw_window(
-            *image.shape[1::-1], self.crop.SCALE, self.crop.RATIO
-        )
+        height, width, _ = image.shape
+        left, top, right, bottom = draw_window(width, height, self.crop.SCALE, self.crop.RATIO)
         return _fit(ops, image[top:bottom, left:right], self.size_wh, self.flipped)
 
     def target(self) -> Arrays:

@@ -23,8 +23,8 @@ def batches(
     """Yields `(images, targets)`. One task makes a whole batch, so that nothing is collated."""
     ops, allocate = OpenCV(), batching.private_memory if device.type == "cpu" else _pinned_memory
     make = partial(batching.make_batch, work, ops, allocate, settings.late)
-    pipeline: Any = (
-        PipelineBuilder()
+    pipeline = (
+        PipelineBuilder[list[int], batching.Made]()
         .add_source(work.order)
         .pipe(make, concurrency=settings.workers, name="make_batch")
         .add_sink(settings.prefetch)

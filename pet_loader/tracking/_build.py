@@ -1,7 +1,7 @@
 """Builds a pipeline from a config, and shows it as a dataset of a whole training run."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -53,9 +53,10 @@ class AdaptorDataset(Dataset[Any]):
     def __len__(self) -> int:
         return self.num_epochs * self.nr_image_per_epoch
 
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
     def __getitem__(self, item: int) -> Any:
-        if not -len(self) <= item < len(self):
-            raise IndexError(f"The dataset has {len(self)} samples, got index {item}.")
         if self._process != os.getpid():  # a worker must not repeat its parent's stream
             seed = pipeline_seed(torch.initial_seed(), item, self.seed)
             self.datapipeline = build_datapipeline(self.task, self.cfg, seed=seed)

@@ -12,7 +12,7 @@ from pet_loader.datasets._cache import Entry, cached
 from pet_loader.datasets._index import Index, reading
 from pet_loader.datasets._json import read_json, unpack_ids
 from pet_loader.errors import AnnotationError
-from pet_loader.structures._rle import decode_rle, mask_api
+from pet_loader.structures._rle import decode_rle
 from pet_loader.tracking._boxes import xywh2xyxy
 from pet_loader.tracking._component import TRACK_DATASETS
 from pet_loader.tracking._table import Table, TableDataset
@@ -118,6 +118,4 @@ def _is_ring(values: Any) -> bool:
 def _mask(index: Index, position: int, size_hw: list[int]) -> np.ndarray:
     if counts := index.text("rle", position):
         return decode_rle({"size": size_hw, "counts": counts})
-    rings = index.rings(np.array([position]))
-    polygons = [ring.ravel().tolist() for ring in np.split(rings.vertices, rings.ring_starts[1:-1])]
-    return decode_rle(mask_api().merge(mask_api().frPyObjects(polygons, *size_hw)))
+    return index.rings(np.array([position])).rasterize(*size_hw[::-1])[0]

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pet_loader.config._tree import MISSING, Config, assign, lookup, nearest
-from pet_loader.config._values import boolean, integer, literal
-from pet_loader.config._yaml import read_yaml
+from pet_loader.config._values import boolean, integer
+from pet_loader.config._yaml import read_yaml, yaml_value
 from pet_loader.errors import ConfigError
 from pet_loader.tracking._component import checked
 
@@ -47,7 +47,7 @@ def load_config(path: str | os.PathLike[str], overrides: Sequence[Any] | None = 
             block = key.rpartition(".")[0]
             if block and lookup(node, block) is MISSING:
                 raise ConfigError(f"Unknown block in overrides: {block}.")
-            assign(node, key, value if key.endswith("_root") else literal(value))
+            assign(node, key, _copied(_override(key, value)))
         return data_node("track", node)
     except ConfigError as error:
         raise ConfigError(f"Config '{path}': {error}") from None
@@ -86,6 +86,11 @@ def refuse_unknown(keys: Iterable[Any], known: Iterable[str], where: str) -> Non
     for key in keys:
         if key not in known:
             raise ConfigError(f"Unknown key {where}.{key}.{nearest(key, known)}")
+
+
+def _override(key: str, value: Any) -> Any:
+    is_path = key.endswith(("_root", "_save"))
+    return yaml_value(value, key) if isinstance(value, str) and value and not is_path else value
 
 
 def _copied(value: Any) -> Any:

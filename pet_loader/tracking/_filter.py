@@ -61,5 +61,6 @@ def rejects(sizes_wh: np.ndarray, boxes_xywh: np.ndarray, limits: Mapping[str, A
     width, height = np.moveaxis(np.maximum(boxes_xywh[..., 2:], 0, dtype=np.float64), -1, 0)
     rate = width * height / sizes_wh.prod(axis=-1, dtype=np.float64)
     ratio = height / (width + _EPSILON)
-    sized = (max(limits["min_area_rate"], 0) < rate) & (rate < limits["max_area_rate"])
+    sized = (limits["min_area_rate"] < rate) & (rate < limits["max_area_rate"])
+    sized &= rate > 0
     return ~(sized & (np.maximum(ratio, 1 / np.maximum(ratio, _EPSILON)) < limits["max_ratio"]))

@@ -1,7 +1,7 @@
 """Builds the loader of a whole training run."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -134,7 +134,7 @@ def _try_a_sample(source: Source, pipeline: Any, options: Options) -> None:
             raise
 
 
-def _forget_sizes(tables: list[Table], error: ImageError) -> None:
+def _forget_sizes(tables: Sequence[Table], error: ImageError) -> None:
     keys = [table.cache_key for table in tables if table.cache_key]
     if keys and "its record says" in str(error) and not hasattr(error, "__notes__"):
         for key in keys:
@@ -145,9 +145,15 @@ def _forget_sizes(tables: list[Table], error: ImageError) -> None:
         )
 
 
-def _fingerprint(pipeline: Any, tables: list[Table], seed: int, minibatch: int) -> dict[str, Any]:
+def _fingerprint(
+    pipeline: Any, tables: Sequence[Table], seed: int, minibatch: int
+) -> dict[str, Any]:
     sampler = getattr(pipeline, "sampler", None)
-    parts = [sampler, getattr(sampler, "data_filter", None), *getattr(sampler, "datasets", ())]
+    parts: list[Any] = [
+        sampler,
+        getattr(sampler, "data_filter", None),
+        *getattr(sampler, "datasets", ()),
+    ]
     parts = [part for part in (*parts, *getattr(pipeline, "pipeline", ())) if part is not None]
     facts = {
         "seed": int(seed),

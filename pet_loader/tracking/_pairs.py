@@ -78,7 +78,7 @@ class Pairs:
             rejected = np.zeros(tried.shape, bool)
             if limits is not None:
                 rejected = rejects(tried["size_wh"], xyxy2xywh(tried["box"]), limits)
-            passed = ~rejected.any(axis=2)
+            passed = ~(rejected[..., 0] | rejected[..., 1])
             pairs[rows] = tried[np.arange(len(rows)), passed.argmax(axis=1)]
             failed = ~passed.any(axis=1)
             if not len(rows := rows[failed]):

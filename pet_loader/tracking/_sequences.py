@@ -17,7 +17,7 @@ from pet_loader.tracking._boxes import xywh2xyxy
 from pet_loader.tracking._table import Table, frame_sizes, read_each
 from pet_loader.tracking._text import read_boxes
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Video(NamedTuple):
@@ -34,9 +34,8 @@ def index_videos(root: str, videos: Sequence[Video], *, first_box_only: bool) ->
     key = [os.path.realpath(root), "videos", digest([places]), first_box_only]
     began = time.time_ns()
     changes = np.array([_changes(root, video) for video in videos])
-    stamp = [_VERSION, digest([changes])]
-    entry = _cache.read(key, stamp)
-    if entry is None:
+
+    def build() -> _cache.Entry:
         read = partial(_read, root, first_box_only)
         names, sizes, boxes = zip(*read_each(read, videos), strict=True)
         arrays = {
@@ -46,11 +45,12 @@ def index_videos(root: str, videos: Sequence[Video], *, first_box_only: bool) ->
             "box_starts": _ragged.starts_of(list(map(len, boxes))),
             "boxes": np.concatenate(boxes),
         }
-        entry = arrays, {}
-        if changes.max() < began - _listing._SETTLED_NS:
-            entry = _cache.write(key, stamp, entry)
+        return arrays, {"settled": bool(changes.max() < began - _listing._SETTLED_NS)}
+
+    stamp = [_VERSION, digest([changes])]
+    arrays, _ = _cache.shared(key, stamp, build, current=lambda entry: entry[1]["settled"])
     folders = [os.path.join(root, video.folder, "") for video in videos]
-    return Table(folders=folders, cache_key=key, **entry[0])
+    return Table(folders=folders, cache_key=key, **arrays)
 
 
 def _changes(root: str, video: Video) -> list[int]:

@@ -76,7 +76,8 @@ def _path(rng: np.random.Generator, size_wh: np.ndarray, frames: int) -> list[li
     """Returns xywh boxes that move and grow or shrink evenly, inside the frame."""
     sizes = rng.uniform(0.15, 0.4, (2, 2)) * size_wh.min()
     corners = rng.uniform(0, size_wh - sizes)
-    return np.linspace(*np.hstack([corners, sizes]), frames).astype(int).tolist()
+    first, last = np.hstack([corners, sizes])
+    return np.linspace(first, last, frames).astype(int).tolist()
 
 
 def _write_lines(path: Path, lines: list[str]) -> None:

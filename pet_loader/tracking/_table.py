@@ -13,6 +13,7 @@ import numpy as np
 from pet_loader import _ragged
 from pet_loader._progress import Progress
 from pet_loader.datasets import _cache
+from pet_loader.datasets._headers import spot_stamp
 from pet_loader.engine._images import read_size
 from pet_loader.engine._state import digest
 from pet_loader.errors import AnnotationError, ImageError
@@ -92,15 +93,17 @@ def table_of(dataset: Any, *, masks: bool) -> Table:
     names = np.array([os.fsencode(path) for paths, _ in items for path in paths], bytes)
     starts = _ragged.starts_of([len(paths) for paths, _ in items])
     key = [os.path.realpath(items[0][0][0]), "frame sizes", digest([names, starts])]
-    entry = _cache.read(key, [_VERSION])
-    if entry is None:
-        sizes = np.concatenate(read_each(frame_sizes, [paths for paths, _ in items]))
-        entry = _cache.write(key, [_VERSION], ({"sizes_wh": sizes}, {}))
+
+    def measure() -> _cache.Entry:
+        sizes = read_each(frame_sizes, [paths for paths, _ in items])
+        return {"sizes_wh": np.concatenate(sizes)}, {}
+
+    stamp = [_VERSION, spot_stamp(len(items), lambda item: items[item][0][0])]
     return Table(
         folders=[""] * len(items),
         frame_starts=starts,
         names=names,
-        sizes_wh=entry[0]["sizes_wh"],
+        sizes_wh=_cache.shared(key, stamp, measure)[0]["sizes_wh"],
         box_starts=_ragged.starts_of([len(boxes) for _, boxes in items]),
         boxes=np.concatenate([boxes for _, boxes in items]),
         cache_key=key,

@@ -4,8 +4,8 @@ import os
 
 import numpy as np
 
-from pet_loader import _limits
 from pet_loader.datasets._index import reading
+from pet_loader.datasets._text import as_text, read_bytes
 from pet_loader.errors import AnnotationError
 
 _SEPARATORS = str.maketrans(',;"', "   ")
@@ -15,7 +15,8 @@ _LARGEST = 2.0**24  # float32 holds no larger pixel position exactly
 def read_names(path: str) -> list[str]:
     """Returns the names in a list of sequences, one to a line."""
     with reading(path):
-        return [name for line in _text(path).split("\n") if (name := line.strip())]
+        names = filter(None, map(str.strip, _lines(path)))
+    return [os.fsdecode(name.encode()) for name in names]  # UTF-8 on disk, whatever the locale
 
 
 def read_boxes(path: str) -> np.ndarray:
@@ -24,8 +25,8 @@ def read_boxes(path: str) -> np.ndarray:
     Blank lines are passed over. If they stood for frames, the count of boxes will show it.
     """
     with reading(path):
-        text = _text(path)
-        lines = text.translate(_SEPARATORS).split("\n")
+        written = _lines(path)
+        lines = "\n".join(written).translate(_SEPARATORS).split("\n")
         if not any(map(str.strip, lines)):
             raise AnnotationError("it has no boxes")
         boxes = _parsed(lines)
@@ -33,10 +34,9 @@ def read_boxes(path: str) -> np.ndarray:
             bad = next(
                 i for i, line in enumerate(lines) if line.strip() and _parsed([line]) is None
             )
-            shown = text.split("\n")[bad]
             raise AnnotationError(
                 f"line {bad + 1} should hold x, y, w and h as four numbers with decimal points, "
-                f"each under {_LARGEST:,.0f} or NaN, got {shown!r:.80}"
+                f"each under {_LARGEST:,.0f} or NaN, got {written[bad]!r:.80}"
             )
     boxes[np.isnan(boxes).any(axis=1)] = 0
     return boxes
@@ -50,14 +50,8 @@ def _parsed(lines: list[str]) -> np.ndarray | None:
     return boxes if boxes.shape[1] == 4 and not (np.abs(boxes) >= _LARGEST).any() else None
 
 
-def _text(path: str) -> str:
-    if (size := os.path.getsize(path)) > _limits.ANNOTATION_BYTES.value:
-        raise AnnotationError(f"it {_limits.ANNOTATION_BYTES.refusal(size).rstrip('.')}")
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read()
-        if "\0" in text:
-            raise UnicodeError("it has NUL characters")
-    except UnicodeError as error:
-        raise AnnotationError(f"it is not UTF-8 text ({error}); save it as UTF-8") from None
-    return text
+def _lines(path: str) -> list[str]:
+    text = as_text(read_bytes(path))
+    if "\0" in text:
+        raise AnnotationError("it is not text: it has NUL characters")
+    return text.splitlines()

@@ -72,7 +72,9 @@ def define(
             inputs = _under(dict(zip(example, nodes, strict=True)), f"{position}/")
             images, own_facts = _read(plan, inputs, settings)
             if position == 0 and any(other.fills_with_mean for other in plans):
-                mean = math.floor(fn.reductions.mean(images, axes=[0, 1], keep_dims=True))
+                # In floats, the mean of a plain colour can fall just short of it, and round down.
+                totals = fn.reductions.sum(images, axes=[0, 1], keep_dims=True, dtype=types.UINT64)
+                mean = totals // inputs["area"]
             batches.append(_transform(images, plan, inputs, mean))
             facts += own_facts
         pipeline.set_outputs(*batches, *facts)

@@ -86,6 +86,20 @@ class Window(_PerRow):
         start = np.clip(self.origin_xy, 0, self.scaled_wh - 1)
         return start, np.clip(self.origin_xy + self.output_wh, start + 1, self.scaled_wh)
 
+    def region(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the fractional corners of the visible part, in the input picture."""
+        (start, end), scale = self.visible(), self.input_wh / self.scaled_wh
+        low = np.where(self.mirror_xy, self.scaled_wh - end, start)
+        return low * scale, (low + end - start) * scale
+
+    def reads(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the corners of the input pixels on which the output depends."""
+        (low, high), scale = self.region(), self.input_wh / self.scaled_wh
+        radius = 1 if self.opencv_filters is None and self.pillow_filter == Filter.LINEAR else 4
+        margin = np.ceil(radius * np.maximum(scale, 1)) + 1 if self.resizes else 0
+        start, end = np.floor(low) - margin, np.ceil(high) + margin
+        return np.maximum(start, 0), np.minimum(end, self.input_wh)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Warp(_PerRow):
@@ -99,6 +113,19 @@ class Warp(_PerRow):
     matrix: np.ndarray  # (n, 2, 3), input to output; whole coordinates are pixel centres
     size_wh: tuple[int, int]
     mean_fill: bool = False
+
+    def inverse(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the (n, 2, 2) linear part and the (n, 2) shift, from output to input."""
+        linear = np.linalg.inv(self.matrix[:, :, :2])
+        return linear, -(linear @ self.matrix[:, :, 2:])[:, :, 0]
+
+    def reads(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the corners of the input pixels on which the output depends; never of none."""
+        linear, shift = self.inverse()
+        reach = linear * (np.array(self.size_wh) - 1)
+        low, high = (shift + side(reach, 0).sum(axis=2) for side in (np.minimum, np.maximum))
+        start = np.clip(np.floor(low) - 1, 0, self.input_wh - 1)
+        return start, np.clip(np.floor(high) + 3, start + 1, self.input_wh)
 
 
 class Color(IntEnum):

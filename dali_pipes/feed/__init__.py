@@ -40,6 +40,8 @@ def _columns(plan: PixelPlan, *, whole: bool) -> Columns:
         else:
             own = distort_columns(step, bgr=plan.format.bgr)
         result.update({f"{position}.{name}": column for name, column in own.items()})
+    if whole:
+        result["area"] = plan.source_wh.prod(axis=1).astype(np.int32).reshape(-1, 1, 1, 1)
     if _pads(plan):
         padded = result["padded"] = np.empty((len(plan.output_wh), 2), np.float32)
         padded[:] = plan.shape[2:] if plan.padded_hw is None else plan.padded_hw
@@ -91,14 +93,9 @@ def _pads(plan: PixelPlan) -> bool:
 
 def _warp(step: Warp, *, decodes: bool) -> Columns:
     result: Columns = {}
-    linear = np.linalg.inv(step.matrix[:, :, :2])
-    shift = -(linear @ step.matrix[:, :, 2:])[:, :, 0]
+    linear, shift = step.inverse()
     if decodes:
-        right, bottom = step.size_wh[0] - 1, step.size_wh[1] - 1
-        corners = linear @ np.array([[0, right, 0, right], [0, 0, bottom, bottom]])
-        corners += shift[:, :, None]
-        start = np.clip(np.floor(corners.min(axis=2)) - 1, 0, step.input_wh - 1)
-        end = np.clip(np.floor(corners.max(axis=2)) + 3, start + 1, step.input_wh)
+        start, end = step.reads()
         shift = shift - start
         result.update(decode_start=yx(start), decode_shape=yx(end - start))
     shift = shift + 0.5 - linear.sum(axis=2) / 2  # DALI's pixel centres lie at +0.5

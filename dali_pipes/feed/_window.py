@@ -18,23 +18,16 @@ def yx(xy: np.ndarray, dtype: type = np.int32) -> np.ndarray:
 def window_columns(step: Window, *, decodes: bool) -> Columns:
     """Returns the arguments. If the step `decodes`, only the part that it reads is decoded."""
     result: Columns = {}
-    shown_start, shown_end = step.visible()
-    scale = step.input_wh / step.scaled_wh
-    low = np.where(step.mirror_xy, step.scaled_wh - shown_end, shown_start) * scale
-    high = np.where(step.mirror_xy, step.scaled_wh - shown_start, shown_end) * scale
-
     held_start, held_end = step.held_xy, step.held_xy + step.held_wh
     decodes_window = decodes and step.crops
     if decodes_window:
-        radius = 1 if step.opencv_filters is None and step.pillow_filter == Filter.LINEAR else 4
-        margin = np.ceil(radius * np.maximum(scale, 1)) + 1 if step.resizes else 0
-        held_start = np.maximum(np.floor(low) - margin, 0)
-        held_end = np.minimum(np.ceil(high) + margin, step.input_wh)
+        held_start, held_end = step.reads()
         result.update(decode_start=yx(held_start), decode_shape=yx(held_end - held_start))
 
     if step.resizes:
+        low, high = step.region()
         result |= _resize(step, low - held_start, high - held_start, held_start, held_end)
-        result_start = shown_start
+        result_start = step.visible()[0]
     else:
         result_start = np.where(step.mirror_xy, step.input_wh - held_end, held_start)
         if step.mirrors:

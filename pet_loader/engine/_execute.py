@@ -16,6 +16,7 @@ from pet_loader import _limits
 from pet_loader.engine import _stand_ins
 from pet_loader.engine._images import check_orientations
 from pet_loader.engine._monitor import Watch
+from pet_loader.engine._one_core import confine_torch, serial_opencv
 from pet_loader.engine._opencv import Renderer
 from pet_loader.engine._pool import Pool, Task
 from pet_loader.engine._producer import Ready
@@ -65,6 +66,9 @@ class Executor:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(side_stream(self._device, with_cupy=self._backend == "dali-gpu"))
+            if self._renderer is not None:
+                stack.enter_context(serial_opencv())
+            confine_torch()
             stack.enter_context(self.pool)
             self._launch = launcher(self._backend)
             self._stack = stack.pop_all()

@@ -5,16 +5,16 @@ import re
 from collections.abc import Sequence
 from typing import BinaryIO
 
-import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from dali_pipes.plan import HEAD_BYTES, PixelPlan
 from pet_loader import _limits
+from pet_loader.engine import _jpeg
+from pet_loader.engine._jpeg import JPEG_END, JPEG_START
 from pet_loader.engine._monitor import doubt, waiting_for
 from pet_loader.errors import ImageError
 
-JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -32,15 +32,23 @@ _ORIENTATION_ENTRIES = (
 )
 
 
-def read_image(path: str, size_wh: Sequence[int] | None, *, exif_orientation: bool) -> np.ndarray:
-    """Returns (H, W, 3) uint8 RGB pixels, of the recorded size if any, or raises `ImageError`."""
-    data = read_file(path)
+def read_image(
+    path: str, size_wh: Sequence[int] | None, *, exif_orientation: bool, lines: int | None = None
+) -> np.ndarray:
+    """Returns (H, W, 3) uint8 RGB pixels, of the recorded size if any, or raises `ImageError`.
+
+    Given `lines`, the result may end anywhere below so many.
+    """
+    data, pixels = read_file(path), None
     size = None if size_wh is None else tuple(size_wh)
-    pixels = None if exif_orientation else _plain_jpeg(path, data, size)
+    header = None if exif_orientation else _jpeg.read_header(data)
+    if header is not None and size in (None, header.size_wh):
+        _check_pixels(path, header.size_wh)
+        pixels = _jpeg.decode(data, header, lines)
     if pixels is None:
         pixels = to_rgb(_upright(path, data, size, exif_orientation))
     for _, tag in _orientations(data[:HEAD_BYTES]):
-        _doubt_orientation(path, tag, pixels.shape[0] == pixels.shape[1], exif_orientation)
+        _doubt_orientation(path, tag, len(set(size or pixels.shape[:2])) == 1, exif_orientation)
     return pixels
 
 
@@ -115,29 +123,6 @@ def read_file(path: str) -> bytes:
         raise bad_image(path, "is missing.") from None
     except (OSError, ValueError) as error:
         raise bad_image(path, f"is unreadable: {error}.") from error
-
-
-def _plain_jpeg(path: str, data: bytes, size: tuple[int, ...] | None) -> np.ndarray | None:
-    """Returns the pixels of a whole JPEG file of the right size, and None for anything else."""
-    found = _jpeg_size(data) if data.startswith(JPEG_START) and data.endswith(JPEG_END) else None
-    if found is None or size not in (None, found):
-        return None
-    _check_pixels(path, found)
-    try:
-        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-    except cv2.error:
-        return None
-    return pixels if pixels is not None and pixels.shape[1::-1] == found else None
-
-
-def _jpeg_size(data: bytes) -> tuple[int, int] | None:
-    at = 2
-    while at + 9 <= len(data) and data[at] == 0xFF:
-        if 0xC0 <= data[at + 1] <= 0xC2:  # a baseline, extended or progressive frame
-            return data[at + 7] << 8 | data[at + 8], data[at + 5] << 8 | data[at + 6]
-        at += 2 + (data[at + 2] << 8 | data[at + 3])
-    return None
 
 
 def _upright(path: str, data: bytes, size: tuple[int, ...] | None, exif: bool) -> Image.Image:

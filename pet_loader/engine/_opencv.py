@@ -4,13 +4,17 @@ import weakref
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
+import cv2
 import numpy as np
 import torch
 
-from dali_pipes.plan import PixelPlan, Window
+from dali_pipes.plan import PixelPlan, Warp, Window
 from pet_loader.engine._images import read_image
 from pet_loader.engine._render import compose, mean_colour, render_arrays, render_into
+
+_KEPT_BYTES = 32 * 2**20
 
 
 class Renderer:
@@ -19,6 +23,9 @@ class Renderer:
     def __init__(self, *, pinned: bool):
         self._pinned = pinned
         self._buffers: defaultdict[int, _Buffers] = defaultdict(_Buffers)
+        # glibc gives freed memory back to the system once it is twice the largest block freed so
+        # far. Without this block, every image's temporary arrays would be faulted in anew.
+        np.empty(_KEPT_BYTES // 2, np.uint8)
 
     def tasks(self, plans: Sequence[PixelPlan]) -> tuple[list[torch.Tensor], list[partial[None]]]:
         """Returns each plan's empty batch, and the tasks that fill them."""
@@ -27,7 +34,9 @@ class Renderer:
         windows = None if others or first.arrays is None else _plain_windows(first)
         if first.arrays is not None and windows is not None:
             return batches, [partial(render_arrays, outs[0], first.arrays, windows, first.format)]
-        return batches, [partial(_fill, outs, plans, row) for row in range(len(outs[0]))]
+        whole = any(plan.fills_with_mean for plan in plans)
+        readers = [_Reader(plan, whole=whole and plan is first) for plan in plans]
+        return batches, [partial(_fill, outs, readers, row) for row in range(len(outs[0]))]
 
     def _empty(self, plan: PixelPlan, position: int) -> torch.Tensor:
         count, channels, height, width = plan.shape
@@ -54,23 +63,40 @@ def _plain_windows(plan: PixelPlan) -> list[Window] | None:
     return windows if len(windows) == len(plan.steps) else None
 
 
-def _fill(outs: list[np.ndarray], plans: Sequence[PixelPlan], row: int) -> None:
-    mean, last = None, None
-    for out, plan in zip(outs, plans, strict=True):
+class _Reader:
+    """Reads a plan's sources, as far down as its first step needs them."""
+
+    def __init__(self, plan: PixelPlan, *, whole: bool):
+        self.plan, self.whole, self._sizes = plan, whole, plan.source_wh.tolist()
+        step = plan.mosaic.tiles if plan.mosaic is not None else next(iter(plan.steps), None)
+        self._lines = [height for _, height in self._sizes]
+        # Resizing and mirroring upside down go by the picture's height.
+        self._pads = isinstance(step, Window) and (step.resizes or step.mirror_xy[:, 1].any())
+        if not whole and (isinstance(step, Warp) or (isinstance(step, Window) and step.crops)):
+            self._lines = step.reads()[1][:, 1].astype(int).tolist()
+
+    def __call__(self, source: int) -> np.ndarray:
+        plan, size_wh = self.plan, self._sizes[source]
+        if plan.arrays is not None:
+            return plan.arrays[source]
+        exif, lines = plan.exif_orientation, self._lines[source]
+        pixels = read_image(plan.paths[source], size_wh, exif_orientation=exif, lines=lines)
+        if self._pads and (missing := size_wh[1] - len(pixels)):
+            return cv2.copyMakeBorder(pixels, 0, missing, 0, 0, cv2.BORDER_CONSTANT)
+        return pixels
+
+
+def _fill(outs: list[np.ndarray], readers: list[_Reader], row: int) -> None:
+    mean, whole = None, dict[str, Any]()
+    for out, read in zip(outs, readers, strict=True):
+        plan = read.plan
         if plan.mosaic is not None:
-            pixels = compose(plan.mosaic, row, partial(_read, plan))
-        elif plan.arrays is not None or plan.paths[row] != last:  # a pair may be of one image
-            pixels, last = _read(plan, row), plan.paths[row]
-        if mean is None and any(other.fills_with_mean for other in plans):
-            mean = mean_colour(pixels)
+            pixels = compose(plan.mosaic, row, read)
+        elif (pixels := whole.get(plan.paths[row])) is None:  # a pair may be of one image
+            pixels = read(row)
+        if read.whole:
+            mean, whole = mean_colour(pixels), {plan.paths[row]: pixels}
         render_into(out[row], pixels, plan.steps, row, plan.format, mean)
-
-
-def _read(plan: PixelPlan, source: int) -> np.ndarray:
-    if plan.arrays is not None:
-        return plan.arrays[source]
-    size_wh = plan.source_wh[source].tolist()
-    return read_image(plan.paths[source], size_wh, exif_orientation=plan.exif_orientation)
 
 
 class _Buffers:

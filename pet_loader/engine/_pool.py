@@ -7,6 +7,7 @@ from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 from pet_loader.engine._monitor import current_watch
+from pet_loader.engine._one_core import confine_torch
 
 THREAD_PREFIX = "pet-loader"
 
@@ -102,6 +103,7 @@ class Pool:
     def _serve(self, watch: Any) -> None:
         if watch is not None:
             watch.adopt_thread()
+        confine_torch()
         while entry := self._queue.get():
             entry[0]._run(entry[1], _refuse if self._cancelled else entry[2])
             del entry  # it holds a batch's memory

@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image
 
 from dali_pipes.plan import PixelPlan, Scrutiny
-from pet_loader.engine._images import JPEG_END, JPEG_START, read_file, read_image, size_in
+from pet_loader.engine._images import read_file, read_image, size_in
+from pet_loader.engine._jpeg import JPEG_END, JPEG_START
 from pet_loader.engine._pool import Pool
 from pet_loader.errors import ImageError
 

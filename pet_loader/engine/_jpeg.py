@@ -1,0 +1,56 @@
+"""Decodes whole JPEG files with OpenCV, and no further down than is needed."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
+
+_BASELINE, _PROGRESSIVE, _SCAN, _RESTARTS, _APP2 = 0xC0, 0xC2, 0xDA, 0xDD, 0xE2
+_CHROMA_REACH = 2  # a line's colour is upsampled from the lines beside it
+
+
+class Header(NamedTuple):
+    """What the markers before a file's first scan say."""
+
+    size_wh: tuple[int, int]
+    height_at: int
+    can_stop_early: bool
+
+
+def read_header(data: bytes) -> Header | None:
+    """Returns the header of a JPEG file that has its end marker, and None for anything else."""
+    if not (data.startswith(JPEG_START) and data.endswith(JPEG_END)):
+        return None
+    at, frame, plain = 2, 0, True
+    while at + 10 <= len(data) and data[at] == 0xFF:
+        marker = data[at + 1]
+        if marker == _SCAN and frame:
+            height, width = (data[frame + i] << 8 | data[frame + i + 1] for i in (5, 7))
+            one_scan = data[frame + 1] != _PROGRESSIVE and data[at + 4] == data[frame + 9]
+            return Header((width, height), frame + 5, plain and one_scan)
+        if _BASELINE <= marker <= _PROGRESSIVE:
+            frame = at
+        elif marker == _RESTARTS or (marker == _APP2 and data.startswith(b"MPF", at + 4)):
+            plain = False  # libjpeg would print a complaint about the markers in the unread part
+        at += 2 + (data[at + 2] << 8 | data[at + 3])
+    return None
+
+
+def decode(data: bytes, header: Header, lines: int | None = None) -> np.ndarray | None:
+    """Returns RGB pixels, or None. Given `lines`, only so many at the top are sure to be there.
+
+    OpenCV has no window decoding, but it stops at the height that the header gives.
+    """
+    (width, height), encoded = header.size_wh, np.frombuffer(data, np.uint8)
+    if lines is not None and lines + _CHROMA_REACH < height and header.can_stop_early:
+        height = lines + _CHROMA_REACH
+        # It would complain on finding the end marker too. The zeros feed its look-ahead.
+        encoded = np.frombuffer(bytearray().join([memoryview(data)[:-2], bytes(16)]), np.uint8)
+        encoded[header.height_at : header.height_at + 2] = divmod(height, 256)
+    try:
+        pixels = cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+    except cv2.error:
+        return None
+    return pixels if pixels is not None and pixels.shape[:2] == (height, width) else None

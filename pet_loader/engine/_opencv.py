@@ -92,8 +92,8 @@ def _fill(outs: list[np.ndarray], readers: list[_Reader], row: int) -> None:
         plan = read.plan
         if plan.mosaic is not None:
             pixels = compose(plan.mosaic, row, read)
-        elif (pixels := whole.get(plan.paths[row])) is None:  # a pair may be of one image
-            pixels = read(row)
+        else:  # a pair may be of one image
+            pixels = whole[plan.paths[row]] if plan.paths[row] in whole else read(row)
         if read.whole:
             mean, whole = mean_colour(pixels), {plan.paths[row]: pixels}
         render_into(out[row], pixels, plan.steps, row, plan.format, mean)

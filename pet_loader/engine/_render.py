@@ -19,10 +19,13 @@ def compose(mosaic: Mosaic, row: int, read: Callable[[int], np.ndarray]) -> np.n
     first, last = mosaic.starts[row : row + 2].tolist()
     if last - first == 1:
         return read(first)
-    canvas = np.empty((*mosaic.canvas_wh[row, ::-1], 3), np.uint8)
+    tiles, (width, height) = mosaic.tiles, mosaic.canvas_wh[row].tolist()
+    line = np.tile(np.array(tiles.fill_rgb or (0, 0, 0), np.uint8), width)
+    canvas = np.tile(line, height).reshape(height, width, 3)
     for source in range(first, last):
-        tile, (left, top) = _window(read(source), mosaic.tiles, source), mosaic.corner_xy[source]
-        canvas[top : top + tile.shape[0], left : left + tile.shape[1]] = tile
+        shown = _shown(_scaled(read(source), tiles, source), tiles, source)
+        left, top = (mosaic.corner_xy[source] + np.maximum(-tiles.origin_xy[source], 0)).tolist()
+        canvas[top : top + shown.shape[0], left : left + shown.shape[1]] = shown
     return canvas
 
 
@@ -106,18 +109,26 @@ def _mirror(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
     return pixels if code is None else cv2.flip(pixels, code)
 
 
-def _window(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
+def _scaled(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
     if not step.resizes:
-        pixels = _mirror(pixels, step, row)
-    elif _just_grows(step, row):
-        pixels = resample(_mirror(pixels, step, row), step, row)
-    else:
-        pixels = _mirror(resample(pixels, step, row), step, row)
+        return _mirror(pixels, step, row)
+    if _just_grows(step, row):
+        return resample(_mirror(pixels, step, row), step, row)
+    return _mirror(resample(pixels, step, row), step, row)
+
+
+def _shown(scaled: np.ndarray, step: Window, row: int) -> np.ndarray:
+    (left, top), (out_w, out_h) = step.origin_xy[row].tolist(), step.output_wh[row].tolist()
+    return scaled[max(top, 0) : max(top + out_h, 0), max(left, 0) : max(left + out_w, 0)]
+
+
+def _window(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
+    pixels = _scaled(pixels, step, row)
     if not step.crops:
         return pixels
 
     (left, top), (out_w, out_h) = step.origin_xy[row].tolist(), step.output_wh[row].tolist()
-    shown = pixels[max(top, 0) : max(top + out_h, 0), max(left, 0) : max(left + out_w, 0)]
+    shown = _shown(pixels, step, row)
     if step.fill_rgb is None or shown.shape[:2] == (out_h, out_w):
         return shown
     if not shown.size:

@@ -28,7 +28,7 @@ def write_pictures(folder: Path) -> None:
 
 
 def write_annotations(path: Path, images: int, objects: int, *, polygons: bool) -> None:
-    """Writes a COCO file. With polygons, 118,000 images and 860,000 objects take 410 MB."""
+    """Writes a COCO file. With polygons, 118,000 images and 860,000 objects take 420 MB."""
     rng = np.random.default_rng(0)
     shapes = [_fields(_polygons(rng), polygons) for _ in range(_SHAPES)]
     shapes += [_fields(_crowd(rng, *size), polygons) for size in _SIZES_WH]

@@ -3,18 +3,22 @@
 import json
 import os
 import re
+import subprocess
+import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
-from helpers import load_all, load_targets, plain, small_coco, write_coco
+from helpers import ROOT, load_all, load_targets, pattern, plain, small_coco, write_coco
 from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools import mask as mask_utils
 
-from pet_loader import AnnotationError, DataWarning
+from pet_loader import AnnotationError, DataWarning, ImageError
 from pet_loader import transforms as t
-from pet_loader.datasets import COCODataset, _index
+from pet_loader.datasets import COCODataset, _json_list, _json_text
+from pet_loader.datasets._index import Index
 from pet_loader.datasets._parse_masks import _runs
 
 ALL = ["bbox", "mask", "keypoints"]
@@ -49,6 +53,11 @@ def ids_as(convert):
 SAME = {
     "no optional keys": without("annotations", "id", "area", "iscrowd"),
     "null optional keys": setting("annotations", id=None, area=None, iscrowd=None),
+    "null metadata": lambda file: file.update(info=None, licenses=None, more={"a": [1]}),
+    "extra keys": setting("annotations", score=NAN, note="\udc80 ]}", attributes={"bbox": 1}),
+    "numbers in quotes": setting(
+        "annotations", area="528", iscrowd="0", segmentation=[["8", 10, 30, 10, 30, 34, 8, "34"]]
+    ),
     "no bbox": without("annotations", "bbox"),
     "no sizes": without("images", "width", "height"),
     "sizes spelled otherwise": setting("images", width=64.0, height="48"),
@@ -95,8 +104,12 @@ def test_a_bom_crlf_and_non_ascii_names_load(backend, tmp_path):
         (b'{"shapes": []}', "no 'images' list.*shapes"),
         (b'{"images": [], "annotations": [{"caption": "a"}]}', "captions file"),
         (b'{"images": 3}', "'images' should be a list"),
+        (b'{"images": [], "annotations": [3]}', "'annotations' should be a list of objects"),
+        (b'{"images": [], "annotations": {"a": {}}}', "'annotations' should be a list"),
+        (b'{"images": [], "annotations": [{"id": 1}, {"id"', "cut off"),
+        ('{"images": [], "annotations": [{"a": "é"}]}'.encode("latin-1"), "not UTF-8"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_broken_file_is_named_with_the_cause(content, cause, tmp_path):
     (tmp_path / "ann.json").write_bytes(content)
@@ -121,6 +134,14 @@ def test_a_broken_file_is_named_with_the_cause(content, cause, tmp_path):
         (setting("annotations", segmentation=[1] * 6), "polygon of annotation 11"),
         (setting("annotations", segmentation={"size": [9, 9], "counts": [81]}), r"11.*\[48, 64\]"),
         (setting("annotations", segmentation={"size": [48, 64], "counts": "52"}), "do not cover"),
+        (setting("annotations", segmentation=[[[1]] * 6]), "polygon of annotation 11"),
+        (setting("annotations", segmentation=["abcdef"]), "polygon of annotation 11"),
+        (setting("annotations", segmentation=[[1e300] * 6]), "polygon of annotation 11.*finite"),
+        (setting("annotations", segmentation=[[1] * 5 + [-3e9]]), "11 has the coordinate -3e"),
+        (
+            setting("annotations", segmentation={"size": [48, 64], "counts": [2**62] * 4 + [3072]}),
+            "do not cover",
+        ),
         (without("annotations", "segmentation"), "no annotation has a segmentation"),
         (without("annotations", "keypoints"), "no annotation has any"),
         (setting("categories", keypoints=["a", "b"]), "keypoints of annotation 11 should hold 6"),
@@ -143,6 +164,7 @@ def test_faults_in_unwanted_types_do_not_matter(tmp_path):
     [
         (setting("annotations", image_id=99), "unknown images.*annotation 11", [1]),
         (setting("annotations", id=12), "repeated or 0.*12", [1, 1]),
+        (setting("annotations", id=0), r"repeated or 0.*\(1: 0", [1, 1]),
         (setting("annotations", bbox=[70, 0, 9, 9]), "empty inside the image.*11", [0, 1]),
         (setting("annotations", segmentation=[[]]), "empty masks.*annotation 11", [1, 1]),
         (setting("annotations", segmentation=[[1] * 4, [1] * 6]), "under three points", [1, 1]),
@@ -161,6 +183,15 @@ def test_doubtful_records_warn_once_and_fields_stay_aligned(
         ]
         assert targets[0]["bbox"].tensor.shape == (objects[0], 4)
         assert targets[0]["keypoints"].keypoints.shape == (objects[0], 17, 3)
+
+
+def test_a_box_of_negative_size_is_dropped_with_its_other_fields(tmp_path):
+    def edit(file):
+        file["annotations"].insert(0, file["annotations"][0] | {"id": 9, "bbox": [20, 20, -5, 5]})
+
+    expected = plain(dataset_of(tmp_path)[0])
+    with pytest.warns(DataWarning, match=r"empty inside the image.*\(1: 9\)"):
+        torch.testing.assert_close(plain(dataset_of(tmp_path, edit)[0]), expected)
 
 
 def test_a_file_without_annotations_can_be_evaluated(backend, tmp_path):
@@ -220,23 +251,138 @@ def test_other_skeletons_flip_by_their_pairs(names, flip_map, order, executor, t
             assert load()["keypoints"].keypoints[0].tolist() == [[54 - k, k, 2] for k in order]
 
 
-def test_the_cache_is_used_until_it_is_stale_or_damaged(tmp_path, monkeypatch):
-    cache, data, builds, parse = tmp_path / "cache", tmp_path / "data", [], _index.parse_coco
-    data.mkdir()
-    monkeypatch.setenv("PET_LOADER_CACHE", str(cache))
-    monkeypatch.setattr(_index, "parse_coco", lambda *a, **k: builds.append(1) or parse(*a, **k))
+def test_category_ids_may_be_zero_sparse_unused_or_share_a_name(tmp_path):
+    def edit(file):
+        file["categories"] = [{"id": key, "name": "same"} for key in (90, 0, 7)]
+        file["annotations"][0]["category_id"], file["annotations"][1]["category_id"] = 90, 0
 
-    def left_edge():
-        return COCODataset(data, data / "ann.json", ALL)[0][1]["bbox"].tensor[0, 0]
+    dataset = dataset_of(tmp_path, edit)
+    assert [target["label"].tensor.tolist() for _, target, _ in dataset] == [[2], [0]]
+    assert dataset.category_id_to_contiguous_id == {0: 0, 7: 1, 90: 2}
+    assert dataset.contiguous_id_to_category_id == {0: 0, 1: 7, 2: 90}
 
-    dataset_of(data)
-    assert (left_edge(), len(builds)) == (8, 1)
-    dataset_of(data, setting("annotations", bbox=[9, 10, 22, 24]))
-    assert (left_edge(), len(builds)) == (9, 2)
-    (entry,) = cache.iterdir()
-    for size in entry.stat().st_size - 1, 20, 0:
-        os.truncate(entry, size)
-        assert left_edge() == 9
-    assert len(builds) == 5 and sorted(os.listdir(data)) == ["1.png", "2.png", "ann.json"]
-    monkeypatch.setenv("PET_LOADER_CACHE", str(data / "ann.json" / "not a folder"))
-    assert left_edge() == 9
+
+@pytest.mark.parametrize("ids", [[0, 2**40], ["007", "b"], [-3, 2**70]])
+def test_image_ids_are_handed_back_unchanged(ids, tmp_path):
+    def edit(file):
+        for image, record, key in zip(file["images"], file["annotations"], ids, strict=True):
+            image["id"] = record["image_id"] = key
+
+    assert dataset_of(tmp_path, edit).ids == ids
+
+
+@pytest.mark.parametrize("name", ["sub dir/a b.png", "sub dir\\a b.png", "{}/sub dir/a b.png"])
+def test_a_file_name_is_found_or_its_path_is_shown(name, tmp_path):
+    dataset = dataset_of(tmp_path, setting("images", file_name=name.format(tmp_path)))
+    with pytest.raises(ImageError, match=re.escape(f"{tmp_path}/sub dir/a b.png") + ".*missing"):
+        dataset[0]
+    (tmp_path / "sub dir").mkdir()
+    (tmp_path / "1.png").rename(tmp_path / "sub dir/a b.png")
+    np.testing.assert_array_equal(dataset.pull_image(0), pattern(64, 48))
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"gone\.json' not found"):
+        COCODataset(tmp_path, tmp_path / "gone.json", ["bbox"])
+
+
+def test_names_do_not_depend_on_the_locale(tmp_path):
+    file = small_coco()
+    file["images"][0]["file_name"] = "é 人/é.png"
+    (tmp_path / "é 人").mkdir()
+    write_coco(tmp_path, file)[1].write_text(json.dumps(file, ensure_ascii=False), "utf-8")
+    (tmp_path / "map.txt").write_text("other\né 人", "utf-8")
+    program = (
+        "import sys; from pet_loader.datasets import *;"
+        "print(sys.getfilesystemencoding(), COCODataset('.', 'ann.json', ['bbox'])[0][0].size,"
+        "ImageFolderDataset('.', class_map='map.txt').samples[0][1])"
+    )
+    plain_c = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONPATH": ROOT}
+    command = [sys.executable, "-c", program]
+    output = subprocess.check_output(command, cwd=tmp_path, env=os.environ | plain_c, text=True)
+    assert output == f"{'ascii' if sys.platform == 'linux' else 'utf-8'} (64, 48) 1\n"
+
+
+@pytest.mark.parametrize("points", [[0] * 51, [-5, 200, 2] * 17], ids=["unlabelled", "outside"])
+def test_keypoints_are_kept_as_annotated(points, executor, tmp_path):
+    dataset = dataset_of(tmp_path, setting("annotations", keypoints=points), filter_empty_ann=False)
+    for target in dataset[0][1], load_targets(dataset, executor)[0]:
+        assert target["keypoints"].keypoints.flatten().tolist() == points
+
+
+@pytest.mark.parametrize("absent", [None, [], [[]], {}, "no key"])
+def test_box_training_needs_no_segmentation(absent, tmp_path, recwarn):
+    def edit(file):
+        file["annotations"][0]["segmentation"] = absent
+        if absent == "no key":
+            del file["annotations"][0]["segmentation"]
+
+    assert len(dataset_of(tmp_path, edit, ["bbox"])[0][1]) == 1 and not recwarn
+    with pytest.warns(DataWarning, match=r"empty masks \(1: 'annotation 11'"):
+        masks = dataset_of(tmp_path, edit)[0][1]["mask"]
+    assert len(masks) == 1 and not masks.get_mask_tensor().any()
+
+
+def test_a_syntax_error_gives_its_line_in_the_file(tmp_path):
+    text = json.dumps(small_coco(), indent=1).replace('"id": 12,', '"id": 12,,')
+    line = text[: text.index(",,")].count("\n") + 1
+    (tmp_path / "ann.json").write_text(text)
+    with pytest.raises(AnnotationError, match=f"not valid JSON.*line {line} "):
+        COCODataset(tmp_path, tmp_path / "ann.json", ["bbox"])
+
+
+@pytest.mark.parametrize(
+    "retype",
+    [
+        lambda text: text.replace('"annotations"', '"\\u0061nnotations"'),
+        lambda text: '{"annotations": [{"id": 1}], ' + text[1:],  # the last of a key counts
+        lambda text: text[:-1] + ', "old \\"annotations": [], "x": {"annotations": []}}',
+    ],
+    ids=["escaped", "repeated", "look-alikes"],
+)
+def test_the_annotations_are_those_that_json_finds(retype, tmp_path):
+    root, path = write_coco(tmp_path, small_coco())
+    path.write_text(retype(path.read_text()))
+    assert COCODataset(root, path, ALL)._index.ann_ids.tolist() == [11, 12]
+
+
+RINGS = st.lists(st.integers(0, 40) | st.floats(0, 40), min_size=6, max_size=10).map(
+    lambda ring: ring[: len(ring) // 2 * 2]
+)
+OBJECTS = st.fixed_dictionaries(
+    {
+        "image_id": st.integers(1, 4),  # 4 is unknown
+        "segmentation": st.lists(RINGS, min_size=1, max_size=3) | st.integers(1, 99),
+        "note": st.text('[]{}"\\,:é', max_size=6) | st.just(NAN),
+    }
+)
+
+
+@pytest.mark.filterwarnings("ignore::pet_loader.DataWarning")
+@given(st.lists(OBJECTS, max_size=12), st.integers(1, 600), st.sampled_from([None, 1]))
+def test_runs_of_any_length_give_each_object_its_own_fields(tmp_path, drawn, run_bytes, indent):
+    file, size = small_coco([(64, 48)] * 3), {"size": [48, 64]}
+    file["annotations"] = records = [
+        own | {"id": i, "category_id": 1, "bbox": [i, 0, 5, 5], "keypoints": [i] * 51}
+        for i, own in enumerate(drawn, 1)
+    ]
+    for record in records:
+        if isinstance(area := record["segmentation"], int):
+            record["segmentation"] = size | {"counts": [0, area, 64 * 48 - area]}
+    (tmp_path / "ann.json").write_text(json.dumps(file, indent=indent))
+    with (
+        mock.patch.object(_json_list, "_CHUNK_BYTES", run_bytes),
+        mock.patch.object(_json_text, "_BLOCK_BYTES", run_bytes),
+    ):
+        index = Index(str(tmp_path / "ann.json"), str(tmp_path), ALL, exif_orientation=False)
+    expected = sorted((r for r in records if r["image_id"] < 4), key=lambda r: r["image_id"])
+    ids = [record["id"] for record in expected]
+    assert index.ann_ids.tolist() == index.boxes_xywh[:, 0].tolist() == ids
+    assert index.keypoints[:, 0, 0].tolist() == (index.positions + 1).tolist() == ids
+    rings = index.rings(np.arange(len(ids)))
+    for i, mask in enumerate(record["segmentation"] for record in expected):
+        assert index.has("rle", np.array([i])) == isinstance(mask, dict)
+        if isinstance(mask, dict):
+            assert mask_utils.area(size | {"counts": index.text("rle", i)}) == mask["counts"][1]
+        else:
+            assert [r.tolist() for r in rings.of(i)] == [np.float32(r).tolist() for r in mask]

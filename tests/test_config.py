@@ -75,6 +75,12 @@ def test_bases_and_overrides(tmp_path):
         ("A: 1\nB: 2\nA: 3", None, "line 3: the key A is repeated"),
         ("A: !!python/object/apply:os.getcwd []", None, "line 1.*python/object"),
         ("_BASE_: c.yaml", None, "its own _BASE_"),
+        ("_BASE_: [a, b]", None, "_BASE_ takes one file"),
+        ("A: &a [*a]", None, r"line 1: the alias \*a lies inside its own value"),
+        ("A: 1\nB: 2017-13-01", None, "line 2: '2017-13-01' is not a valid timestamp"),
+        ("A: !!bool maybe", None, "line 1: 'maybe' is not a valid bool"),
+        (f"TRAIN: {{BATCH_SIZE: {'9' * 400}}}", None, "TRAIN.BATCH_SIZE takes"),
+        ("A: 1", ["TRAIN", "{BATCH_SIZE: 1, BATCH_SIZE: 2}"], "override of TRAIN.*repeated"),
         ("TRAIN: 3", None, "TRAIN should be a block"),
         (
             "TRAIN: {BATCH_SIZE: 0}",
@@ -90,6 +96,11 @@ def test_bases_and_overrides(tmp_path):
 def test_a_bad_config_is_named_with_the_cause(text, overrides, message, tmp_path):
     with pytest.raises(ConfigError, match=rf"c\.yaml.*{message}"):
         load(tmp_path, text, overrides)
+
+
+def test_a_missing_base_names_both_files(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"gone\.yaml', the _BASE_ of '.*c\.yaml'"):
+        load(tmp_path, "_BASE_: gone.yaml")
 
 
 def test_likely_mistakes_warn(tmp_path):

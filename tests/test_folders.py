@@ -87,6 +87,33 @@ def test_wrong_layouts_are_refused(tmp_path):
         ImageFolderDataset(write(tmp_path, "ILSVRC2012_val_1.JPEG"))
 
 
+def test_the_dataset_folder_is_only_read(tmp_path):
+    root = write(tmp_path, "a/1.jpg", "b/1.jpg")
+
+    def times():
+        return {path: path.stat().st_ctime_ns for path in [root, *root.rglob("*")]}
+
+    before = times()
+    assert len(load_all(ImageFolderDataset(root, transforms=t.ToTensor()), "opencv")[0][1]) == 2
+    assert times() == before
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("typed", ["cafe\u0301 noir", "café\xa0noir", "café noir/"])
+def test_a_class_map_finds_a_folder_however_it_is_typed(typed, tmp_path):
+    root = write(tmp_path, "café noir/1.jpg", "tea/1.jpg")
+    (root / "map.txt").write_text(f"tea\nmilk\n{typed}", "utf-8")
+    assert [label for _, label in ImageFolderDataset(root, class_map="map.txt").samples] == [2, 0]
+
+
+def test_a_misspelt_class_warns_and_a_subset_does_not(tmp_path, recwarn):
+    root = write(tmp_path, "cat/1.jpg", "dog/1.jpg")
+    assert len(ImageFolderDataset(root, class_map={"cat": 0})) == 1 and not recwarn
+    with pytest.warns(DataWarning, match=r"are skipped \(1: 'dog'\)"):
+        ImageFolderDataset(root, class_map={"cat": 0, "dgo": 1})
+
+
+@pytest.mark.filterwarnings("ignore::pet_loader.DataWarning")
 def test_a_class_map_keeps_labels_from_shifting(tmp_path):
     root = write(tmp_path, "b/1.jpg", "c/1.jpg", "x/1.jpg")
     (root / "map.txt").write_text("a\r\nc \r\nb\r\n\r\n", "utf-8-sig")
@@ -180,6 +207,9 @@ def test_vehicle_id_lists(tmp_path):
     assert ImageFolderDataset(root, file)[0][1]["label"].tensor.tolist() == [900]
     file.write_text("0000010 900\n0000004\n")
     with pytest.raises(AnnotationError, match=r"Line 2 of '.*train_list\.txt'"):
+        ImageFolderDataset(root, file)
+    file.write_text("\n")
+    with pytest.raises(AnnotationError, match=r"train_list\.txt' lists no images"):
         ImageFolderDataset(root, file)
 
 

@@ -1,7 +1,7 @@
 """COCO with one item per image."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from pet_loader.engine._images import to_rgb
 from pet_loader.engine._render import compose
 
 _LEAST_KEYPOINTS = 10
+_BLOCK_IMAGES = 2048
 _OPTIONAL = "mask", "keypoints", "parsing", "uv", "semseg"
 
 
@@ -132,20 +133,36 @@ class COCODataset(IndexedDataset):
         positions = self._index.positions[own][self._listed[own]]
         return [self.coco.dataset["annotations"][position] for position in positions]
 
+    def _blocks(self) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """Yields runs of images, their objects, and the offsets of each image's among those.
+
+        Temporary arrays for a whole file would stay in every rank's heap.
+        """
+        for first in range(0, len(self._index.sizes_wh), _BLOCK_IMAGES):
+            starts = self._index.object_starts[first : first + _BLOCK_IMAGES + 1]
+            yield slice(first, first + _BLOCK_IMAGES), slice(*starts[[0, -1]]), starts - starts[0]
+
     def _has_objects(self) -> np.ndarray:
         index = self._index
-        sizeable = self._listed & (index.boxes_xywh[:, 2:] > 1).all(axis=1)
-        kept = _ragged.sums(index.object_starts, sizeable) > 0
-        if self._schema.keypoint_count:
-            labelled = (index.keypoints[:, :, 2] > 0).sum(axis=1) * self._listed
-            kept &= _ragged.sums(index.object_starts, labelled) >= _LEAST_KEYPOINTS
+        kept = np.empty(len(index.sizes_wh), bool)
+        for rows, own, starts in self._blocks():
+            listed, (_, _, width, height) = self._listed[own], index.boxes_xywh[own].T
+            kept[rows] = _ragged.sums(starts, listed & (width > 1) & (height > 1)) > 0
+            if self._schema.keypoint_count:
+                labelled = (index.keypoints[own, :, 2] > 0).sum(axis=1) * listed
+                kept[rows] &= _ragged.sums(starts, labelled) >= _LEAST_KEYPOINTS
         return kept
 
     def _drop_empty_boxes(self) -> None:
-        index = self._index
-        limits = np.repeat(index.sizes_wh - self._schema.to_remove, np.diff(index.object_starts), 0)
-        corners = np.clip(self._xyxy(index.boxes_xywh).reshape(-1, 2, 2), 0, limits[:, None])
-        empty = self._used & (corners[:, 1] <= corners[:, 0]).any(axis=1)
+        index, to_remove = self._index, self._schema.to_remove
+        empty = np.zeros_like(self._used)
+        for rows, own, starts in self._blocks():
+            corners = self._xyxy(index.boxes_xywh[own])
+            for axis in range(2):
+                limits = np.repeat(index.sizes_wh[rows, axis] - to_remove, np.diff(starts))
+                near, far = (np.clip(corners[:, side], 0, limits) for side in (axis, axis + 2))
+                empty[own] |= far <= near
+        empty &= self._used
         self._used &= ~empty
         if empty.any():
             problem = "annotations whose box is empty inside the image are dropped"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pet_loader.datasets._index import Index, reading, warn_about
-from pet_loader.datasets._json import id_key, places_of, read_json, rows_of, summary, unpack_ids
+from pet_loader.datasets._json import Places, id_key, read_json, rows_of, summary, unpack_ids
 from pet_loader.datasets._parse_images import check_object_counts
 from pet_loader.errors import AnnotationError
 
@@ -32,12 +32,11 @@ def read_detections(path: str, index: Index, threshold: float) -> Detections:
         boxes = rows_of([d.get("bbox") for d in listed], 4, lambda i: f"the bbox of entry {i}")
         scores = rows_of([[d.get("score")] for d in listed], 1, lambda i: f"the score of entry {i}")
 
-    row_of = {id_key(key): row for row, key in enumerate(unpack_ids(index.image_ids))}
-    label_of = {id_key(key): label for label, key in enumerate(index.category_ids)}
-    if len(label_of) == 1:
-        label_of[None] = 0
-    rows = places_of([d.get("image_id") for d in listed], row_of)
-    labels = places_of([d.get("category_id") for d in listed], label_of)
+    images = Places([*map(id_key, unpack_ids(index.image_ids))])
+    rows = images.of([d.get("image_id") for d in listed])
+    only = index.category_ids[0] if len(index.category_ids) == 1 else None
+    named = [only if d.get("category_id") is None else d["category_id"] for d in listed]
+    labels = Places([*map(id_key, index.category_ids)]).of(named)
     with reading(path):
         if listed and rows.max() < 0:
             raise AnnotationError(f"none of its image ids is in '{index.path}'")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -73,12 +74,14 @@ def by_list(path: str) -> Classified:
             rows.append(
                 ((name if os.path.splitext(name)[1] else f"{name}.jpg").encode(), match[2].encode())
             )
+    if not rows:
+        raise AnnotationError(f"'{path}' lists no images.")
     names, classes = np.array(rows, bytes).reshape(-1, 2).T
     return Classified(names, classes, identities=True)
 
 
 def number_classes(
-    found: Classified, class_map: Mapping[str, int] | None, renumber: bool
+    root: str, found: Classified, class_map: Mapping[str, int] | None, renumber: bool
 ) -> tuple[dict[str, int], np.ndarray]:
     """Returns each class's label, and each file's; -1 for a class that the map leaves out."""
     unique, positions = np.unique(found.classes, return_inverse=True)
@@ -87,9 +90,22 @@ def number_classes(
         ordered = sorted(classes, key=lambda name: (natural_key(name), name))
         published = found.identities and not renumber
         class_map = {name: int(name) if published else label for label, name in enumerate(ordered)}
-    return dict(class_map), np.array([class_map.get(name, -1) for name in classes], np.int64)[
-        positions
-    ]
+    loosely = {spelling(str(name)): label for name, label in class_map.items()}
+    labels = [class_map.get(name, loosely.get(spelling(name), -1)) for name in classes]
+    # Either may be a subset of the other. If neither is, a name is probably misspelt.
+    if -1 in labels and not set(class_map.values()) <= set(labels):
+        skipped = [name for name, label in zip(classes, labels, strict=True) if label < 0]
+        problem = (
+            "the class map names classes without a folder, and folders that it lacks are skipped"
+        )
+        warn(root, summary(problem, skipped))
+    return dict(class_map), np.array(labels, np.int64)[positions]
+
+
+def spelling(name: str) -> str:
+    """Returns a class name without what editors, file systems and locales change in it."""
+    text = name.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
+    return unicodedata.normalize("NFKC", text).rstrip("/")
 
 
 def read_class_map(class_map: Any, root: str) -> Mapping[str, int] | None:
@@ -116,11 +132,11 @@ def read_class_map(class_map: Any, root: str) -> Mapping[str, int] | None:
 
 
 def readable_names(root: str) -> dict[str, str]:
-    """Returns folder names' meanings, from a label_mapping.txt in the root or beside it."""
+    """Returns meanings by `spelling`, from a label_mapping.txt in the root or beside it."""
     places = (os.path.join(folder, "label_mapping.txt") for folder in (root, os.path.dirname(root)))
     path = next(filter(os.path.isfile, places), None)
     pairs = (re.split(r"[\s:,]+", line, maxsplit=1) for line in (read_lines(path) if path else ()))
-    return {pair[0]: pair[1] for pair in pairs if len(pair) == 2}
+    return {spelling(pair[0]): pair[1] for pair in pairs if len(pair) == 2}
 
 
 def warn(root: str, problem: str) -> None:

@@ -158,7 +158,9 @@ class ImageFolderDataset(_Files):
             found, times = folders.by_layout(self.root, names, facts), facts["folders"]
         class_map = class_map or (self.ann_fields.get("cls") or {}).get("class_map", "")
         given = folders.read_class_map(class_map, self.root)
-        self.class_to_idx, labels = folders.number_classes(found, given, renumber=is_train)
+        self.class_to_idx, labels = folders.number_classes(
+            self.root, found, given, renumber=is_train
+        )
         kept = slice(None) if (labels >= 0).all() else labels >= 0
         if not len(labels[kept]):
             raise _no_images(self.root, _EXTENSIONS, " in the class map's classes" * bool(given))
@@ -173,7 +175,7 @@ class ImageFolderDataset(_Files):
         )
         readable = folders.readable_names(os.path.abspath(self.root))
         ordered = sorted(self.class_to_idx, key=self.class_to_idx.__getitem__)
-        self.classes = [readable.get(name, name) for name in ordered]
+        self.classes = [readable.get(folders.spelling(str(name)), name) for name in ordered]
         self._labels_are_ids = found.identities and not is_train and given is None
 
     def pull_image(self, idx: int) -> Any:

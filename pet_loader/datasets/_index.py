@@ -73,6 +73,7 @@ class Index:
         self.sizes_wh = self._arrays["sizes_wh"]
         self.object_starts = self._arrays["object_starts"]
         self.positions = self._arrays["positions"]  # in the file's list of annotations
+        self._slots = self._arrays["slots"]  # among the polygons and texts
         self.ann_ids = self._arrays["ann_ids"]
         self.labels = self._arrays["labels"]
         self.boxes_xywh = self._arrays["boxes_xywh"]
@@ -87,16 +88,16 @@ class Index:
     def rings(self, objects: np.ndarray) -> Rings:
         """Returns the objects' polygons."""
         names = "ring_owner_starts", "ring_starts", "vertices"
-        return Rings(*(self._arrays[name] for name in names)).take(objects)
+        return Rings(*(self._arrays[name] for name in names)).take(self._slots[objects])
 
     def has(self, kind: str, objects: np.ndarray) -> np.ndarray:
         """Tells which objects have an "rle", a "parsing" or a "uv"."""
-        starts = self._arrays[f"{kind}_starts"]
-        return starts[objects + 1] > starts[objects]
+        starts, slots = self._arrays[f"{kind}_starts"], self._slots[objects]
+        return starts[slots + 1] > starts[slots]
 
     def text(self, kind: str, position: int) -> bytes:
         """Returns an object's RLE counts, or the JSON of its "parsing" or "uv"; b"" for none."""
-        start, stop = self._arrays[f"{kind}_starts"][position : position + 2]
+        start, stop = self._arrays[f"{kind}_starts"][self._slots[position] :][:2]
         return self._arrays[f"{kind}_bytes"][start:stop].tobytes()
 
     def forget_sizes(self) -> bool:

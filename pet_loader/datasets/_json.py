@@ -1,8 +1,11 @@
 """Reads JSON files and the columns of their records, with errors that name the record."""
 
+import contextlib
 import json
-from collections.abc import Callable, Mapping, Sequence
-from itertools import chain, repeat
+import operator
+import struct
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,7 @@ _LONGEST_ID = 4096  # all ids are stored as wide as the longest
 def read_json(path: str) -> Any:
     """Returns a UTF-8 file's value. A byte order mark is allowed."""
     with collector_paused():
-        return decode(read_json_text(path))
+        return decode(read_json_text(path)[0])
 
 
 def records(value: Any, key: str) -> list[dict[str, Any]]:
@@ -44,11 +47,16 @@ def numbers(lists: Sequence[Any], describe: Callable[[int], str]) -> np.ndarray:
 def _finite(lists: Sequence[Any]) -> np.ndarray | None:
     if not set(map(type, lists)) <= {list}:
         return None
+    flat: list[Any] = reduce(operator.iadd, lists, [])
     try:
-        with np.errstate(over="ignore"):
-            values = np.fromiter(chain.from_iterable(lists), np.float32, sum(map(len, lists)))
-    except _NOT_NUMBERS:
-        return None
+        doubles = np.frombuffer(struct.Struct(f"{len(flat)}d").pack(*flat))  # twice NumPy's speed
+    except (struct.error, OverflowError):
+        try:
+            doubles = np.fromiter(flat, np.float64, len(flat))  # it also reads "1.5"
+        except _NOT_NUMBERS:
+            return None
+    with np.errstate(over="ignore"):
+        values = doubles.astype(np.float32)
     return values if np.isfinite(values).all() else None
 
 
@@ -77,24 +85,37 @@ def id_key(value: Any) -> int | str | None:
     return None
 
 
-def id_keys(ids: list[Any]) -> list[Any]:
-    """Returns the `id_key` of each id."""
-    return ids if set(map(type, ids)) <= {int} else list(map(id_key, ids))
+def as_int64(ids: Sequence[Any]) -> np.ndarray | None:
+    """Returns ids as an array, if all are whole numbers that fit."""
+    with contextlib.suppress(OverflowError):
+        if set(map(type, ids)) <= {int}:
+            return np.fromiter(ids, np.int64, len(ids))
+    return None
 
 
-def places_of(ids: list[Any], place_of: Mapping[Any, int]) -> np.ndarray:
-    """Looks ids up by their keys. An unknown one gives -1."""
-    return np.fromiter(map(place_of.get, id_keys(ids), repeat(-1)), np.int64, len(ids))
+class Places:
+    """Finds ids among keys, which are in the order of `by_id`."""
+
+    def __init__(self, keys: list[Any]):
+        self._keys, self._numbers = keys, as_int64(keys)
+
+    def of(self, ids: list[Any]) -> np.ndarray:
+        """Returns each id's place, or -1."""
+        # In a dict of all images, nearly every look-up would miss the processor's cache.
+        if self._keys and self._numbers is not None and (own := as_int64(ids)) is not None:
+            places = np.searchsorted(self._numbers, own)
+            return np.where(self._numbers.take(places, mode="clip") == own, places, -1)
+        return np.array([self._by_key.get(id_key(value), -1) for value in ids], np.int64)
+
+    @cached_property
+    def _by_key(self) -> dict[Any, int]:
+        return {key: place for place, key in enumerate(self._keys)}
 
 
 def pack_ids(ids: Sequence[Any]) -> np.ndarray:
     """Returns ids as an array: int64 if they all fit, and else each one's JSON text."""
-    if (
-        set(map(type, ids)) <= {int}
-        and -(2**63) <= min(ids, default=0) <= max(ids, default=0) < 2**63
-    ):
-        return np.array(ids, np.int64)
-    return np.array([json.dumps(value).encode() for value in ids])
+    packed = as_int64(ids)
+    return np.array([json.dumps(value).encode() for value in ids]) if packed is None else packed
 
 
 def unpack_ids(ids: np.ndarray) -> list[Any]:

@@ -1,84 +1,111 @@
 """A long JSON list, whose records become Python objects only a few at a time."""
 
+import contextlib
 import json
+import re
 from collections.abc import Iterator
 from itertools import pairwise
-from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
-from msgspec import Raw
 
 from pet_loader.datasets._json import records
-from pet_loader.datasets._json_text import NOT_STANDARD, decode, read_json_text
+from pet_loader.datasets._json_text import (
+    NOT_STANDARD,
+    Outline,
+    decode,
+    outline_of,
+    read_json_text,
+)
+from pet_loader.errors import AnnotationError
 
-_CHUNK_BYTES = 1 << 19  # its objects stay in the processor's cache
-_Flat = str | int | float | bool | None
-_OUTLINE = msgspec.json.Decoder(dict[str, list[Raw] | dict[str, Any] | _Flat])
+S = TypeVar("S", bound=msgspec.Struct)
+
+_CHUNK_BYTES = 1 << 21
 
 
 class RecordList:
-    """Holds the text of each record.
+    """A list's place in a JSON text.
+
+    Args:
+        data: The whole text.
+        outline: The list's own brackets, and between them those of its records.
+        key: The list's name.
 
     Attributes:
-        sizes: The length of each text.
+        sizes: The length of each record's text.
     """
 
-    def __init__(self, texts: list[Raw], key: str):
-        self._texts, self._key = texts, key
-        self.sizes = np.fromiter(map(len, texts), np.int64, len(texts))
+    def __init__(self, data: bytes, outline: Outline, key: str):
+        self._data, self._key = data, key
+        self._first, self._last = outline.places[[0, -1]].tolist()
+        self._starts = outline.places[1:-1:2]
+        self.sizes = outline.places[2::2] + 1 - self._starts
 
     def __len__(self) -> int:
-        return len(self._texts)
+        return len(self._starts)
 
     def __getitem__(self, position: int) -> dict[str, Any]:
-        return self._decoded(_joined([self._texts[position]]))[0]
+        return self._decoded(b"[%b]" % self.text(position))[0]
 
     def text(self, position: int) -> bytes:
         """Returns a record's JSON."""
-        return bytes(self._texts[position])
+        return self._data[(start := self._starts[position]) : start + self.sizes[position]]
 
-    def chunks(self, order: np.ndarray) -> Iterator[tuple[slice, list[dict[str, Any]]]]:
-        """Yields runs of `order` with their records; at least one, which may be empty."""
-        for run, text in self._runs(order):
-            yield run, self._decoded(text)
-
-    def column(self, key: str) -> Iterator[list[Any]]:
-        """Yields runs of all records' values for a key, without building the rest."""
-        record: Any = msgspec.defstruct("Record", [(key, Any, None)], gc=False)
-        decoder = msgspec.json.Decoder(list[record])
-        for _, text in self._runs(np.arange(len(self))):
+    def chunks(self, kind: type[S]) -> Iterator[list[S]]:
+        """Yields all records in runs, of which there is at least one. `kind` checks no value."""
+        decoder = msgspec.json.Decoder(list[kind])  # type: ignore[valid-type]
+        cuts = self._starts[np.flatnonzero(np.diff(self._starts // _CHUNK_BYTES)) + 1].tolist()
+        for start, stop in pairwise([self._first + 1, *cuts, self._last]):
+            inner = stop < self._last  # then it ends in a comma, so give it one more record
+            text = b"".join([b"[", memoryview(self._data)[start:stop], b"{}]" if inner else b"]"])
             try:
-                yield list(map(attrgetter(key), decoder.decode(text)))
+                run = decoder.decode(text)
             except NOT_STANDARD:
-                yield [own.get(key) for own in self._decoded(text)]
+                run = [_as_struct(own, kind) for own in self._decoded(text)]
+            yield run[: len(run) - inner]
 
     def _decoded(self, text: bytes) -> list[dict[str, Any]]:
-        return records(decode(text), self._key)
-
-    def _runs(self, order: np.ndarray) -> Iterator[tuple[slice, bytes]]:
-        cuts = np.flatnonzero(np.diff(np.cumsum(self.sizes[order]) // _CHUNK_BYTES)) + 1
-        for start, stop in pairwise([0, *cuts.tolist(), len(order)]):
-            texts = list(map(self._texts.__getitem__, order[start:stop].tolist()))
-            yield slice(start, stop), _joined(texts)
+        return records(_decode_part(text, self._data), self._key)
 
 
 def read_with_list(path: str, key: str) -> Any:
     """Returns a file's value, in which a top-level list under `key` is a `RecordList`."""
-    data = read_json_text(path)
-    try:
-        outline: dict[str, Any] = _OUTLINE.decode(data)
-    except NOT_STANDARD:
-        file = decode(data)
-        if isinstance(file, dict) and isinstance(file.get(key), list):
-            file[key] = RecordList([Raw(json.dumps(own).encode()) for own in file[key]], key)
-        return file
-    for name, value in outline.items():
-        if isinstance(value, list):
-            outline[name] = RecordList(value, key) if name == key else decode(_joined(value))
-    return outline
+    data, (places, levels) = read_json_text(path)
+    named = re.compile(rb'[{,]\s*"%b"\s*:\s*\[\Z' % key.encode())
+    edges = np.flatnonzero(np.abs(levels) == 2).tolist()
+    text, listed = data, None
+    for first, last in reversed([*zip(edges[::2], edges[1::2], strict=False)]):
+        if named.search(data, places[first - 1], places[first] + 1):
+            own = slice(first, last + 1)
+            listed = RecordList(data, Outline(places[own], levels[own]), key)
+            text = data[: places[first] + 1] + data[places[last] :]
+            break
+    file = _decode_part(text, data)
+    if isinstance(file, dict) and isinstance(file.get(key), list):
+        # The search misses a key that is written with escapes.
+        file[key] = as_record_list(file[key], key) if file[key] or listed is None else listed
+    return file
 
 
-def _joined(texts: list[Any]) -> bytes:
-    return b"[%b]" % b",".join(texts)
+def as_record_list(values: list[Any], key: str) -> RecordList:
+    """Returns records that are already decoded as a `RecordList`."""
+    data = json.dumps([values]).encode()
+    places, levels = outline_of(data)
+    return RecordList(data, Outline(places[1:-1], levels[1:-1]), key)
+
+
+def _as_struct(record: dict[str, Any], kind: type[S]) -> S:
+    fields = {key: record[key] for key in kind.__struct_fields__ if key in record}
+    for key in (key for key in fields if kind.__annotations__[key] is msgspec.Raw):
+        fields[key] = msgspec.Raw(json.dumps(fields[key]).encode())
+    return kind(**fields)
+
+
+def _decode_part(text: bytes, whole: bytes) -> Any:
+    if text is not whole:
+        with contextlib.suppress(AnnotationError):
+            return decode(text)
+        decode(whole)  # gives the fault's line and column in the file
+    return decode(text)

@@ -5,7 +5,7 @@ import contextlib
 import gc
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,17 +17,23 @@ from pet_loader.errors import AnnotationError
 # msgspec takes only standard JSON, whereas Python also writes NaN and lone surrogates.
 NOT_STANDARD = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
-_BLOCK_BYTES = 1 << 20
-_UNSTRUCTURAL = bytes(set(range(256)) - set(b'[]{}"'))
-_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+_BLOCK_BYTES = 1 << 18
+_OUTLINE_DEPTH = 3
 
 
-def read_json_text(path: str) -> bytes:
-    """Returns a file's UTF-8 bytes, without a byte order mark."""
+class Outline(NamedTuple):
+    """The brackets of a text's outer three levels."""
+
+    places: np.ndarray
+    levels: np.ndarray  # 1 opens the outermost value, and -1 closes it
+
+
+def read_json_text(path: str) -> tuple[bytes, Outline]:
+    """Returns a file's UTF-8 bytes, without a byte order mark, and their outline."""
     data = read_bytes(path)
     as_text(data[:4] if data.isascii() else data)
-    _check_nesting(data)
-    return data.removeprefix(codecs.BOM_UTF8)
+    data = data.removeprefix(codecs.BOM_UTF8)
+    return data, outline_of(data)
 
 
 def decode(data: bytes) -> Any:
@@ -61,19 +67,36 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _check_nesting(data: bytes) -> None:
-    """Follows the brackets outside strings, and builds no value."""
-    depth = quotes = start = 0
-    while start < len(data):
-        block = data[start : start + _BLOCK_BYTES]
-        start += _BLOCK_BYTES
+def outline_of(data: bytes) -> Outline:
+    """Follows the brackets outside strings, and refuses deep nesting before any value is built."""
+    places, levels = [np.zeros(0, np.int64)], [np.zeros(0, np.int8)]
+    depth = quotes = stop = 0
+    while (start := stop) < len(data):
+        block = data[start : (stop := start + _BLOCK_BYTES)]
         if b"\\" in block:
-            block = block.replace(b"\\\\", b"").replace(b'\\"', b"")
-            start += block.endswith(b"\\")  # it escapes the next block's first byte
-        marks = np.frombuffer(block.translate(None, _UNSTRUCTURAL), np.uint8)
-        if len(marks):
-            counts = quotes + np.cumsum(marks == ord('"'), dtype=np.int32)
-            depths = depth + np.cumsum(_STEPS[marks] * (counts & 1 == 0), dtype=np.int32)
+            block = block.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+            stop += block.endswith(b"\\")  # it escapes the next block's first byte
+        codes = np.frombuffer(block, np.uint8)
+        folded = codes | 0x20  # makes square brackets curly
+        brackets = np.flatnonzero((folded == ord("{")) | (folded == ord("}")))
+        before = quotes + _counts_before(codes == ord('"'), np.append(brackets, len(codes)))
+        quotes = int(before[-1])
+        if len(outside := brackets[before[:-1] & 1 == 0]):
+            steps = ord("|") - folded[outside].astype(np.int64)  # it lies between { and }
+            depths = depth + np.cumsum(steps)
             if int(depths.max()) > _limits.NESTING.value:
                 raise past_limit("it", _limits.NESTING)
-            depth, quotes = int(depths[-1]), int(counts[-1]) & 1
+            depth, own = int(depths[-1]), depths + (steps < 0)
+            outer = np.flatnonzero((own > 0) & (own <= _OUTLINE_DEPTH))
+            places.append(start + outside[outer])
+            levels.append((own[outer] * steps[outer]).astype(np.int8))
+    return Outline(np.concatenate(places), np.concatenate(levels))
+
+
+def _counts_before(flags: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Returns how many flags are set before each place. It counts 64 at a time."""
+    packed = np.packbits(flags, bitorder="little").tobytes()
+    words = np.frombuffer(packed + bytes(8 - len(packed) % 8), "<u8")
+    totals = np.cumsum(np.bitwise_count(words), dtype=np.int64)
+    word, bit = places >> 6, (places & 63).astype(np.uint64)
+    return totals[word] - np.bitwise_count(words[word] >> bit)

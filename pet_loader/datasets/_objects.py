@@ -4,23 +4,44 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 
 Arrays = dict[str, np.ndarray]
 Name = Callable[[int], str]  # names object i, for a message
 
 
+_NULL = msgspec.Raw(b"null")
+
+
+class Annotation(msgspec.Struct, gc=False):
+    """The keys that are read, with their values as they are written."""
+
+    id: Any = None
+    image_id: Any = None
+    category_id: Any = None
+    segmentation: msgspec.Raw = _NULL  # left as text, since it is most of a file
+    bbox: Any = []
+    area: Any = None
+    iscrowd: Any = None
+    keypoints: Any = None
+    parsing_id: Any = None
+    parsing: Any = None
+    dp_masks: Any = None
+    dp_x: Any = None
+    dp_y: Any = None
+    dp_I: Any = None
+    dp_U: Any = None
+    dp_V: Any = None
+
+
 @dataclass(frozen=True)
 class Objects:
     """Annotations, with the size of each one's image."""
 
-    records: list[dict[str, Any]]
+    records: list[Annotation]
     sizes_wh: np.ndarray
     name: Name
-
-    def column(self, key: str) -> list[Any]:
-        """Returns each record's value, or None."""
-        return [record.get(key) for record in self.records]
 
     def take(self, chosen: list[int]) -> "Objects":
         """Returns some of the objects."""

@@ -94,7 +94,7 @@ def _parse(path: str) -> Entry:
         if count > 1:
             raise AnnotationError(f"the image_id {key!r} is repeated in 'annotations'")
     flat = np.array([pair for own in segments for pair in own], np.int64).reshape(-1, 2)
-    things = [category.get("isthing") or 0 for category in categories.values()]
+    things = [category.get("isthing", 0) for category in categories.values()]
     arrays = {
         "image_ids": pack_ids(image_ids),
         "file_names": np.array(names, bytes),

@@ -1,11 +1,11 @@
 """Turns a COCO JSON file into flat arrays.
 
-Annotations are decoded a run at a time, in the order of their images. Each type has a function
+Annotations are decoded a run at a time. Each type has a function
 that makes a run into arrays, and one that finishes all runs' arrays once they are joined.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,21 +16,22 @@ from pet_loader.datasets import _parse_keypoints as keypoints
 from pet_loader.datasets import _parse_masks as masks
 from pet_loader.datasets._cache import Entry
 from pet_loader.datasets._json import (
-    id_keys,
+    Places,
+    as_int64,
+    id_key,
     pack_ids,
-    places_of,
     records,
     rows_of,
     scalars,
     summary,
 )
-from pet_loader.datasets._json_list import RecordList, read_with_list
+from pet_loader.datasets._json_list import RecordList, as_record_list, read_with_list
 from pet_loader.datasets._json_text import collector_paused
-from pet_loader.datasets._objects import Arrays, Name, Objects
+from pet_loader.datasets._objects import Annotation, Arrays, Name, Objects
 from pet_loader.datasets._parse_images import by_id, check_object_counts, parse_images
 from pet_loader.errors import AnnotationError
 
-VERSION = 3  # raise it with any change in what a file turns into
+VERSION = 4  # raise it with any change in what a file turns into
 
 _TYPES: dict[str, Callable[[Objects], Arrays]] = {
     "mask": masks.parse_masks,
@@ -44,14 +45,15 @@ _TYPES: dict[str, Callable[[Objects], Arrays]] = {
 def parse_coco(path: str, root: str, *, exif_orientation: bool) -> Entry:
     """Returns the arrays of the index, and its facts.
 
-    Images are in ascending id, and each one's objects in file order. A fault in the keys of
-    one type is kept under `errors`, since it only matters to those who want that type.
+    Images are in ascending id, and each one's objects in file order. Polygons and texts are large,
+    so they stay in file order, and `slots` gives each object's place there. A fault in the keys
+    of one type is kept under `errors`, since it only matters to those who want that type.
     """
     file = _coco_object(read_with_list(path, "annotations"))
     images = by_id(file.pop("images"), "images")
     categories = by_id(file.get("categories") or [], "categories")
     arrays, facts = parse_images(list(images.values()), root, exif_orientation=exif_orientation)
-    row_of = {key: row for row, key in enumerate(images)}
+    row_of = Places([*images])
     del images
     notes: dict[str, list[str]] = {"any": [], "mask": []}
     errors: dict[str, str] = {}
@@ -65,19 +67,26 @@ def parse_coco(path: str, root: str, *, exif_orientation: bool) -> Entry:
     }
 
     listed = _annotations(file)
-    masks.check_polygon_sizes(listed)
-    positions, image_rows = _by_image(listed, row_of, notes["any"])
-    counts = np.bincount(image_rows, minlength=len(row_of))
+    label_of = Places([*categories])
+    runs: dict[str, list[Arrays]] = defaultdict(list)
+    for objects, places in _runs(listed, row_of, arrays["sizes_wh"], notes["any"]):
+        runs["any"].append(places | _parse_boxes(objects, label_of))
+        for kind in (kind for kind in _TYPES if kind not in errors):
+            try:
+                runs[kind].append(_TYPES[kind](objects))
+            except AnnotationError as error:
+                errors[kind] = str(error)
+    common = _joined(runs["any"])
+    image_rows, positions = common.pop("rows"), common["positions"]
+    counts = np.bincount(image_rows, minlength=len(arrays["sizes_wh"]))
     check_object_counts(counts, arrays["image_ids"])
-    ids, runs = _parse_runs(listed, positions, arrays["sizes_wh"][image_rows], categories, errors)
-    arrays |= _joined(runs["any"]) | {
-        "object_starts": _ragged.starts_of(counts),
-        "positions": positions,
-        "ann_ids": _annotation_ids(ids, positions, notes["any"]),
-    }
+    common["ann_ids"] = _annotation_ids(common["ann_ids"], positions, notes["any"])
+    slots = _stable_order(image_rows)
+    arrays |= {key: common.pop(key).take(slots, axis=0) for key in list(common)}
+    arrays |= {"object_starts": _ragged.starts_of(counts), "slots": slots}
 
-    def name(i: int) -> str:
-        return _name(listed[positions[i]], positions[i])
+    def name(slot: int) -> str:
+        return _name(listed[positions[slot]].get("id"), positions[slot])
 
     finishers: dict[str, Callable[[Arrays], Arrays]] = {
         "mask": lambda own: masks.finish_masks(own, name, notes["mask"]),
@@ -90,6 +99,8 @@ def parse_coco(path: str, root: str, *, exif_orientation: bool) -> Entry:
             arrays |= finishers[kind](_joined(runs.pop(kind)))
         except AnnotationError as error:
             errors[kind] = str(error)
+    if "keypoints" in arrays:  # whole-dataset filters read these beside the boxes
+        arrays["keypoints"] = arrays["keypoints"].take(slots, axis=0)
     return arrays, facts
 
 
@@ -102,6 +113,7 @@ def _coco_object(file: Any) -> dict[str, Any]:
         found = f"the keys {list(file)!r:.80}" if isinstance(file, dict) else f"{file!r:.40}"
         raise AnnotationError(f"it has no 'images' list, but {found}")
     listed = _annotations(file)
+    masks.check_polygon_sizes(listed)
     first = listed[0] if listed else {}
     for key, kind in ("caption", "captions"), ("segments_info", "panoptic"):
         if key in first and "category_id" not in first:
@@ -112,97 +124,86 @@ def _coco_object(file: Any) -> dict[str, Any]:
 def _annotations(file: dict[str, Any]) -> RecordList:
     if isinstance(listed := file.get("annotations"), RecordList):
         return listed
-    records(listed or [], "annotations")  # refuses all that does not mean none
-    return RecordList([], "annotations")
+    return as_record_list(records(listed or [], "annotations"), "annotations")
 
 
-def _name(record: dict[str, Any], position: int) -> str:
-    if record.get("id") is None:
-        return f"entry {position} of 'annotations'"
-    return f"annotation {record['id']!r:.80}"
+def _name(own_id: Any, position: int) -> str:
+    return f"entry {position} of 'annotations'" if own_id is None else f"annotation {own_id!r:.80}"
 
 
-def _by_image(
-    listed: RecordList, row_of: dict[Any, int], notes: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the annotations' places in the file, ordered by image, and their images' rows."""
-    rows = np.concatenate([places_of(ids, row_of) for ids in listed.column("image_id")])
-    if lost := np.flatnonzero(rows < 0).tolist():
+def _runs(
+    listed: RecordList, row_of: Places, sizes_wh: np.ndarray, notes: list[str]
+) -> Iterator[tuple[Objects, Arrays]]:
+    """Yields the annotations of known images, with their images' rows and places in the file."""
+    first, lost = 0, list[int]()
+    for run in listed.chunks(Annotation):
+        rows = row_of.of([record.image_id for record in run])
+        lost += (first + np.flatnonzero(rows < 0)).tolist()
+        known = np.flatnonzero(rows >= 0)
+        kept = run if len(known) == len(run) else [run[i] for i in known.tolist()]
+        positions, first = first + known, first + len(run)
+        objects = Objects(kept, sizes_wh.take(rows[known], axis=0), _namer(kept, positions))
+        yield objects, {"rows": rows[known], "positions": positions}
+    if lost:
         problem = "annotations of unknown images are dropped"
-        notes.append(summary(problem, lost, lambda position: _name(listed[position], position)))
-    positions = np.argsort(rows, kind="stable")[len(lost) :]
-    return positions, rows[positions]
+        notes.append(summary(problem, lost, lambda at: _name(listed[at].get("id"), at)))
 
 
-def _parse_runs(
-    listed: RecordList,
-    positions: np.ndarray,
-    sizes_wh: np.ndarray,
-    categories: dict[Any, Any],
-    errors: dict[str, str],
-) -> tuple[list[Any], dict[str, list[Arrays]]]:
-    """Returns the annotations' ids, and each type's arrays for each run. Adds to `errors`."""
-    label_of = {key: label for label, key in enumerate(categories)}
-    ids: list[Any] = []
-    runs: dict[str, list[Arrays]] = defaultdict(list)
-    for run, own in listed.chunks(positions):
-        objects = Objects(own, sizes_wh[run], _namer(own, positions[run]))
-        ids += objects.column("id")
-        runs["any"].append(_parse_boxes(objects, label_of))
-        for kind in (kind for kind in _TYPES if kind not in errors):
-            try:
-                runs[kind].append(_TYPES[kind](objects))
-            except AnnotationError as error:
-                errors[kind] = str(error)
-    return ids, runs
+def _namer(run: list[Annotation], positions: np.ndarray) -> Name:
+    return lambda i: _name(run[i].id, positions[i])
 
 
-def _namer(own: list[dict[str, Any]], positions: np.ndarray) -> Name:
-    return lambda i: _name(own[i], positions[i])
+def _stable_order(rows: np.ndarray) -> np.ndarray:
+    """Returns a stable argsort, by way of NumPy's much faster plain sort."""
+    count = max(len(rows), 1)
+    return np.sort(rows * count + np.arange(len(rows))) % count
 
 
 def _joined(runs: list[Arrays]) -> Arrays:
     return {key: np.concatenate([run.pop(key) for run in runs]) for key in list(runs[0])}
 
 
-def _parse_boxes(objects: Objects, label_of: dict[Any, int]) -> Arrays:
+def _parse_boxes(objects: Objects, label_of: Places) -> Arrays:
     """Returns what every annotation has."""
-    name, absent = objects.name, list[float]()
-    box_lists = [record.get("bbox", absent) for record in objects.records]
-    if lacking := [i for i, box in enumerate(box_lists) if box == absent]:
+    name, run = objects.name, objects.records
+    box_lists = [record.bbox for record in run]
+    if not all(box_lists) and (lacking := [i for i, box in enumerate(box_lists) if box == []]):
         for i, box in zip(lacking, masks.boxes_of_masks(objects.take(lacking)), strict=True):
             box_lists[i] = box
     boxes = rows_of(box_lists, 4, lambda i: f"the bbox of {name(i)}")
-    category_ids = objects.column("category_id")
-    labels = places_of(category_ids, label_of).astype(np.int32)
+    category_ids = [record.category_id for record in run]
+    labels = label_of.of(category_ids).astype(np.int32)
     for bad in np.flatnonzero(labels < 0).tolist():
         raise AnnotationError(
             f"{name(bad)} has category_id {category_ids[bad]!r:.80}, which is not in 'categories'"
         )
 
-    def column(key: str, defaults: np.ndarray) -> np.ndarray:
-        if None in (values := objects.column(key)):
+    def column(key: str, values: list[Any], defaults: np.ndarray) -> np.ndarray:
+        if type(None) in set(map(type, values)):
             values = [d if v is None else v for v, d in zip(values, defaults.tolist(), strict=True)]
         return scalars(values, lambda i: f"the {key} of {name(i)}")
 
+    box_areas = np.multiply(boxes[:, 2], boxes[:, 3], dtype=np.float64)
+    numbered = as_int64(ids := [record.id for record in run])
     return {
+        "ann_ids": np.fromiter(ids, object, len(ids)) if numbered is None else numbered,
         "labels": labels,
         "boxes_xywh": boxes,
-        "areas": column("area", np.multiply(boxes[:, 2], boxes[:, 3], dtype=np.float64)),
-        "crowd": column("iscrowd", np.zeros(len(boxes))) != 0,
+        "areas": column("area", [record.area for record in run], box_areas),
+        "crowd": column("iscrowd", [record.iscrowd for record in run], np.zeros(len(run))) != 0,
     }
 
 
-def _annotation_ids(ids: list[Any], positions: np.ndarray, notes: list[str]) -> np.ndarray:
-    keys = id_keys(ids)
-    distinct = set(keys)
-    if 0 in distinct or len(distinct - {None}) + keys.count(None) < len(keys):
-        counts = Counter(keys).items()
-        odd = [key for key, count in counts if key == 0 or (count > 1 and key is not None)]
+def _annotation_ids(written: np.ndarray, positions: np.ndarray, notes: list[str]) -> np.ndarray:
+    if written.dtype == np.int64 and written.all() and np.diff(np.sort(written)).all():
+        return written
+    ids = written.tolist()
+    counts = Counter(map(id_key, ids))
+    if odd := [key for key, count in counts.items() if key == 0 or (count > 1 and key is not None)]:
         problem = "annotation ids are repeated or 0, which pycocotools' evaluation mishandles"
         notes.append(summary(problem, odd))
-    if None in distinct:
-        last = max((key for key in distinct if isinstance(key, int)), default=0)
+    if None in counts:
+        last = max((key for key in counts if isinstance(key, int)), default=0)
         spare = (last + 1 + position for position in positions.tolist())
-        ids = [new if key is None else old for old, key, new in zip(ids, keys, spare, strict=True)]
+        ids = [new if id_key(old) is None else old for old, new in zip(ids, spare, strict=True)]
     return pack_ids(ids)

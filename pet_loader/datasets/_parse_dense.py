@@ -7,7 +7,7 @@ import numpy as np
 
 from pet_loader import _ragged
 from pet_loader.datasets._json import rows_of
-from pet_loader.datasets._objects import Arrays, Objects
+from pet_loader.datasets._objects import Annotation, Arrays, Objects
 from pet_loader.datasets._parse_masks import checked_rle
 from pet_loader.errors import AnnotationError
 from pet_loader.structures._densepose import MAX_POINTS, SIDE
@@ -23,12 +23,12 @@ _IF_NONE = {
 def parse_parsing(objects: Objects) -> Arrays:
     """Returns each object's `parsing_id`, or else the name of its own file."""
     values = {
-        i: record.get("parsing_id", record.get("parsing"))
+        i: record.parsing if record.parsing_id is None else record.parsing_id
         for i, record in enumerate(objects.records)
-        if "parsing_id" in record or "parsing" in record
+        if record.parsing_id is not None or record.parsing is not None
     }
     for i, value in values.items():
-        if value is not None and not isinstance(value, str) and value not in range(1, 256):
+        if not isinstance(value, str) and value not in range(1, 256):
             raise AnnotationError(
                 f"the parsing_id of {objects.name(i)} should be 1..255, got {value!r:.40}"
             )
@@ -40,7 +40,7 @@ def parse_uv(objects: Objects) -> Arrays:
     values = {
         i: _entry(record, objects.name(i))
         for i, record in enumerate(objects.records)
-        if record.get("dp_masks")
+        if record.dp_masks
     }
     return _packed(values, len(objects.records))
 
@@ -53,8 +53,8 @@ def finish_texts(parsed: Arrays, kind: str) -> Arrays:
     return {f"{kind}_starts": starts, f"{kind}_bytes": parsed["bytes"]}
 
 
-def _entry(record: dict[str, Any], name: str) -> list[Any]:
-    lists, masks = [record.get(key) or [] for key in _POINT_KEYS], record["dp_masks"]
+def _entry(record: Annotation, name: str) -> list[Any]:
+    lists, masks = [getattr(record, key) or [] for key in _POINT_KEYS], record.dp_masks
     count = len(lists[0]) if isinstance(lists[0], list) else 0
     points = rows_of(lists, count, lambda i: f"the {_POINT_KEYS[i]} of {name}")
     if count > MAX_POINTS or not np.isin(points[2], range(1, 25)).all():

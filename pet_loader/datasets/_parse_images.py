@@ -30,7 +30,8 @@ def by_id(value: Any, key: str) -> dict[Any, dict[str, Any]]:
         if name in found:
             raise AnnotationError(f"the id {record['id']!r} is repeated in '{key}'")
         found[name] = record
-    return {name: found[name] for name in sorted(found, key=lambda k: (isinstance(k, str), k))}
+    texts = {name for name in found if isinstance(name, str)}
+    return {name: found[name] for name in sorted(found.keys() - texts) + sorted(texts)}
 
 
 def image_path(root: str, name: bytes) -> str:
@@ -50,9 +51,11 @@ def parse_images(images: list[dict[str, Any]], root: str, *, exif_orientation: b
             folders[folder] = os.path.isdir(os.path.join(root, folder))
         return folders[folder]
 
-    names = [_file_name(image, has_folder) for image in images]
-    sizes = np.array([(_side(i, "width"), _side(i, "height")) for i in images], np.int32)
-    sizes = sizes.reshape(-1, 2)
+    names = [
+        pack_name(image.get("file_name") or _name_in_url(image, has_folder), image["id"])
+        for image in images
+    ]
+    sizes = np.stack([_sides(images, "width"), _sides(images, "height")], axis=1)
     pixels = sizes.prod(axis=1, dtype=np.int64)
     for row in np.flatnonzero(pixels > _limits.IMAGE_PIXELS.value).tolist():
         raise past_limit(f"image {images[row]['id']!r}", _limits.IMAGE_PIXELS, int(pixels[row]))
@@ -102,14 +105,20 @@ def _measured(arrays: Arrays, root: str) -> tuple[int, Callable[[int], str]]:
     return len(rows), lambda i: image_path(root, arrays["file_names"][rows[i]])
 
 
-def _file_name(image: dict[str, Any], has_folder: Callable[[str], bool]) -> bytes:
-    name, url = image.get("file_name"), image.get("coco_url")
-    if not name and isinstance(url, str):
-        # LVIS gives only a URL that ends in <split>/<name>, and mixes the splits.
-        split, name = ["", *re.split(r"[/\\]", url)][-2:]
-        folders = (folder for folder in (split, f"../{split}") if split and has_folder(folder))
-        name = f"{next(folders, '.')}/{name}"
-    return pack_name(name, image["id"])
+def _name_in_url(image: dict[str, Any], has_folder: Callable[[str], bool]) -> Any:
+    if not isinstance(url := image.get("coco_url"), str):
+        return image.get("file_name")
+    # LVIS gives only a URL that ends in <split>/<name>, and mixes the splits.
+    split, name = ["", *re.split(r"[/\\]", url)][-2:]
+    folders = (folder for folder in (split, f"../{split}") if split and has_folder(folder))
+    return f"{next(folders, '.')}/{name}"
+
+
+def _sides(images: list[dict[str, Any]], key: str) -> np.ndarray:
+    sides: list[Any] = [image.get(key) for image in images]
+    if set(map(type, sides)) != {int} or min(sides) < 0 or max(sides) > _LARGEST_SIDE:
+        sides = [_side(image, key) for image in images]
+    return np.array(sides, np.int32)
 
 
 def _side(image: dict[str, Any], key: str) -> int:

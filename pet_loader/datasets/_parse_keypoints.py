@@ -16,9 +16,9 @@ _SIDES = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 def parse_keypoints(objects: Objects) -> Arrays:
     """Returns the keypoints' numbers of some objects, with how many each has."""
-    values = objects.column("keypoints")
-    having = [i for i, value in enumerate(values) if value]
-    lists, lengths = [values[i] for i in having], np.zeros(len(values), np.int64)
+    having = [i for i, record in enumerate(objects.records) if record.keypoints]
+    lists = [objects.records[i].keypoints for i in having]
+    lengths = np.zeros(len(objects.records), np.int64)
     flat = numbers(lists, lambda i: f"the keypoints of {objects.name(having[i])}")
     lengths[having] = list(map(len, lists))
     return {"numbers": flat, "lengths": lengths}

@@ -1,13 +1,17 @@
 """The `segmentation` of COCO annotations: polygons as flat arrays, RLEs in compressed form."""
 
+import contextlib
 import re
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import simdjson
 
 from pet_loader import _limits, _ragged
 from pet_loader.datasets._json import numbers, summary
 from pet_loader.datasets._json_list import RecordList
+from pet_loader.datasets._json_text import decode
 from pet_loader.datasets._objects import Arrays, Name, Objects
 from pet_loader.datasets._text import past_limit
 from pet_loader.errors import AnnotationError
@@ -15,6 +19,8 @@ from pet_loader.structures._rle import mask_api
 
 _POLYGONS = re.compile(rb'"segmentation"\s*:\s*\[([^:{}]*)')
 _ID = re.compile(rb'"id"\s*:\s*([^,}]{1,80})')
+_LIST = ord("[")
+_FARTHEST = 1_000_000
 _LONGEST_CODE = 7  # characters of a run; pycocotools counts in 32 bits
 
 
@@ -34,14 +40,14 @@ def check_polygon_sizes(listed: RecordList) -> None:
 
 def parse_masks(objects: Objects) -> Arrays:
     """Returns the polygons and RLEs of some objects, with how many each has."""
-    values, name = objects.column("segmentation"), objects.name
-    rings: list[Any] = []
-    counts, rle_lengths, rles = [0] * len(values), np.zeros(len(values), np.int64), []
-    for position, value in enumerate(values):
-        if isinstance(value, list):
-            rings += value
-            counts[position] = len(value)
-        elif isinstance(value, dict) and value:
+    texts: list[Any] = [record.segmentation for record in objects.records]
+    starts, name = _ragged.starts_of(np.fromiter(map(len, texts), np.int64))[:-1], objects.name
+    rle_lengths, rles = np.zeros(len(texts), np.int64), []
+    for position in np.flatnonzero(
+        np.frombuffer(b"".join(texts), np.uint8)[starts] != _LIST
+    ).tolist():
+        value, texts[position] = decode(bytes(texts[position])), b"[]"
+        if isinstance(value, dict) and value:
             rles.append(checked_rle(value, objects.sizes_wh[position].tolist(), name(position)))
             rle_lengths[position] = len(rles[-1])
         elif value:
@@ -49,19 +55,25 @@ def parse_masks(objects: Objects) -> Arrays:
                 f"the segmentation of {name(position)} is not polygons or an RLE: {value!r:.60}"
             )
 
-    owners = np.repeat(np.arange(len(values)), np.array(counts, np.int64))
-    coordinates = numbers(rings, lambda ring: f"each polygon of {name(owners[ring])}")
-    lengths = np.fromiter(map(len, rings), np.int64, len(rings))
+    owners, lengths, coordinates = _polygons(texts, name)
     for ring in np.flatnonzero(lengths % 2):
         raise AnnotationError(
             f"a polygon of {name(owners[ring])} has an odd count of numbers ({lengths[ring]})"
+        )
+    # pycocotools walks every edge in fifths of a pixel, and crashes if that does not fit memory.
+    for far in np.flatnonzero(
+        np.abs(coordinates) > _FARTHEST + objects.sizes_wh.max(initial=0).item()
+    ):
+        raise AnnotationError(
+            f"a polygon of {name(np.repeat(owners, lengths)[far])} has the coordinate "
+            f"{coordinates[far]:g}, which is over {_FARTHEST:,} pixels outside its image"
         )
     usable = lengths >= 6
     if not usable.all():
         coordinates = coordinates[np.repeat(usable, lengths)]
     return {
-        "ring_counts": np.bincount(owners[usable], minlength=len(values)),
-        "short_counts": np.bincount(owners[~usable & (lengths > 0)], minlength=len(values)),
+        "ring_counts": np.bincount(owners[usable], minlength=len(texts)),
+        "short_counts": np.bincount(owners[~usable & (lengths > 0)], minlength=len(texts)),
         "vertex_counts": lengths[usable] // 2,
         "vertices": coordinates.reshape(-1, 2),
         "rle_lengths": rle_lengths,
@@ -126,6 +138,29 @@ def checked_rle(rle: dict[str, Any], size_wh: list[int], name: str) -> bytes:
     return mask_api().frPyObjects({"size": [height, width], "counts": runs}, height, width)[
         "counts"
     ]
+
+
+def _polygons(texts: list[bytes], name: Name) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns each polygon's object and count of numbers, and all the numbers, from JSON lists."""
+    text = b"[%b]" % b",".join(texts)
+    # simdjson fills an array without making Python floats, which took most of a parse.
+    with contextlib.suppress(ValueError, TypeError, RuntimeError), np.errstate(over="ignore"):
+        lists: Any = simdjson.Parser().parse(text)
+        owners, lengths = _counts(lists)
+        if np.count_nonzero(np.frombuffer(text, np.uint8) == _LIST) == 1 + len(texts) + len(owners):
+            values = np.frombuffer(lists.as_buffer(of_type="d")).astype(np.float32)
+            if len(values) == lengths.sum() and np.isfinite(values).all():
+                return owners, lengths, values
+    lists = decode(text)  # numbers in quotes, or a fault to name
+    rings = [(owner, ring) for owner, own in enumerate(lists) for ring in own]
+    values = numbers([ring for _, ring in rings], lambda i: f"each polygon of {name(rings[i][0])}")
+    return *_counts(lists), values
+
+
+def _counts(lists: Any) -> tuple[np.ndarray, np.ndarray]:
+    objects = list(lists)
+    owners = np.repeat(np.arange(len(objects)), np.fromiter(map(len, objects), np.int64))
+    return owners, np.fromiter(map(len, chain.from_iterable(objects)), np.int64)
 
 
 def _runs(counts: str) -> np.ndarray:

@@ -19,7 +19,8 @@ class Pet:
     def __init__(self, path: Path, overrides: Sequence[str]):
         self._cfg = settings(pet_loader.load_config(path, overrides))
 
-    def loader(self, *, training: bool) -> Loader:
+    def loader(self, *, training: bool, backend: str | None) -> Loader:
+        self._cfg.DATA.BACKEND = backend or self._cfg.DATA.BACKEND
         self._cfg.DATA.FORMAT.TARGET = "container"  # the form that has every target
         return self._loader_of(pet_loader.build_dataset(self._cfg, training), training)
 

@@ -13,10 +13,11 @@ from pet_loader import AnnotationError, ImageError, Loader, build_transforms, ca
 from pet_loader._build_dataset import _annotation_types, _config_entry, build_each
 from pet_loader.cli._advice import Kind
 from pet_loader.cli._generated import scratch_folder
+from pet_loader.cli._padding import measure_padding
 from pet_loader.cli._pet_tiles import semantic_names
 from pet_loader.cli._report import Contents, Report
 from pet_loader.cli._salvage import MOST_FAULTS, Salvage
-from pet_loader.cli._scan import measure_padding, read_all
+from pet_loader.cli._scan import read_all
 from pet_loader.config._tree import Config
 from pet_loader.datasets import COCODataset, ConcatDataset
 from pet_loader.datasets._coco_base import IndexedDataset

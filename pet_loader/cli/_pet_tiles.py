@@ -102,7 +102,8 @@ def _draw_image(tile: Tile, target: Any, dataset: Any) -> None:
 def _draw_semantics(tile: Tile, semantics: Any, names: Sequence[str]) -> None:
     labels = semantics.semseg[0].numpy()
     tile.labels(labels, semantics.ignore_label, (0, 0, *semantics.size))
-    for label in np.flatnonzero(np.bincount(labels.ravel()) > _LEAST_NAMED_SHARE * labels.size):
+    large = np.bincount(labels.ravel()) > _LEAST_NAMED_SHARE * labels.size
+    for label in np.flatnonzero(large).tolist():
         if label != semantics.ignore_label:
             region = np.pad(labels == label, 1).astype(np.uint8)
             deepest = cv2.minMaxLoc(cv2.distanceTransform(region, cv2.DIST_L2, 3))[3]

@@ -10,10 +10,12 @@ from pet_loader.cli._configs import find_config
 from pet_loader.cli._systems import open_config
 from pet_loader.cli._terminal import counted, printable
 from pet_loader.cli._tile import contact_sheet
+from pet_loader.engine._work import BACKENDS
 
 _EXAMPLES = """\
   pet-loader preview mask_rcnn -o sheet.png DATA.ROOT data
-  pet-loader preview my.yaml --test --count 8 DATA.BACKEND dali-gpu
+  pet-loader preview my.yaml --test --count 8 --backend dali-gpu
+  pet-loader preview cyclegan train_dataloader.dataset.data_root data/apple2orange
 """
 _SUFFIXES = ".png", ".jpg", ".jpeg", ".webp"
 
@@ -24,6 +26,7 @@ def add_command(commands: Any) -> None:
     parser = add_parser(commands, "preview", summary, _EXAMPLES, config=True)
     add = parser.add_argument
     add("-o", "--output", type=Path, default="preview.png", help="the file (default: preview.png)")
+    add("--backend", choices=BACKENDS, help="the back end (default: the config's, else auto)")
     add("--test", action="store_true", help="show the test loader, not the training one")
     add("--count", type=whole_number(1, 512), default=16, help="samples to show (default: 16)")
     add("--height", type=whole_number(32, 2048), default=256, help="of each (default: 256)")
@@ -38,7 +41,7 @@ def _run(arguments: argparse.Namespace) -> None:
         raise NotADirectoryError(f"The output's folder '{output.parent}' does not exist.")
     path = find_config(arguments.config)
     system = open_config(path, arguments.overrides)
-    with system.loader(training=not arguments.test) as loader:
+    with system.loader(training=not arguments.test, backend=arguments.backend) as loader:
         drawn = (tile for batch in loader for tile in system.tiles(loader, batch, arguments.height))
         tiles = list(islice(drawn, arguments.count))
     if not tiles:

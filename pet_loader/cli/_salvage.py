@@ -6,6 +6,7 @@ So the faults, and the words for them, are exactly the loader's.
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
@@ -58,7 +59,8 @@ class Salvage:
 
         categories, images = (self._by_id(key, lists[key]) for key in ("categories", "images"))
         lost = {id_key(_as_record(image).get("id")) for image in lists["images"]} - {*images, None}
-        errors_in = partial(self._annotation_errors, images, [*categories.values()])
+        declared = _with_keypoint_count([*categories.values()], lists["annotations"])
+        errors_in = partial(self._annotation_errors, images, declared)
         annotations = [
             record
             for record in self._sound("annotations", lists["annotations"], errors_in)
@@ -84,7 +86,8 @@ class Salvage:
     def _annotation_errors(
         self, images: dict[Any, _Record], categories: list[_Record], part: list[_Record]
     ) -> list[str]:
-        shown = [images[key] for key in {id_key(own.get("image_id")) for own in part} & {*images}]
+        keys = {id_key(record.get("image_id")) for record in part}
+        shown = [images[key] for key in keys if key in images]
         errors = self._parse({"images": shown, "categories": categories, "annotations": part})
         return [own for own in errors if _NAMES_AN_ANNOTATION.search(own.removeprefix(self._named))]
 
@@ -125,6 +128,16 @@ class Salvage:
     @property
     def _named(self) -> str:
         return f"Annotation file '{self.path}': "
+
+
+def _with_keypoint_count(categories: list[_Record], annotations: list[Any]) -> list[_Record]:
+    """Returns categories that state the usual count, which a lone annotation would set itself."""
+    points = (_as_record(record).get("keypoints") for record in annotations)
+    counts = Counter(len(own) // 3 for own in points if own and isinstance(own, list))
+    if not counts or any(category.get("keypoints") for category in categories):
+        return categories
+    names = [*map(str, range(counts.most_common(1)[0][0]))]
+    return [category | {"keypoints": names} for category in categories]
 
 
 def _as_record(value: Any) -> _Record:

@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from pet_loader.cli._terminal import printable
 
 Colour = tuple[int, ...]
+Coordinates = Sequence[float] | np.ndarray
 
 WHITE, PAPER = (255, 255, 255), (24, 24, 28)
 LEFT, RIGHT = (255, 160, 0), (0, 200, 255)
@@ -26,12 +27,18 @@ PALETTE = np.array(
 
 _GAP, _TEXT_SIZE, _LINE = 6, 12, 17
 _WIDEST = 4  # a tile is at most this many times as wide as its nominal height
-_SHEET_WIDTH = 6  # likewise
+_SHEET_WIDTH = 6.2  # likewise
 
 
 def colour_of(label: int) -> Colour:
     """Returns the colour of a class or an object."""
     return tuple(PALETTE[label % len(PALETTE)].tolist())
+
+
+def from_planes(planes: Any, *, bgr: bool) -> np.ndarray:
+    """Returns a (C, H, W) tensor of levels as (H, W, 3) RGB. Fewer than 3 channels are grey."""
+    chosen = [0, 0, 0] if len(planes) < 3 else [2, 1, 0] if bgr else [0, 1, 2]
+    return planes.cpu().float().numpy()[chosen].transpose(1, 2, 0)
 
 
 class Tile:
@@ -54,7 +61,7 @@ class Tile:
         self.image = Image.fromarray(levels).resize(tuple(size_wh.tolist()), resample)
         self._draw = ImageDraw.Draw(self.image)
 
-    def tint(self, weights: np.ndarray, colour: Any, box: Sequence[float] | None = None) -> None:
+    def tint(self, weights: np.ndarray, colour: Any, box: Coordinates | None = None) -> None:
         """Blends in a colour, or (h, w, 3) colours, by (h, w) weights in 0..1.
 
         The weights are stretched over the xyxy `box`, or else over the whole picture.
@@ -66,11 +73,11 @@ class Tile:
         stretched = Image.fromarray(cv2.resize(layer, size, interpolation=cv2.INTER_NEAREST_EXACT))
         self.image.paste(stretched.convert("RGB"), (left, top), stretched.getchannel("A"))
 
-    def labels(self, labels: np.ndarray, blank: int, box: Sequence[float] | None = None) -> None:
+    def labels(self, labels: np.ndarray, blank: int, box: Coordinates | None = None) -> None:
         """Tints each label of an (h, w) map of 0..255 in its colour, except `blank`."""
         self.tint(0.6 * (labels != blank), PALETTE[labels], box)
 
-    def box(self, xyxy: Sequence[float], colour: Colour, name: str = "") -> None:
+    def box(self, xyxy: Coordinates, colour: Colour, name: str = "") -> None:
         """Draws a box, with a name at its top left corner."""
         left, top, right, bottom = self._pixels(xyxy)
         corners = left, top, max(right - 1, left), max(bottom - 1, top)
@@ -78,7 +85,7 @@ class Tile:
         if name:
             self.tag(xyxy[:2], colour, name, above=True)
 
-    def tag(self, xy: Sequence[float], colour: Colour, name: str, *, above: bool = False) -> None:
+    def tag(self, xy: Coordinates, colour: Colour, name: str, *, above: bool = False) -> None:
         """Writes a name on a patch of colour: centred on a point, or `above` and right of it."""
         name = _fitted(name, self.image.width - 4)
         size = np.array([_font().getlength(name) + 4, _TEXT_SIZE + 2])
@@ -87,16 +94,16 @@ class Tile:
         self._draw.rectangle((left, top, left + size[0], top + size[1]), colour)
         self._draw.text((left + 2, top), name, PAPER, _font())
 
-    def dot(self, xy: Sequence[float], colour: Colour, radius: float = 2.5) -> None:
+    def dot(self, xy: Coordinates, colour: Colour, radius: float = 2.5) -> None:
         """Marks a point."""
         x, y = (self._zoom * xy).tolist()
         self._draw.ellipse((x - radius, y - radius, x + radius, y + radius), colour, PAPER)
 
-    def line(self, start: Sequence[float], end: Sequence[float], colour: Colour) -> None:
+    def line(self, start: Coordinates, end: Coordinates, colour: Colour) -> None:
         """Joins two points."""
         self._draw.line([*self._pixels(start), *self._pixels(end)], colour, 1)
 
-    def beside(self, other: "Tile", caption: str) -> "Tile":
+    def beside(self, other: "Tile", caption: str = "") -> "Tile":
         """Returns one tile of this and another, side by side."""
         width, height = self.image.width + 2, max(self.image.height, other.image.height)
         both = Image.new("RGB", (width + other.image.width, height), PAPER)
@@ -104,7 +111,7 @@ class Tile:
         both.paste(other.image, (width, 0))
         return Tile(np.asarray(both), height, caption)
 
-    def _pixels(self, coordinates: Sequence[float]) -> list[int]:
+    def _pixels(self, coordinates: Coordinates) -> list[int]:
         scaled = np.reshape(coordinates, (-1, 2)) * self._zoom
         return np.rint(np.clip(scaled, -(2**15), 2**15)).astype(int).ravel().tolist()
 

@@ -1,0 +1,26 @@
+"""Measures how much of a loader's batches is padding."""
+
+import contextlib
+import warnings
+from itertools import islice
+
+from pet_loader import ImageError, Loader
+from pet_loader.cli._report import Padding, Report
+
+_MOST_BATCHES, _MOST_SAMPLES = 200, 2048
+
+
+def measure_padding(report: Report, where: str, loader: Loader) -> None:
+    """Notes the padding of a loader's first batches. It follows from their plans alone."""
+    source, shares = loader._source, []
+    count = min(_MOST_BATCHES, -(-_MOST_SAMPLES // source.batch_size))
+    for batch in islice(source.schedule.after(0), count if source.off_fast_path is None else 0):
+        # Reading all the files has reported the bad and the doubtful ones.
+        with contextlib.suppress(ImageError), warnings.catch_warnings(action="ignore"):
+            (work,) = source.plan([batch])
+            plans = [plan for plan in work.pixels if plan.size_divisible >= 0]
+            shown = sum(int(plan.output_wh.prod(axis=1).sum()) for plan in plans)
+            if whole := sum(plan.shape[0] * plan.shape[2] * plan.shape[3] for plan in plans):
+                shares.append(round(1 - shown / whole, 4))
+    if shares:
+        report.padding.append(Padding(where=where, shares=shares))

@@ -37,7 +37,7 @@ def train(model: Any, loader: pet_loader.Loader, rate: float = 1e-4) -> Iterator
     for images, targets, _ in loader:
         losses = model(list(images), list(targets))
         optimizer.zero_grad()
-        sum(losses.values()).backward()
+        torch.stack([*losses.values()]).sum().backward()
         optimizer.step()
         yield {name: loss.item() for name, loss in losses.items()}
 

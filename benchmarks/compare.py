@@ -1,10 +1,13 @@
 """Compares loaders on one config. Both `throughput.py` and `suite.py` call this."""
 
 import copy
+import math
 import os
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -24,6 +27,7 @@ from pet_loader.engine._placement import choose_backend, find_device, find_shard
 BACKENDS = "dali-gpu", "opencv", "dali-cpu"
 
 _THREADS_PER_CORE = 8  # with latency; most of them only wait
+_LOADS = 0.65, 0.3, 0.9  # DALI's default first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +50,8 @@ class Request:
     latency_threads: int | None = None
     consumer: bool = False
     host_only: bool = False
+    sweep: bool = False
+    time_limit: float = math.inf
 
 
 class Comparison:
@@ -56,14 +62,17 @@ class Comparison:
     """
 
     def __init__(self, request: Request, scratch: Path):
+        self._deadline = time.monotonic() + request.time_limit
         self._request, self._scratch, self._device = request, scratch, find_device(None)
         self._world_size, machine = find_shard(None, None)[1], report.machine(self._device)
         share = max(machine["cores"] // int(os.getenv("LOCAL_WORLD_SIZE", "1")), 1)
         self._threads = request.threads or share
         self._system, self._raw = read_config(request.config, request.overrides)
-        if self._system != PET and (request.peers or request.host_only):
-            raise ValueError("--peers and --host-only are for Pet's configs.")
+        if self._system != PET and (request.peers or request.host_only or request.sweep):
+            raise ValueError("--peers, --host-only and --sweep are for Pet's configs.")
         self._cfg, origin, samples, batch_size = self._prepare(self._threads)
+        if request.host_only and (problem := why_unavailable("dali-cpu", self._device)):
+            raise RuntimeError(f"--host-only times DALI's calls, but {problem}")
         if request.peers:
             workload_type(self._cfg)
 
@@ -87,30 +96,22 @@ class Comparison:
     def run(self) -> dict[str, Any]:
         """Returns the setup with the results. Under several ranks, all of them call this."""
         request, whole = self._request, dict(self.setup)
-        names = [] if request.host_only else [*self._backends, *self._peers]
-        names += [BASELINE] if request.baseline or request.host_only else []
-        whole["results"] = results = self._race([self._entries(name) for name in names])
+        if request.sweep:
+            return whole | {"results": {}, "sweep": self._sweep()}
         if request.host_only:
-            cpu_ms = results[BASELINE]["cpu_ms_per_image"]
-            repeats = range(request.repeats)
-            host_ms = median(
-                _apart("host-only", time_host, self._cfg, request.seconds) for _ in repeats
-            )
-            whole["host_only"] = {
-                "host_ms": host_ms,
-                "baseline_ms": cpu_ms,
-                "ratio": host_ms / cpu_ms,
-            }
-            return whole
+            return whole | self._host_only()
+        names = [*self._backends, *self._peers, *([BASELINE] if request.baseline else [])]
+        field = {name: self._entries(name) for name in names}
         if request.latency_ms:
-            whole["latency"] = self._with_latency(results)
+            whole |= self._race_with_latency(field)
+        elif len(field) > len(self._backends) or not request.consumer:
+            whole["results"] = self._race(field)
         if request.consumer:
             timing = request.seconds, request.repeats
             whole["consumer"] = {
-                name: _apart(name, time_steps, self._entries(name)[0], *timing)
-                for name in self._backends
+                name: _apart(name, time_steps, field[name][0], *timing) for name in self._backends
             }
-        return whole
+        return {"results": {}} | whole
 
     def _prepare(self, threads: int) -> tuple[Any, str, int, int]:
         def prepare(data_root: Path | None) -> tuple[Any, str, int, int]:
@@ -135,53 +136,83 @@ class Comparison:
         options = options if self._request.tune_peers else options[:1]
         return [replace(plain, workers=option.workers, settings=option) for option in options]
 
-    def _race(
-        self, field: list[list[Contender]], start_env: dict[str, str] | None = None
-    ) -> dict[str, Any]:
+    def _race(self, field: dict[str, list[Contender]]) -> dict[str, Any]:
         """Times the loaders in turns. In the first, a peer finds its best setting."""
-        trials: dict[str, list[list[Trial]]] = {}
-        chosen, tried = [], {}
-        for entries in field:
-            outcomes = [(entry, self._time(entry, start_env)) for entry in entries]
-            best, ranks = max(outcomes, key=lambda outcome: report.total(outcome[1]).images_per_s)
-            chosen.append(best)
-            trials[best.name] = [ranks]
-            if best.settings is not None:
-                tried[best.name] = {
-                    "settings": asdict(best.settings),
-                    "tried": [
-                        asdict(entry.settings) | report.figures([report.total(own)])
-                        for entry, own in outcomes
-                        if entry.settings
-                    ],
-                }
+        began, trials, chosen, tuning = time.monotonic(), {}, {}, {}
+        for label, entries in field.items():
+            outcomes = [self._time(entry) for entry in entries]
+            figures = [report.figures([report.total(ranks)]) for ranks in outcomes]
+            best = figures.index(max(figures, key=lambda own: own["images_per_s"]))
+            chosen[label], trials[label] = entries[best], [outcomes[best]]
+            if settings := [asdict(entry.settings) for entry in entries if entry.settings]:
+                tried = [own | more for own, more in zip(settings, figures, strict=True)]
+                tuning[label] = {"settings": settings[best], "tried": tried}
+        turn_s = (time.monotonic() - began) * len(field) / sum(map(len, field.values()))
         for _ in range(self._request.repeats - 1):
-            for entry in chosen:
-                trials[entry.name].append(self._time(entry, start_env))
-        return {name: own | tried.get(name, {}) for name, own in report.summarize(trials).items()}
+            if not self._has_time(turn_s):
+                break
+            for label, entry in chosen.items():
+                trials[label].append(self._time(entry))
+        return {name: own | tuning.get(name, {}) for name, own in report.summarize(trials).items()}
 
-    def _time(self, entry: Contender, start_env: dict[str, str] | None) -> list[Trial]:
-        """Returns each rank's trial."""
-        options: dict[str, Any] = {"start_env": start_env}
-        if self._world_size > 1:
-            options["barrier"] = distributed.barrier
-        trial = _apart(entry.name, time_loader, entry, self._request.seconds, **options)
-        ranks = [trial] * self._world_size
-        if self._world_size > 1:
-            distributed.all_gather_object(ranks, trial)
-        return ranks
-
-    def _with_latency(self, without: dict[str, Any]) -> dict[str, Any]:
-        threads = self._request.latency_threads or _THREADS_PER_CORE * self._threads
-        environment = slow_environment(self._request.latency_ms, self._scratch)
-        cfg = self._prepare(threads)[0]
-        field = [[Contender(self._system, cfg, name, self._threads)] for name in self._backends]
-        results = self._race(field, environment)
-        for name, own in results.items():
+    def _race_with_latency(self, field: dict[str, list[Contender]]) -> dict[str, Any]:
+        request = self._request
+        threads = request.latency_threads or _THREADS_PER_CORE * self._threads
+        environment = slow_environment(request.latency_ms, self._scratch)
+        slowed = {"cfg": self._prepare(threads)[0], "start_env": environment}
+        more = {f"slow {name}": [replace(field[name][0], **slowed)] for name in self._backends}
+        results = self._race(field | more)
+        slow = {name: results.pop(f"slow {name}") for name in self._backends}
+        for name, own in slow.items():
             if not own["delayed_reads_per_image"]:
                 raise RuntimeError(f"No read of {name} was delayed, so its figure would mislead.")
-            own["ratio"] = own["images_per_s"] / without[name]["images_per_s"]
-        return {"latency_ms": self._request.latency_ms, "threads": threads, "results": results}
+            own["ratio"] = own["images_per_s"] / results[name]["images_per_s"]
+        latency = {"latency_ms": request.latency_ms, "threads": threads, "results": slow}
+        return {"results": results, "latency": latency}
+
+    def _host_only(self) -> dict[str, Any]:
+        began, times = time.monotonic(), list[float]()
+        while not times or (
+            len(times) < self._request.repeats
+            and self._has_time(2 * (time.monotonic() - began) / len(times))
+        ):
+            times.append(_apart("host-only", time_host, self._cfg, self._request.seconds))
+        results = self._race({BASELINE: self._entries(BASELINE)})
+        host_ms, cpu_ms = median(times), results[BASELINE]["cpu_ms_per_image"]
+        host = {"host_ms": host_ms, "baseline_ms": cpu_ms, "ratio": host_ms / cpu_ms}
+        return {"results": results, "host_only": host}
+
+    def _sweep(self) -> list[dict[str, Any]]:
+        """Times the first back end once at each point, as far as time allows."""
+        backend, began, points = self._backends[0], time.monotonic(), list[dict[str, Any]]()
+        counts = dict.fromkeys(max(self._threads // part, 1) for part in (1, 2, 4))
+        for threads, load in product(counts, _LOADS if backend == "dali-gpu" else [None]):
+            if points and not self._has_time((time.monotonic() - began) / len(points)):
+                break
+            cfg = copy.deepcopy(self._cfg)
+            cfg.DATA.LOADER_THREADS, cfg.DATA.HW_DECODER_LOAD = threads, load
+            trial = report.total(self._time(Contender(PET, cfg, backend, threads)))
+            point = {"backend": backend, "threads": threads, "hw_decoder_load": load}
+            points.append(point | report.figures([trial]))
+        return points
+
+    def _time(self, entry: Contender) -> list[Trial]:
+        """Returns each rank's trial."""
+        options: dict[str, Any] = {"start_env": entry.start_env}
+        if self._world_size > 1:
+            options["barrier"] = distributed.barrier
+        return self._gather(
+            _apart(entry.name, time_loader, entry, self._request.seconds, **options)
+        )
+
+    def _has_time(self, needed_s: float) -> bool:
+        return all(self._gather(time.monotonic() + needed_s < self._deadline))
+
+    def _gather(self, own: Any) -> list[Any]:
+        ranks = [own] * self._world_size
+        if self._world_size > 1:
+            distributed.all_gather_object(ranks, own)
+        return ranks
 
 
 def _apart(name: str, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

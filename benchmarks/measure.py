@@ -20,9 +20,7 @@ from pet_loader.engine._placement import find_device
 
 BASELINE = "pet-baseline"
 
-_WARM_ROUNDS = 2
 _WARM_SHARE = 0.25
-_MEMORY_SAMPLES = 2
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,7 @@ class Contender:
     name: str
     workers: int
     settings: Settings | None = None  # a peer's
+    start_env: dict[str, str] | None = None  # see `run_apart`
 
     def start(self) -> tuple[Iterator[int], torch.device]:
         """Returns the sizes of its batches, and where they arrive."""
@@ -76,15 +75,16 @@ def time_loader(meet: Meet, contender: Contender, seconds: float) -> Trial:
     loaders = [call.args[0] for call in spy.call_args_list]
     # From here on batches are taken as they come, so that none can pile up ahead of the timing.
     meet(lambda: next(batches))
-    rate(batches, contender.workers, device, _WARM_SHARE * seconds, least=_WARM_ROUNDS)
+    rounds = 2 if device.type == "cuda" else 1  # workers run ahead while a GPU's first copy waits
+    rate(batches, contender.workers, device, _WARM_SHARE * seconds, least=rounds)
     cpu_s, stages, reads = _cpu_s(), _stage_s(loaders), delayed_reads()
     images, elapsed_s = rate(batches, contender.workers, device, seconds)
     cpu_ms, reads = 1000 * (_cpu_s() - cpu_s) / images, delayed_reads() - reads
     stages = {name: spent - stages.get(name, 0) for name, spent in _stage_s(loaders).items()}
 
     host, gpu = [], []
-    for _ in range(_MEMORY_SAMPLES):  # reading it is slow, so it stays out of the timing
-        next(batches)
+    for skipped in 0, 1:  # reading it is slow, so it stays out of the timing
+        sum(islice(batches, skipped))
         host.append(sum(p.memory_full_info().pss for p in _processes()) / 2**20)
         if device.type == "cuda":
             free, total = torch.cuda.mem_get_info(device)

@@ -44,7 +44,7 @@ def prepare(
         data.lengthen(cfg, scratch)
     except NotADirectoryError as error:
         raise FileNotFoundError(str(error)) from None
-    dataset = build_dataset(cfg)
+    dataset, cfg.DATA.BACKEND = build_dataset(cfg), "opencv"  # each trial names its own
     make_train_data_loader(cfg, dataset)  # bad settings fail here
     return cfg, origin, len(dataset), cfg.TRAIN.BATCH_SIZE
 

@@ -63,6 +63,7 @@ def figures(trials: Sequence[Trial]) -> dict[str, Any]:
         "cpu_ms_per_image": median(trial.cpu_ms_per_image for trial in trials),
         "peak_host_mib": max(trial.peak_host_mib for trial in trials),
         "peak_gpu_mib": _peak_gpu_mib(trials),
+        "repeats": len(trials),
         "images": images,
         "stage_s": _stage_s(trials),
         "delayed_reads_per_image": sum(trial.delayed_reads for trial in trials) / images,
@@ -80,7 +81,7 @@ def heading(setup: dict[str, Any]) -> str:
 
 def text(whole: dict[str, Any]) -> str:
     """Returns a comparison's results as text."""
-    lines = _table(whole["results"])
+    lines = _table(whole["results"]) if whole["results"] else []
     if slow := whole.get("latency"):
         lines.append(
             f"\nWith {slow['latency_ms']:g} ms for each read and {slow['threads']} threads, "
@@ -91,6 +92,11 @@ def text(whole: dict[str, Any]) -> str:
         lines.append(
             f"A step beside {name}: {own['step_ms']:.1f} ms, against "
             f"{own['preloaded_step_ms']:.1f} ms with preloaded batches: {own['ratio']:.3f}x"
+        )
+    for point in whole.get("sweep", []):
+        lines.append(
+            f"{point['backend']} with {point['threads']} threads and hw_decoder_load "
+            f"{point['hw_decoder_load']}: {point['images_per_s']:.0f} images/s"
         )
     if host := whole.get("host_only"):
         lines.append(

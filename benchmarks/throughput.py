@@ -22,7 +22,7 @@ from benchmarks.peers import PEERS  # noqa: E402
 from pet_loader.engine._placement import find_shard  # noqa: E402
 
 
-def _arguments() -> tuple[Request, Path | None]:
+def _arguments(words: list[str] | None) -> tuple[Request, Path | None]:
     parser = argparse.ArgumentParser(
         description=__doc__,
         formatter_class=argparse.RawTextHelpFormatter,
@@ -53,12 +53,16 @@ def _arguments() -> tuple[Request, Path | None]:
     add("--latency-threads", type=count, help="their threads then (default: 8 x --threads)")
     add("--consumer", action="store_true", help="also time a step that launches small operations")
     add("--host-only", action="store_true", help="time only the Python work that a GPU would leave")
+    add(
+        "--sweep", action="store_true", help="time only one back end, over threads and decoder load"
+    )
+    add("--time-limit", type=duration, metavar="S", help="drop repeats and points to end by then")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
     add("overrides", nargs="*", default=[], metavar="KEY VALUE", help="config overrides")
-    options = vars(parser.parse_args())
-    others = options.keys() & {"backends", "peers", "latency_ms", "consumer"}
-    if "host_only" in options and others:
-        parser.error("--host-only goes without --backend, --peers, --latency-ms and --consumer")
+    options = vars(parser.parse_args(words))
+    modes = options.keys() & {"host_only", "sweep", "peers", "latency_ms", "consumer"}
+    if len(modes) > 1 and modes & {"host_only", "sweep"}:
+        parser.error("--host-only and --sweep each measure one thing: ask for nothing beside it")
     file = options.pop("json", None)
     return Request(**options), file
 
@@ -79,8 +83,8 @@ def _benchmark(request: Request, file: Path | None, scratch: Path) -> None:
             file.write_text(json.dumps(whole, indent=2) + "\n")
 
 
-def main() -> None:
-    request, file = _arguments()
+def main(words: list[str] | None = None) -> None:
+    request, file = _arguments(words)
     try:
         with tempfile.TemporaryDirectory(prefix="pet-loader-") as scratch:
             _benchmark(request, file, Path(scratch))

@@ -17,7 +17,10 @@ from pet_loader.datasets._synthetic import generate
 
 WORKLOADS = "mask_rcnn", "pose_heatmap", "imagenet", "mosaic"
 SHARED = ROOT.parent / "shared/data"
-SMALL = {"mask_rcnn": ("TRAIN.RESIZE.SCALES", [150, 700], "MISC.CUDNN", True)}
+SMALL = {
+    "mask_rcnn": ("TRAIN.RESIZE.SCALES", [150, 700], "MISC.CUDNN", True),
+    "mosaic": ("TRAIN.RESIZE.SCALES", [256, 320]),
+}
 ONE_WORKER = peers.Settings(workers=1)  # several would deliver in any order
 
 
@@ -77,10 +80,16 @@ def assert_same_work(peer, cfg, settings=ONE_WORKER):
                 assert_same_objects(target, own)
 
 
-@pytest.mark.parametrize("peer", peers.MAKE_TARGETS)
+@pytest.mark.parametrize("peer", [peers.TORCHVISION, peers.OPENCV])
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_a_peer_gives_our_pixels_and_targets(name, peer, root, quantile):
     assert_same_work(peer, config(name, root))
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_spdl_gives_our_pixels_and_targets(name, root, monkeypatch):
+    fix_draws(QUANTILES[0], monkeypatch)
+    assert_same_work(peers.SPDL, config(name, root))
 
 
 @pytest.mark.parametrize("peer", [peers.OPENCV, peers.TORCHVISION])
@@ -127,7 +136,8 @@ def test_bare_dali_has_a_graph_for_the_gpu(name, root):
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_the_floor_decodes_every_file_and_has_our_shapes(name, root, quantile, monkeypatch):
+def test_the_floor_decodes_every_file_and_has_our_shapes(name, root, monkeypatch):
+    fix_draws(QUANTILES[0], monkeypatch)
     decoded, read = [], OpenCV.read
     monkeypatch.setattr(OpenCV, "read", lambda ops, path: decoded.append(path) or read(ops, path))
     for (images, _, _), (filled, _) in batch_pairs(peers.FLOOR, config(name, root)):

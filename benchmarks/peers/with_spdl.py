@@ -23,9 +23,9 @@ def batches(
     """Yields `(images, targets)`. One task makes a whole batch, so that nothing is collated."""
     ops, allocate = OpenCV(), batching.private_memory if device.type == "cpu" else _pinned_memory
     make = partial(batching.make_batch, work, ops, allocate, settings.late)
+    builder: Any = PipelineBuilder()
     pipeline = (
-        PipelineBuilder[list[int], batching.Made]()
-        .add_source(work.order)
+        builder.add_source(work.order)
         .pipe(make, concurrency=settings.workers, name="make_batch")
         .add_sink(settings.prefetch)
         .build(num_threads=settings.workers, max_failures=0, use_thread_output_queue=True)

@@ -9,7 +9,7 @@ import torch
 
 from pet_loader.config import _values
 from pet_loader.errors import ConfigError
-from pet_loader.generative import _channels, _padding
+from pet_loader.generative import _channels, _padding, _tensors
 from pet_loader.generative._sample import DataSample
 from pet_loader.openmmlab._arguments import checked, names
 from pet_loader.openmmlab._element import map_tensors
@@ -236,7 +236,7 @@ class DataPreprocessor(torch.nn.Module):
         paddings = [[*leading, size[0] - own.shape[-2], size[1] - own.shape[-1]] for own in each]
         how = size, self.pad_mode, self.pad_value
         if not whole:
-            images = torch.stack([_padding.pad(image, *how) for image in images])
+            images = _tensors.stack([_padding.pad(image, *how) for image in images])
         order = _channels.source_order(images, key, samples)
         images, order = self._convert(images, order, self.output_channel_order)
         for sample in samples:
@@ -272,9 +272,7 @@ class DataPreprocessor(torch.nn.Module):
     def _normalize(self, images: torch.Tensor) -> torch.Tensor:
         if self.mean is None:
             return images
-        mean, std = self._broadcast(images, self.input_view)
-        # One new tensor, where `(images - mean) / std` makes three.
-        return images.to(torch.result_type(images, mean), copy=True).sub_(mean).div_(std)
+        return _tensors.normalize(images, *self._broadcast(images, self.input_view))
 
     def _broadcast(self, images: torch.Tensor, view: Sequence[int] | None) -> list[torch.Tensor]:
         """Returns mean and std, in a shape and on a device that fit the images."""

@@ -30,8 +30,14 @@ class Field:
     def sizes_wh(self, entries: np.ndarray) -> np.ndarray:
         """Returns the sizes of some of the images that the values name, or raises `ImageError`."""
         if self.sizes is None:
-            names = np.array([os.fsencode(os.path.abspath(path)) for path in self.values], bytes)
-            self.sizes = Sizes(os.sep, names, exif_orientation=False)
+            paths = [os.path.abspath(path) for path in self.values]
+            folders = filter(os.path.isdir, set(map(os.path.dirname, paths)))
+            self.sizes = Sizes(
+                os.sep,
+                np.array(list(map(os.fsencode, paths)), bytes),
+                exif_orientation=False,
+                folders={folder: os.stat(folder).st_ctime_ns for folder in folders},
+            )
         found = self.sizes.all()[entries].astype(np.int64)
         for row in np.flatnonzero(found[:, 0] == 0).tolist():
             found[row] = self.sizes.of(entries[row])
@@ -109,8 +115,9 @@ def first_frame(key: str, image: Any) -> Any:
     """Returns an image, or the first of a list of frames, which must have one size."""
     if not isinstance(image, list):
         return image
-    if len(sizes := {tuple(size_of(frame)[0].tolist()) for frame in image}) != 1:
-        raise ValueError(f"The frames of {key} must have one size, got {sorted(sizes)}.")
+    sizes = np.array([size_of(frame) for frame in image])
+    if not image or (sizes != sizes[0]).any():
+        raise ValueError(f"The frames of {key} must have one size, got {sizes.tolist()!r:.80}.")
     return image[0]
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import torch
 
+from pet_loader.generative import _tensors
 from pet_loader.openmmlab._element import DataElement
 
 
@@ -13,7 +14,10 @@ class DataSample(DataElement):
 
     @classmethod
     def stack(cls, data_samples: Sequence["DataSample"]) -> Self:
-        """Returns one record: tensor fields gain a first axis, and all else becomes lists."""
+        """Returns one record: tensor fields gain a first axis, and all else becomes lists.
+
+        Tensors that are already the rows of one batch are not copied.
+        """
         if not data_samples:
             raise ValueError("There are no data samples to stack.")
         first = data_samples[0]
@@ -60,4 +64,4 @@ def _stack(key: str, values: list[Any]) -> Any:
             f"{key} cannot be stacked, as it has the shapes {sorted(shapes)}. Resize or crop it, "
             "or set stack_data_sample=False."
         )
-    return torch.stack(values)
+    return _tensors.stack(values)

@@ -9,7 +9,10 @@ import torch
 def install_hint() -> str:
     """Returns the command that installs the builds for torch's CUDA version."""
     extra = "cuda13" if (torch.version.cuda or "").startswith("13") else "cuda12"
-    return f"In pet-loader's checkout, on Linux, run: pip install '.[{extra}]'"
+    return (
+        f"On Linux, install pet-loader's extra, as in: pip install '.[{extra}]'. "
+        "`pet-loader doctor` gives the exact command"
+    )
 
 
 @contextmanager

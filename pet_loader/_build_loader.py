@@ -18,7 +18,7 @@ from pet_loader.config._tree import Config, settings
 from pet_loader.datasets import ConcatDataset
 from pet_loader.datasets._listing import forget_stale_sizes
 from pet_loader.engine import Loader
-from pet_loader.engine._placement import find_device, find_shard
+from pet_loader.engine._placement import find_device, find_shard, share_of
 from pet_loader.engine._work import Options, Source
 from pet_loader.errors import ConfigError
 from pet_loader.samplers import DistributedSampler, IterationBasedBatchSampler
@@ -56,7 +56,7 @@ def make_train_data_loader(
     rank, world_size = find_shard(rank, world_size)
     if not len(datasets):
         raise ValueError("The training dataset is empty: it has 0 samples left after filtering.")
-    batch_size = _share(cfg.TRAIN.BATCH_SIZE, world_size, "TRAIN.BATCH_SIZE")
+    batch_size = share_of(cfg.TRAIN.BATCH_SIZE, world_size, "TRAIN.BATCH_SIZE")
     shard, split = (rank, world_size), (0, 1)
     if cfg.DATA.SAMPLER.ELASTIC:
         shard, split = split, shard
@@ -109,7 +109,7 @@ def make_test_data_loader(
     sampler = DistributedSampler(dataset, world_size, rank, shuffle=False)
     batch_size = cfg.TEST.IMS_PER_GPU
     if cfg.TEST.IMS_PER_BATCH is not None:
-        batch_size = _share(cfg.TEST.IMS_PER_BATCH, world_size, "TEST.IMS_PER_BATCH")
+        batch_size = share_of(cfg.TEST.IMS_PER_BATCH, world_size, "TEST.IMS_PER_BATCH")
     place, one_pass = find_device(device), BatchSampler(sampler, batch_size, False)
     source = Source(
         dataset=dataset,
@@ -162,15 +162,6 @@ def make_data_loader(
     if is_train:
         return make_train_data_loader(cfg, joined, start_iter + 1, **options)
     return make_test_data_loader(cfg, joined, **options)
-
-
-def _share(total: int, world_size: int, key: str) -> int:
-    if total % world_size:
-        raise ValueError(
-            f"The batch size {key} ({total}) must be divisible by the number of ranks "
-            f"({world_size}). Use a multiple, such as {(total // world_size + 1) * world_size}."
-        )
-    return total // world_size
 
 
 def _planning(

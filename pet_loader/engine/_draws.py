@@ -87,6 +87,11 @@ def drawing_from(draws: Draws) -> Iterator[None]:
         _current.reset(token)
 
 
+def sample_draws() -> Draws | None:
+    """Returns the stream of the sample that a loader is making in this thread, if any."""
+    return _current.get()
+
+
 def current_draws() -> Draws:
     """Returns the stream of the sample being loaded, or outside a loader a fresh one."""
     return _current.get() or Draws.of(random.getrandbits(64), [0])

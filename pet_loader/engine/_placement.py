@@ -24,6 +24,16 @@ def find_shard(rank: int | None, world_size: int | None) -> tuple[int, int]:
     return rank, world_size
 
 
+def share_of(total: int, world_size: int, key: str) -> int:
+    """Returns one rank's share of the batch size that the config has under `key`."""
+    if total % world_size:
+        raise ValueError(
+            f"The batch size {key} ({total}) must be divisible by the number of ranks "
+            f"({world_size}). Use a multiple, such as {(total // world_size + 1) * world_size}."
+        )
+    return total // world_size
+
+
 def find_device(device: torch.device | str | int | None) -> torch.device:
     """Returns the device to deliver to: as given, else this process's GPU, else the CPU."""
     if device is None:

@@ -63,6 +63,8 @@ def take(tensor: torch.Tensor, rows: Rows) -> torch.Tensor:
 
 def as_size(size: Any) -> Size:
     """Returns (width, height) as plain numbers; one number means a square."""
+    if type(size) is tuple and len(size) == 2 and type(size[0]) is type(size[1]) is int:
+        return size  # as the loader gives it, for every structure of every image
     return _numbers((size, size) if isinstance(size, Real) else size)
 
 

@@ -70,7 +70,7 @@ class Stream:
 
     def next(self) -> _draws.Draws:
         """Returns the stream of one sample."""
-        if (current := _draws._current.get()) is not None:
+        if (current := _draws.sample_draws()) is not None:
             return current.next_slot()
         sample = _draws.Draws.of(self._seed, [self._calls])
         self._calls += 1

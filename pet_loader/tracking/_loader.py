@@ -8,13 +8,12 @@ from typing import Any
 import torch
 from torch.utils.data import default_collate
 
-from pet_loader._build_loader import _share
 from pet_loader._collate import to_device
 from pet_loader.datasets import _cache
 from pet_loader.engine import Loader
 from pet_loader.engine._draws import Draws, drawing_from
 from pet_loader.engine._per_sample import per_sample
-from pet_loader.engine._placement import find_device, find_shard
+from pet_loader.engine._placement import find_device, find_shard, share_of
 from pet_loader.engine._work import Batch, Options, Source
 from pet_loader.errors import ConfigError, ImageError
 from pet_loader.tracking._build import AdaptorDataset, build_datapipeline, pipeline_seed
@@ -67,7 +66,7 @@ def build_dataloader(
         timeout_s=timeout,
         adapter=adapter,
     )
-    batch_size = _share(node.minibatch, world_size, "data.minibatch")
+    batch_size = share_of(node.minibatch, world_size, "data.minibatch")
     dataset = AdaptorDataset(task, node, node.num_epochs, node.nr_image_per_epoch, seed)
     if len(dataset) < node.minibatch:
         raise ConfigError(

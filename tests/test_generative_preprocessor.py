@@ -174,7 +174,9 @@ def test_bad_input_is_named(settings, inputs, facts, message):
 def test_samples_stack_and_split(rows):
     batch = pixels(3, 1, 2, 2)
     samples = [DataSample(img=batch[i], name=str(i), metainfo={"t": torch.ones(i)}) for i in rows]
-    stacked = pickle.loads(pickle.dumps(DataSample.stack(samples))).to("cpu")
+    stacked = DataSample.stack(samples)
+    assert (stacked.img.data_ptr() == batch[rows[0]].data_ptr()) == (rows in ([0, 1, 2], [1, 2]))
+    stacked = pickle.loads(pickle.dumps(stacked)).to("cpu")
     assert_same([stacked.img, stacked.name], [batch[rows], list(map(str, rows))])
     assert_same(stacked.split(), samples)
     assert len(stacked) == len(rows) and "t" in stacked and stacked.keys() == ["img", "name"]

@@ -102,6 +102,13 @@ def test_an_epoch_has_its_own_draws_and_starts_at_its_beginning(block):
         assert resumed.stats()["batches"] == 6
 
 
+def test_a_sampler_without_epochs_gets_new_draws_too(block):
+    with build_dataloader(block | {"sampler": [0, 1]}) as loader:
+        first = list(loader)
+        loader.set_epoch(1)
+        assert differ(list(loader), first) and loader.state_dict()["position"] == {"epoch": 1}
+
+
 def test_a_state_fits_moved_data_but_no_other_run(name, root, block, tmp_path):
     state = build_dataloader(block).state_dict()
     build_dataloader(block_of(name, shutil.copytree(root, tmp_path / "moved"))).load_state_dict(

@@ -276,6 +276,7 @@ def test_a_bad_file_is_named(own_root, path, name, damage, message):
         ),
         ({"type": "LoadPointsFromFile", "coord_type": "LIDAR", "use_dim": [6]}, "from 0 to 5"),
         ({"type": "LoadPointsFromFile", "coord_type": "LIDAR", "use_color": True}, "6 columns"),
+        ({"type": "LoadAnnotations3D"} | KITTI | {"dataset_type": "SemanticKITTI"}, "one of"),
         ({"type": "PointSample", "num_points": 1.0}, "below 1"),
         ({"type": "RandomFlip3D", "flip_ratio_bev_vertical": 1.5}, "from 0 to 1"),
         ({"type": "GlobalRotScaleTrans", "translation_std": -1}, "at least 0"),
@@ -313,6 +314,17 @@ def test_the_metainfo_and_the_tables(root):
     entry = Rooms(root, INFOS)[1]
     assert entry["seg_label_mapping"].tolist() == [2, 1, 2, 0, 2]
     assert entry["lidar_path"] == str(root / "points" / SCAN)
+
+
+def test_an_infos_file_from_windows_and_one_with_a_bad_entry(root, tmp_path):
+    def load(width):
+        entry = {"lidar_points": {"lidar_path": SCAN.replace("/", "\\"), "num_pts_feats": width}}
+        (tmp_path / INFOS).write_bytes(pickle.dumps({"metainfo": {}, "data_list": [entry]}))
+        return SemanticKittiDataset(root, tmp_path / INFOS)[0]
+
+    assert (load("4")["lidar_path"], load("4")["num_pts_feats"]) == (str(root / SCAN), 4)
+    with pytest.raises(ValueError, match=f"Entry 0 of.*{INFOS}.*num_pts_feats, got 'n/a'"):
+        load("n/a")
 
 
 def test_scenes_are_picked_after_indices_and_only_in_training(own_root):

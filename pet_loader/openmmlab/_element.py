@@ -13,6 +13,7 @@ class DataElement:
 
     _data: dict[str, Any]
     _meta: dict[str, Any]
+    __iter__ = None  # or Python would iterate with `__getitem__`
 
     def __init__(self, *, metainfo: Mapping[str, Any] | None = None, **data: Any):
         vars(self).update(_data={}, _meta=dict(metainfo or {}))

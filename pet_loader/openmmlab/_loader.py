@@ -24,11 +24,17 @@ class Epochs:
     def __init__(self, batch_sampler: BatchSampler, rank: int, world_size: int):
         self._batches, self._rank, self._world_size = batch_sampler, rank, world_size
         self._sampler: Any = batch_sampler.sampler
+        self._told = 0  # for a user's sampler that does not keep its epoch
         self.counted = self.epoch
 
     @property
     def epoch(self) -> int:
-        return int(getattr(self._sampler, "epoch", 0))
+        return int(getattr(self._sampler, "epoch", self._told))
+
+    def set_epoch(self, epoch: int) -> None:
+        self._told = epoch
+        if hasattr(self._sampler, "set_epoch"):
+            self._sampler.set_epoch(epoch)
 
     def __len__(self) -> int:
         return len(self._batches)
@@ -45,8 +51,7 @@ class Epochs:
     def seek(self, position: Mapping[str, Any]) -> None:
         if not is_count(position.get("epoch")):
             raise ValueError(f"This is not the position of an OpenMMLab loader: {position!r}.")
-        if hasattr(self._sampler, "set_epoch"):
-            self._sampler.set_epoch(position["epoch"])
+        self.set_epoch(position["epoch"])
         self.counted = self.epoch
 
 
@@ -64,7 +69,7 @@ class EpochLoader(Loader):
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order and the draws of the next pass, as `sampler.set_epoch` does."""
-        self.sampler.set_epoch(epoch)
+        self._epochs.set_epoch(epoch)
 
     def __iter__(self) -> Any:
         self._follow_epoch()

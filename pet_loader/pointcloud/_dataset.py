@@ -91,8 +91,11 @@ class Seg3DDataset(BaseDataset):
             raise AnnotationError(f"needs a dict under 'lidar_points', but has {entry!r:.120}")
         entry["lidar_path"] = joined(self._folder("pts"), scan, "lidar_path")
         entry["lidar_points"] = scan | {"lidar_path": entry["lidar_path"]}
-        if "num_pts_feats" in scan:
-            entry["num_pts_feats"] = scan["num_pts_feats"]
+        if (width := scan.get("num_pts_feats")) is not None:
+            try:
+                entry["num_pts_feats"] = _values.integer(1)(width)
+            except _values.Expected as wanted:
+                raise AnnotationError(f"needs {wanted} as num_pts_feats, got {width!r}") from None
         for key in (*MASKS, "pts_panoptic_mask"):
             if entry.get(f"{key}_path") is None:
                 entry.pop(f"{key}_path", None)

@@ -43,7 +43,7 @@ class LoadAnnotations3D(PointTransform):
         with_panoptic_3d: Whether to read both masks from SemanticKITTI's `pts_panoptic_mask_path`.
         seg_3d_dtype: The type in those two files, such as "np.int32".
         seg_offset: For "semantickitti", the class is a label modulo this.
-        dataset_type: "semantickitti", or anything else to keep labels as they are read.
+        dataset_type: "semantickitti", or None to keep labels as they are read.
     """
 
     def __init__(
@@ -80,6 +80,9 @@ class LoadAnnotations3D(PointTransform):
         self.with_seg_3d = checked(self, "with_seg_3d", with_seg_3d, _values.boolean)
         self.with_panoptic_3d = checked(self, "with_panoptic_3d", with_panoptic_3d, _values.boolean)
         self.seg_3d_dtype = checked(self, "seg_3d_dtype", seg_3d_dtype, _dtype)
+        if seg_offset is not None:  # a misspelt type would leave the instance bits in the labels
+            kinds = _values.optional(_values.choice("semantickitti", "nuscenes"))
+            checked(self, "dataset_type", dataset_type, kinds)
         self.seg_offset = 0
         if dataset_type == "semantickitti" and (self.with_seg_3d or self.with_panoptic_3d):
             self.seg_offset = checked(self, "seg_offset", seg_offset, _values.integer(1, 2**62))

@@ -105,13 +105,14 @@ class Comparison:
         if request.latency_ms:
             whole |= self._race_with_latency(field)
         elif len(field) > len(self._backends) or not request.consumer:
-            whole["results"] = self._race(field)
+            whole["failed"] = failed = dict[str, str]()
+            whole["results"] = self._race(field, failed if self._world_size == 1 else None)
         if request.consumer:
             timing = request.seconds, request.repeats
             whole["consumer"] = {
                 name: _apart(name, time_steps, field[name][0], *timing) for name in self._backends
             }
-        return {"results": {}} | whole
+        return {"results": {}, **whole}
 
     def _prepare(self, threads: int) -> tuple[Any, str, int, int]:
         def prepare(data_root: Path | None) -> tuple[Any, str, int, int]:
@@ -136,11 +137,22 @@ class Comparison:
         options = options if self._request.tune_peers else options[:1]
         return [replace(plain, workers=option.workers, settings=option) for option in options]
 
-    def _race(self, field: dict[str, list[Contender]]) -> dict[str, Any]:
-        """Times the loaders in turns. In the first, a peer finds its best setting."""
+    def _race(
+        self, field: dict[str, list[Contender]], failed: dict[str, str] | None = None
+    ) -> dict[str, Any]:
+        """Times the loaders in turns. In the first, a peer finds its best setting.
+
+        With `failed`, a loader that cannot run is noted there, and the others go on.
+        """
         began, trials, chosen, tuning = time.monotonic(), {}, {}, {}
         for label, entries in field.items():
-            outcomes = [self._time(entry) for entry in entries]
+            try:
+                outcomes = [self._time(entry) for entry in entries]
+            except RuntimeError as error:
+                if failed is None:
+                    raise
+                failed[label] = str(error)
+                continue
             figures = [report.figures([report.total(ranks)]) for ranks in outcomes]
             best = figures.index(max(figures, key=lambda own: own["images_per_s"]))
             chosen[label], trials[label] = entries[best], [outcomes[best]]

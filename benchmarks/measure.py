@@ -75,7 +75,8 @@ def time_loader(meet: Meet, contender: Contender, seconds: float) -> Trial:
     loaders = [call.args[0] for call in spy.call_args_list]
     # From here on batches are taken as they come, so that none can pile up ahead of the timing.
     meet(lambda: next(batches))
-    rounds = 2 if device.type == "cuda" else 1  # workers run ahead while a GPU's first copy waits
+    # One round empties a DataLoader, unless it ran ahead while a GPU started. Two fill pools.
+    rounds = 1 if contender.name == BASELINE and device.type == "cpu" else 2
     rate(batches, contender.workers, device, _WARM_SHARE * seconds, least=rounds)
     cpu_s, stages, reads = _cpu_s(), _stage_s(loaders), delayed_reads()
     images, elapsed_s = rate(batches, contender.workers, device, seconds)

@@ -1,6 +1,7 @@
 """Sums up trials, as data and as a table."""
 
 import platform
+import re
 from collections.abc import Sequence
 from importlib import metadata
 from statistics import median
@@ -11,7 +12,9 @@ import torch
 
 from benchmarks.measure import BASELINE, Trial
 
-_PACKAGES = "torch", "numpy", "pillow", "opencv", "nvidia-dali", "cupy", "pycocotools", "spdl"
+_PACKAGES = re.compile(
+    r"torch|torchvision|numpy|pillow|pycocotools|spdl|(opencv|nvidia-dali|cupy)-.*"
+)
 
 
 def machine(device: torch.device) -> dict[str, Any]:
@@ -24,7 +27,7 @@ def machine(device: torch.device) -> dict[str, Any]:
         "cores": len(psutil.Process().cpu_affinity()),
         "gpu": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
         "python": platform.python_version(),
-        "packages": {k: v for k, v in sorted(installed.items()) if k.startswith(_PACKAGES)},
+        "packages": {k: v for k, v in sorted(installed.items()) if _PACKAGES.fullmatch(k)},
     }
 
 
@@ -104,6 +107,12 @@ def text(whole: dict[str, Any]) -> str:
             f"of Pet-style CPU time: 1/{1 / host['ratio']:.0f}"
         )
     return "\n".join(lines)
+
+
+def raise_failures(whole: dict[str, Any]) -> None:
+    """Raises RuntimeError if a comparison went on without a loader that failed."""
+    if whole.get("failed"):
+        raise RuntimeError(" ".join(whole["failed"].values()))
 
 
 def _table(results: dict[str, Any]) -> list[str]:

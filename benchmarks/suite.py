@@ -84,6 +84,7 @@ def _measure(arguments: argparse.Namespace, saved: dict[str, Any], scratch: Path
         try:
             saved[name] = Comparison(request, scratch).run()
             print(report.text(saved[name]))
+            report.raise_failures(saved[name])
         except (OSError, ValueError, RuntimeError) as error:
             saved[name] = {"error": str(error)}
             failed.append(name)

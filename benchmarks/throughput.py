@@ -81,6 +81,7 @@ def _benchmark(request: Request, file: Path | None, scratch: Path) -> None:
         if file:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(json.dumps(whole, indent=2) + "\n")
+    report.raise_failures(whole)
 
 
 def main(words: list[str] | None = None) -> None:

@@ -139,6 +139,22 @@ def test_a_peer_keeps_its_best_setting_while_time_allows(limit_s, repeats, tmp_p
     assert len(timed) == 3 * repeats + len(peer["tried"]) - 1
 
 
+def test_a_loader_that_fails_costs_no_other_its_figures(benchmark, tmp_path, monkeypatch):
+    def rate_of(entry):
+        if entry.name == "floor":
+            raise RuntimeError("It broke.")
+        return 50
+
+    scripted(monkeypatch, rate_of)
+    with pytest.raises(SystemExit, match="It broke"):
+        benchmark("imagenet", "--peer", "floor")
+    whole = json.loads((tmp_path / "r.json").read_text())
+    assert (list(whole["results"]), list(whole["failed"])) == (
+        ["opencv", "pet-baseline"],
+        ["floor"],
+    )
+
+
 @NEEDS_COMPILER
 def test_latency_is_held_against_the_usual_threads_without_it(benchmark, monkeypatch):
     timed = scripted(monkeypatch, lambda entry: 60 if entry.start_env else 80)

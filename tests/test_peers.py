@@ -115,10 +115,13 @@ def test_bare_dali_gives_our_pixels(name, root, quantile):
     overrides = ["TRAIN.RANDOM_HORIZONTAL_FLIP.PROB", int(quantile < 0.5)]
     if name == "imagenet":  # DALI draws the window itself, so only the whole image is allowed
         overrides += ["TRAIN.RANDOM_RESIZED_CROP", {"SCALE": [1, 1], "RATIO": [0.2, 5]}]
-    cfg = config(name, root, *overrides)
+    cfg = (make_config if name == "mosaic" else config)(name, root, *overrides)
     for (images, _, _), (pixels, targets) in batch_pairs(peers.BARE_DALI, cfg):
         # Where it shrinks, DALI repeats an image's border, and Pillow leaves out what lies beyond.
         assert_same_pixels(cfg, images.tensors, pixels, 0.5, 16)
+        if name == "mosaic":
+            inner = ..., slice(1, -1), slice(1, -1)
+            assert_same_pixels(cfg, images.tensors[inner], pixels[inner], 0.5, 2)
         assert targets is None
 
 

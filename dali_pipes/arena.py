@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import cache
 
 import numpy as np
 import torch
@@ -14,6 +15,11 @@ _ALIGNMENT = 16
 def reserved_bytes(layout: Layout) -> int:
     """Returns how far an array's start is from that of the next one in an arena."""
     return (math.prod(layout[0]) * layout[1].itemsize // _ALIGNMENT + 1) * _ALIGNMENT
+
+
+@cache
+def _torch_type(dtype: np.dtype) -> torch.dtype:
+    return getattr(torch, dtype.name)
 
 
 class Arena(Mapping[str, torch.Tensor]):
@@ -31,35 +37,35 @@ class Arena(Mapping[str, torch.Tensor]):
         device: torch.device,
         outputs: Mapping[str, Layout] | None = None,
     ) -> None:
-        self._slots: dict[str, tuple[slice, Layout]] = {}
+        self._slots: dict[str, tuple[int, Layout]] = {}
         self._views: dict[str, torch.Tensor] = {}
-        self._size = 0
-        for name, array in uploads.items():
-            self._reserve(name, (array.shape, array.dtype))
+        size = self._reserve({name: (a.shape, a.dtype) for name, a in uploads.items()}, 0)
         # torch's pinned allocator keeps this block until the copy has run.
-        staging = torch.empty(self._size, dtype=torch.uint8, pin_memory=device.type == "cuda")
+        staging = torch.empty(size, dtype=torch.uint8, pin_memory=device.type == "cuda")
         host = staging.numpy()
         for name, array in uploads.items():
-            host[self._slots[name][0]].view(array.dtype).reshape(array.shape)[...] = array
-        for name, layout in (outputs or {}).items():
-            self._reserve(name, layout)
-        self.buffer = torch.empty(self._size, dtype=torch.uint8, device=device)
-        self.buffer[: len(host)].copy_(staging, non_blocking=True)
+            np.ndarray(array.shape, array.dtype, host, self._slots[name][0])[...] = array
+        total = self._reserve(outputs or {}, size)
+        self.buffer = torch.empty(total, dtype=torch.uint8, device=device)
+        self.buffer[:size].copy_(staging, non_blocking=True)
         self._base = self.buffer.data_ptr()
 
-    def _reserve(self, name: str, layout: Layout) -> None:
-        size = math.prod(layout[0]) * layout[1].itemsize
-        self._slots[name] = slice(self._size, self._size + size), layout
-        self._size += reserved_bytes(layout)
+    def _reserve(self, layouts: Mapping[str, Layout], start: int) -> int:
+        for name, layout in layouts.items():
+            self._slots[name] = start, layout
+            start += reserved_bytes(layout)
+        return start
 
     def pointer(self, name: str) -> np.uint64:
         """Returns an array's address, as a kernel argument."""
-        return np.uint64(self._base + self._slots[name][0].start)
+        return np.uint64(self._base + self._slots[name][0])
 
     def __getitem__(self, name: str) -> torch.Tensor:
         if name not in self._views:
-            span, (shape, dtype) = self._slots[name]
-            self._views[name] = self.buffer[span].view(getattr(torch, dtype.name)).view(shape)
+            start, (shape, dtype) = self._slots[name]
+            strides = [math.prod(shape[axis + 1 :]) or 1 for axis in range(len(shape))]
+            typed = self.buffer.view(_torch_type(dtype))
+            self._views[name] = typed.as_strided(shape, strides, start // dtype.itemsize)
         return self._views[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -40,6 +40,8 @@ def _of_class(path, kind):
     members = {name: value for base in reversed(ours) for name, value in vars(base).items()}
     makers = [members[name] for name in ("__init__", "__new__") if name in members]
     lines = [_call(path, makers[0], skipped=1) if makers else path]
+    if issubclass(kind, pet_loader.Loader):  # only the builders make one
+        lines = [path]
     if issubclass(kind, BaseException):
         lines = [f"{path} < {', '.join(base.__name__ for base in kind.__bases__)}"]
     protocols = "__call__", "__contains__", "__enter__", "__getitem__", "__iter__", "__len__"

@@ -1,11 +1,11 @@
 """`pet-loader convert`: writes COCO JSON for VOC and Cityscapes, and SemanticKITTI's infos."""
 
 import argparse
-import sys
 import warnings
 from pathlib import Path
 from typing import Any
 
+from pet_loader.cli._terminal import counted, printable
 from pet_loader.datasets._convert._cityscapes import find_cityscapes
 from pet_loader.datasets._convert._source import Source
 from pet_loader.datasets._convert._voc import find_voc
@@ -79,30 +79,19 @@ def _run_cityscapes(arguments: argparse.Namespace) -> None:
 
 
 def _run_semantickitti(arguments: argparse.Namespace) -> None:
-    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
-        counts = convert_semantickitti(arguments.root, arguments.out_dir)
-    for warning in caught:
-        print(f"pet-loader: warning: {warning.message}", file=sys.stderr)
-    for path, count in counts.items():
-        print(f"Wrote {_counted(count, 'scan')} to {path}")
+    for path, count in convert_semantickitti(arguments.root, arguments.out_dir).items():
+        print(f"Wrote {counted(count, 'scan')} to {printable(path)}")
 
 
 def _convert(source: Source, arguments: argparse.Namespace) -> None:
-    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
-        images, objects = write_coco(source, arguments.out_file, progress=True)
-    problems = [str(warning.message) for warning in caught]
+    images, objects = write_coco(source, arguments.out_file, progress=True)
     if not source.image_directory.is_dir():
-        problems.append(f"'{source.image_directory}' not found. Loading needs the images there.")
-    for problem in problems:
-        print(f"pet-loader: warning: {problem}", file=sys.stderr)
+        message = f"'{source.image_directory}' not found. Loading needs the images there."
+        warnings.warn(message, DataWarning, stacklevel=2)
     name = f"{arguments.format}_{arguments.split}"
-    print(f"Wrote {_counted(images, 'image')} and {_counted(objects, 'object')}. To register them:")
+    print(f"Wrote {counted(images, 'image')} and {counted(objects, 'object')}. To register them:")
     print(
         f"pet_loader.register_dataset({name!r}, image_directory={str(source.image_directory)!r}, "
         f"annotation_file={str(arguments.out_file)!r}, "
         f"annotation_types={list(source.annotation_types)})"
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

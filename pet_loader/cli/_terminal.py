@@ -7,6 +7,8 @@ import sys
 import warnings
 from collections.abc import Iterator
 
+from pet_loader.errors import DataWarning
+
 _SELF_EXPLAINING = OSError, ValueError, RuntimeError
 
 
@@ -35,6 +37,7 @@ def plain_messages() -> Iterator[None]:
     logger.addHandler(handler)
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("default", DataWarning)
             warnings.showwarning = lambda message, *_, **__: _warn(message)
             yield
     finally:

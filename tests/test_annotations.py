@@ -323,6 +323,16 @@ def test_box_training_needs_no_segmentation(absent, tmp_path, recwarn):
     assert len(masks) == 1 and not masks.get_mask_tensor().any()
 
 
+def test_densepose_may_be_on_only_some_people(executor, tmp_path):
+    fields = {f"dp_{key}": [1, 2] for key in "xyIUV"}
+    edit = setting("annotations", dp_masks=[{"size": [256, 256], "counts": [0, 65536]}], **fields)
+    dataset = dataset_of(tmp_path, edit, ["bbox", "uv"])
+    for first, second in [target for _, target, _ in dataset], load_targets(dataset, executor):
+        assert len(first["uv"]) == len(second["uv"]) == 1
+        assert all(tensor.any() for tensor in first["uv"].to_tensors())
+        assert not any(tensor.any() for tensor in second["uv"].to_tensors())
+
+
 def test_a_syntax_error_gives_its_line_in_the_file(tmp_path):
     text = json.dumps(small_coco(), indent=1).replace('"id": 12,', '"id": 12,,')
     line = text[: text.index(",,")].count("\n") + 1

@@ -81,6 +81,8 @@ def test_bases_and_overrides(tmp_path):
         ("A: !!bool maybe", None, "line 1: 'maybe' is not a valid bool"),
         (f"TRAIN: {{BATCH_SIZE: {'9' * 400}}}", None, "TRAIN.BATCH_SIZE takes"),
         ("A: 1", ["TRAIN", "{BATCH_SIZE: 1, BATCH_SIZE: 2}"], "override of TRAIN.*repeated"),
+        ("TRAIN:\n\xa0\xa0BATCH_SIZE: 1", None, "line 2.*no-break spaces"),
+        ("A:\xa01\nB: 2", None, "no-break spaces"),
         ("TRAIN: 3", None, "TRAIN should be a block"),
         (
             "TRAIN: {BATCH_SIZE: 0}",

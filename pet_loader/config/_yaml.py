@@ -9,6 +9,8 @@ import yaml
 from pet_loader import _limits
 from pet_loader.errors import ConfigError
 
+_NO_BREAK_SPACE = "\xa0"
+
 
 class _Loader(yaml.SafeLoader):
     """Counts an alias as all that it stands for, since whoever walks the result meets all that."""
@@ -43,6 +45,8 @@ class _Loader(yaml.SafeLoader):
         seen: set[Hashable] = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value.startswith(_NO_BREAK_SPACE):  # indentation that YAML does not see
+                    _refuse(f"the key {key.value!r} is not indented", key)
                 if key.value in seen:
                     _refuse(f"the key {key.value} is repeated", key)
                 seen.add(key.value)
@@ -94,6 +98,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        if _NO_BREAK_SPACE.encode() in path.read_bytes():
+            hint += " It has no-break spaces, as text from a web page may; use plain ones."
         raise ConfigError(f"Config file '{path}'{line}: {error.problem}.{hint}") from None
     except IsADirectoryError:
         raise ConfigError(f"Config file '{path}' is a folder.") from None

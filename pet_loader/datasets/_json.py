@@ -101,9 +101,10 @@ class Places:
 
     def of(self, ids: list[Any]) -> np.ndarray:
         """Returns each id's place, or -1."""
-        # In a dict of all images, nearly every look-up would miss the processor's cache.
+        # In a dict of all images, or out of order, most look-ups would miss the CPU's cache.
         if self._keys and self._numbers is not None and (own := as_int64(ids)) is not None:
-            places = np.searchsorted(self._numbers, own)
+            order, places = np.argsort(own), np.empty_like(own)
+            places[order] = np.searchsorted(self._numbers, own[order])
             return np.where(self._numbers.take(places, mode="clip") == own, places, -1)
         return np.array([self._by_key.get(id_key(value), -1) for value in ids], np.int64)
 

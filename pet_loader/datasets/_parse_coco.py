@@ -28,7 +28,7 @@ from pet_loader.datasets._json import (
 from pet_loader.datasets._json_list import RecordList, as_record_list, read_with_list
 from pet_loader.datasets._json_text import collector_paused
 from pet_loader.datasets._objects import Annotation, Arrays, Name, Objects
-from pet_loader.datasets._parse_images import by_id, check_object_counts, parse_images
+from pet_loader.datasets._parse_images import by_id, check_object_counts, id_order, parse_images
 from pet_loader.errors import AnnotationError
 
 VERSION = 4  # raise it with any change in what a file turns into
@@ -50,11 +50,10 @@ def parse_coco(path: str, root: str, *, exif_orientation: bool) -> Entry:
     of one type is kept under `errors`, since it only matters to those who want that type.
     """
     file = _coco_object(read_with_list(path, "annotations"))
-    images = by_id(file.pop("images"), "images")
+    keys, order = id_order(file["images"], "images")
     categories = by_id(file.get("categories") or [], "categories")
-    arrays, facts = parse_images(list(images.values()), root, exif_orientation=exif_orientation)
-    row_of = Places([*images])
-    del images
+    arrays, facts = parse_images(file.pop("images"), order, root, exif_orientation=exif_orientation)
+    row_of = Places(keys)
     notes: dict[str, list[str]] = {"any": [], "mask": []}
     errors: dict[str, str] = {}
     facts |= {

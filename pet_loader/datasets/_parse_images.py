@@ -10,7 +10,7 @@ import numpy as np
 from pet_loader import _limits
 from pet_loader.datasets._cache import Entry
 from pet_loader.datasets._headers import read_sizes, spot_stamp
-from pet_loader.datasets._json import id_key, pack_ids, records, unpack_ids
+from pet_loader.datasets._json import as_int64, id_key, pack_ids, records, unpack_ids
 from pet_loader.datasets._objects import Arrays
 from pet_loader.datasets._text import past_limit
 from pet_loader.engine._images import read_size
@@ -22,16 +22,26 @@ _LONGEST_NAME = 4096  # no path is longer, and all names are stored as wide as t
 
 def by_id(value: Any, key: str) -> dict[Any, dict[str, Any]]:
     """Returns the records of the list `key` by their ids, in ascending order."""
-    found: dict[Any, dict[str, Any]] = {}
-    for position, record in enumerate(records(value, key)):
-        name = id_key(record.get("id"))
+    keys, order = id_order(value, key)
+    return {name: value[position] for name, position in zip(keys, order.tolist(), strict=True)}
+
+
+def id_order(value: Any, key: str) -> tuple[list[Any], np.ndarray]:
+    """Returns the ids' keys of the list `key` in ascending order, and their records' positions."""
+    ids = [record.get("id") for record in records(value, key)]
+    if (numbers := as_int64(ids)) is not None:
+        order = np.argsort(numbers)
+        if np.diff(numbers[order]).all():
+            return numbers[order].tolist(), order
+    found: dict[Any, int] = {}
+    for position, name in enumerate(map(id_key, ids)):
         if name is None:
-            raise AnnotationError(f"entry {position} of '{key}' has no usable id: {record!r:.80}")
-        if name in found:
-            raise AnnotationError(f"the id {record['id']!r} is repeated in '{key}'")
-        found[name] = record
-    texts = {name for name in found if isinstance(name, str)}
-    return {name: found[name] for name in sorted(found.keys() - texts) + sorted(texts)}
+            shown = f"{value[position]!r:.80}"
+            raise AnnotationError(f"entry {position} of '{key}' has no usable id: {shown}")
+        if found.setdefault(name, position) != position:
+            raise AnnotationError(f"the id {ids[position]!r} is repeated in '{key}'")
+    keys = sorted(found, key=lambda name: (isinstance(name, str), name))
+    return keys, np.array([found[name] for name in keys], np.int64)
 
 
 def image_path(root: str, name: bytes) -> str:
@@ -39,8 +49,10 @@ def image_path(root: str, name: bytes) -> str:
     return os.path.join(root, os.fsdecode(name))
 
 
-def parse_images(images: list[dict[str, Any]], root: str, *, exif_orientation: bool) -> Entry:
-    """Returns the images' ids, file names and sizes, with facts for `fits_the_disk`.
+def parse_images(
+    images: list[dict[str, Any]], order: np.ndarray, root: str, *, exif_orientation: bool
+) -> Entry:
+    """Returns the images' ids, file names and sizes in `order`, with facts for `fits_the_disk`.
 
     A size that is absent comes from the file; "measured" lists those images.
     """
@@ -60,15 +72,15 @@ def parse_images(images: list[dict[str, Any]], root: str, *, exif_orientation: b
     for row in np.flatnonzero(pixels > _limits.IMAGE_PIXELS.value).tolist():
         raise past_limit(f"image {images[row]['id']!r}", _limits.IMAGE_PIXELS, int(pixels[row]))
     arrays = {
-        "image_ids": pack_ids([image["id"] for image in images]),
-        "file_names": np.array(names, bytes),
-        "sizes_wh": sizes,
-        "measured": np.flatnonzero(pixels == 0),
+        "image_ids": pack_ids([image["id"] for image in images])[order],
+        "file_names": np.array(names, bytes)[order],
+        "sizes_wh": sizes.take(order, axis=0),
+        "measured": np.flatnonzero(pixels[order] == 0),
     }
     count, path_of = _measured(arrays, root)
     facts = {"folders": folders, "measured": spot_stamp(count, path_of)}
     if count:
-        sizes[arrays["measured"]] = read_sizes(
+        arrays["sizes_wh"][arrays["measured"]] = read_sizes(
             count, lambda i: read_size(path_of(i), exif_orientation=exif_orientation)
         )
     return arrays, facts

@@ -19,7 +19,7 @@ from pet_loader.structures._rle import mask_api
 
 _POLYGONS = re.compile(rb'"segmentation"\s*:\s*\[([^:{}]*)')
 _ID = re.compile(rb'"id"\s*:\s*([^,}]{1,80})')
-_LIST = ord("[")
+_LIST, _NULL = b"[n"  # how such a text begins
 _FARTHEST = 1_000_000
 _LONGEST_CODE = 7  # characters of a run; pycocotools counts in 32 bits
 
@@ -43,10 +43,9 @@ def parse_masks(objects: Objects) -> Arrays:
     texts: list[Any] = [record.segmentation for record in objects.records]
     starts, name = _ragged.starts_of(np.fromiter(map(len, texts), np.int64))[:-1], objects.name
     rle_lengths, rles = np.zeros(len(texts), np.int64), []
-    for position in np.flatnonzero(
-        np.frombuffer(b"".join(texts), np.uint8)[starts] != _LIST
-    ).tolist():
-        value, texts[position] = decode(bytes(texts[position])), b"[]"
+    firsts = np.frombuffer(b"".join(texts), np.uint8)[starts]
+    for position in np.flatnonzero((firsts != _LIST) & (firsts != _NULL)).tolist():
+        value = decode(bytes(texts[position]))
         if isinstance(value, dict) and value:
             rles.append(checked_rle(value, objects.sizes_wh[position].tolist(), name(position)))
             rle_lengths[position] = len(rles[-1])
@@ -55,7 +54,10 @@ def parse_masks(objects: Objects) -> Arrays:
                 f"the segmentation of {name(position)} is not polygons or an RLE: {value!r:.60}"
             )
 
-    owners, lengths, coordinates = _polygons(texts, name)
+    listed = np.flatnonzero(firsts == _LIST)
+    lists = [texts[position] for position in listed.tolist()]
+    owners, lengths, coordinates = _polygons(lists, lambda i: name(listed[i]))
+    owners = listed[owners]
     for ring in np.flatnonzero(lengths % 2):
         raise AnnotationError(
             f"a polygon of {name(owners[ring])} has an odd count of numbers ({lengths[ring]})"

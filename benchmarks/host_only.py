@@ -13,6 +13,7 @@ from contextlib import nullcontext
 from typing import Any
 from unittest import mock
 
+from benchmarks.pet import consume
 from pet_loader import build_dataset, make_train_data_loader
 from pet_loader.engine._placement import find_device
 from pet_loader.engine._pool import THREAD_PREFIX
@@ -29,7 +30,7 @@ def host_ms_per_image(cfg: Any, seconds: float) -> float:
         nullcontext() if device.type == "cuda" else no_kernels,
         make_train_data_loader(cfg, build_dataset(cfg), device=device) as loader,
     ):
-        batches = _built(loader, cfg.DATA.DATASET_TYPE == "coco_dataset")
+        batches = _built(loader, cfg)
         _take(batches, 64)
         images, began, cpu_began = 0, time.perf_counter(), _python_cpu_s()
         while not images or time.perf_counter() - began < seconds:
@@ -37,16 +38,9 @@ def host_ms_per_image(cfg: Any, seconds: float) -> float:
         return 1000 * (_python_cpu_s() - cpu_began) / images
 
 
-def _built(loader: Any, per_image: bool) -> Iterator[int]:
-    """Reads all of each batch's targets, in the form that a training loop takes them."""
+def _built(loader: Any, cfg: Any) -> Iterator[int]:
     for _, targets, idxs in loader:
-        if per_image:
-            for target in targets:
-                if hasattr(target, "items"):
-                    target.items()
-        else:
-            for key in targets._whole:
-                targets.stacked(key)
+        consume(targets, cfg, loader.device)
         yield len(idxs)
 
 

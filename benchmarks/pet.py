@@ -49,13 +49,20 @@ def prepare(
     return cfg, origin, len(dataset), cfg.TRAIN.BATCH_SIZE
 
 
+def consume(targets: Any, cfg: Any, device: torch.device) -> Any:
+    """Takes a batch's targets as a training loop would, since they are only made on access."""
+    if cfg.DATA.DATASET_TYPE == "coco_dataset":
+        return [t.to(device).items() if hasattr(t, "add_extra_data") else t for t in targets]
+    return {key: targets.stacked(key).to(device) for key in targets._whole or ["label"]}
+
+
 def ours(cfg: Any, backend: str, device: torch.device) -> Iterator[int]:
     """Yields the size of each of pet-loader's batches."""
     cfg = copy.deepcopy(cfg)
     cfg.DATA.BACKEND = backend
     with make_train_data_loader(cfg, build_dataset(cfg), device=device) as loader:
         for _, targets, idxs in loader:
-            _consume(targets, cfg.DATA.DATASET_TYPE, device)
+            consume(targets, cfg, device)
             yield len(idxs)
 
 
@@ -70,13 +77,3 @@ def peer(cfg: Any, name: str, device: torch.device, chosen: Settings) -> Iterato
     work = workload_type(cfg)(cfg, build_dataset(cfg), find_shard(None, None)[1])
     for images, _ in peer_batches(name, work, device, chosen):
         yield len(images)
-
-
-def _consume(targets: Any, dataset_type: str, device: torch.device) -> Any:
-    """Takes a batch's targets as a training loop would, since they are only made on access."""
-    if dataset_type == "coco_dataset":
-        return [t.to(device).items() if hasattr(t, "add_extra_data") else t for t in targets]
-    keys = ["label"]
-    if dataset_type == "coco_instance_dataset":
-        keys = [key for key, value in targets[0].items() if isinstance(value, torch.Tensor)]
-    return {key: targets.stacked(key).to(device) for key in keys}

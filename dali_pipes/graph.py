@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from nvidia.dali import Pipeline, fn, math, types
 
-from dali_pipes.feed import Columns, jitter_slots
+from dali_pipes.feed import Columns, is_grey, jitter_slots
 from dali_pipes.plan import HEAD_BYTES, Filter, Jitter, PixelPlan, Warp, Window
 
 Node = Any  # a DALI DataNode
@@ -50,7 +50,7 @@ def define(
     """Gives `pipeline` its outputs.
 
     They are each plan's padded images and then, for each plan that reads files, the shapes in
-    their headers and their first bytes.
+    their headers, and their first `HEAD_BYTES` and last two bytes.
 
     Args:
         pipeline: An empty pipeline.
@@ -88,11 +88,12 @@ def _read(plan: PixelPlan, inputs: Inputs, settings: Settings) -> tuple[Node, li
     encoded = fn.io.file.read(inputs.pop("files"), dont_use_mmap=True)
     shapes = fn.peek_image_shape(encoded, adjust_orientation=plan.exif_orientation)
     heads = fn.slice(encoded, start=[0], shape=[HEAD_BYTES], axes=[0], out_of_bounds_policy="pad")
+    ends = fn.cat(heads, encoded[-2:])
     # Reshaping to -1 passes the bytes on without a copy, and reshaping to 0 fails.
     allowed = shapes[0:1] * shapes[1:2] <= float(settings.max_pixels)
     encoded = fn.reshape(encoded, shape=allowed * -1)
     first = _under(inputs, "0." if plan.mosaic is None else "tile.")
-    return _decode(encoded, plan, first, settings), [shapes, heads]
+    return _decode(encoded, plan, first, settings), [shapes, ends]
 
 
 def _transform(images: Node, plan: PixelPlan, inputs: Inputs, mean: Node) -> Node:
@@ -154,14 +155,14 @@ def _decode(encoded: Node, plan: PixelPlan, first: Inputs, settings: Settings) -
 
 
 def _cut(images: Node, start: Node, shape: Node, fill: Sequence[int]) -> Node:
-    return fn.slice(
-        images,
-        start=start,
-        shape=shape,
-        axes=[0, 1],
-        out_of_bounds_policy="pad",
-        fill_values=[float(value) for value in fill],
-    )
+    """Cuts out or pads to a window. If the fill is grey, columns are counted in bytes."""
+    window = {"start": start, "shape": shape, "axes": [0, 1], "out_of_bounds_policy": "pad"}
+    if not is_grey(fill):
+        return fn.slice(images, fill_values=[float(value) for value in fill], **window)
+    # Lines of bytes are copied whole, which is several times as fast as pixel by pixel.
+    lines = fn.reshape(images, rel_shape=[1, -1], src_dims=[0, 1], layout="HW")
+    lines = fn.slice(lines, fill_values=float(fill[0]), **window)
+    return fn.reshape(lines, rel_shape=[1, 1 / 3, -1], src_dims=[0, 1, -1], layout="HWC")
 
 
 def _window(images: Node, step: Window, own: Inputs, *, bgr: bool) -> Node:

@@ -39,7 +39,7 @@ class _Order(Generic[T]):
 
 
 class _Mismatch(RuntimeError):
-    """A file has another size than planned."""
+    """A file has another size than planned, or DALI cannot be trusted with it."""
 
 
 class Runner(Generic[T]):
@@ -55,7 +55,7 @@ class Runner(Generic[T]):
         merged: How many batches make one run.
         stand_ins: Returns, by path, the content to read in place of the files that DALI cannot
             take, or raises an error that names a bad file.
-        see_heads: Is shown each plan with the first bytes of its files.
+        trusts: Tells, from a plan and its files' first and last bytes, whether DALI read them.
         timed: Gives a context for the time spent here.
     """
 
@@ -66,16 +66,16 @@ class Runner(Generic[T]):
         *,
         merged: int,
         stand_ins: Callable[[Sequence[PixelPlan], Scrutiny], dict[str, bytes]],
-        see_heads: Callable[[PixelPlan, np.ndarray], None],
+        trusts: Callable[[PixelPlan, np.ndarray], bool],
         timed: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._batches, self._settings, self._merged = batches, settings, merged
-        self._stand_ins, self._see_heads, self._timed = stand_ins, see_heads, timed
+        self._stand_ins, self._trusts, self._timed = stand_ins, trusts, timed
         self._waiting: deque[list[_Order[T]]] = deque()
         self._fed: deque[tuple[list[_Order[T]], list[PixelPlan]]] = deque()
         self._pipeline: Pipeline | None = None
         self._wary = 0
-        self._unexplained: tuple[_Order[T], RuntimeError] | None = None
+        self._unexplained: tuple[_Order[T], Exception] | None = None
         self._warned: set[str] = set()
         _runners.add(self)
 
@@ -121,7 +121,7 @@ class Runner(Generic[T]):
         try:
             outputs = self._pipeline.run()
             images = self._checked(self._fed[0][1], outputs)
-        except RuntimeError as error:
+        except (RuntimeError, ValueError, IndexError) as error:  # DALI's errors, by their kind
             self._stop()
             return self._after_failure(error)
         self._fed.popleft()
@@ -141,10 +141,11 @@ class Runner(Generic[T]):
         for plan in (plan for plan in plans if plan.arrays is None):
             if not np.array_equal(next(rest).as_array()[:, 1::-1], plan.source_wh):
                 raise _Mismatch("A file has another size than its record says.")
-            self._see_heads(plan, next(rest).as_array())
+            if not self._trusts(plan, next(rest).as_array()):
+                raise _Mismatch("A file is cut off, or of a format that the host decodes.")
         return outputs[: len(plans)]
 
-    def _after_failure(self, error: RuntimeError) -> list[tuple[T, list[torch.Tensor] | Exception]]:
+    def _after_failure(self, error: Exception) -> list[tuple[T, list[torch.Tensor] | Exception]]:
         run, self._unexplained = self._waiting.popleft(), None
         if len(run) > 1:
             self._waiting.extendleft([order] for order in reversed(run))
@@ -181,7 +182,7 @@ class Runner(Generic[T]):
                 Path(order.paths[path]).write_bytes(data)
         return bool(contents)
 
-    def _warn(self, what: str, detail: str, error: RuntimeError) -> None:
+    def _warn(self, what: str, detail: str, error: Exception) -> None:
         if what not in self._warned:
             self._warned.add(what)
             said = " ".join(str(error).split())[:600]

@@ -60,8 +60,11 @@ def test_a_step_that_hangs_times_out_and_its_sample_is_named(tmp_path):
     release = threading.Event()
     files = write_coco(tmp_path, small_coco([(64, 48)]))
     loader = loader_of(files, "opencv", [lambda *both: release.wait() and both], TIMEOUT=0.5)
+    batches = iter(loader)
     with pytest.raises(TimeoutError, match=r"dataset\[0\]"):
-        list(loader)
+        next(batches)
+    with pytest.raises(RuntimeError, match=r"has failed.*dataset\[0\]"):
+        next(batches)
     release.set()
     for thread in our_threads():
         thread.join()

@@ -166,8 +166,6 @@ def test_a_later_start_reads_no_header_until_a_folder_changes(tmp_path, monkeypa
     write(root, "a/new", size=(2, 2)).joinpath("a/new").replace(root / "a/2.jpg")
     assert sizes()[1] == (2, 2)
     write(root, "a/2.jpg", size=(4, 4))
-    with pytest.raises(ImageError, match=r"(?s)2\.jpg.*changed since"):
-        sizes()
     assert sizes()[1] == (4, 4)
 
 

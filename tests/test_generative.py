@@ -13,7 +13,7 @@ from openmmlab_helpers import SHARED, assert_same, block_of, generate, one_by_on
 from PIL import Image
 
 from benchmarks import generative as benchmark
-from pet_loader import ConfigError, ImageError
+from pet_loader import ConfigError
 from pet_loader.datasets._synthetic._files import write_jpeg
 from pet_loader.datasets._synthetic._paint import portrait
 from pet_loader.engine._work import Batch
@@ -284,14 +284,13 @@ def test_the_folders_of_unpaired_images(tmp_path):
         UnpairedImageDataset(tmp_path, [], test_mode=True)
 
 
-def test_a_file_that_is_rewritten_is_read_again_at_the_next_start(tmp_path):
+def test_a_file_that_is_rewritten_is_read_again(tmp_path):
     generate_unpaired(tmp_path, train=1, test=0, size_wh=(8, 8))
     block = block_of("cyclegan", tmp_path)
-    loader = build_dataloader(block)
+    loader = build_dataloader(block, 0, "opencv")
     write_jpeg(tmp_path / "trainA/000000.jpg", PIXELS)
-    with loader, pytest.raises(ImageError, match="next start rereads"):
-        next(iter(loader))
-    assert_same(take(block, 1, 0, "opencv"), take(one_by_one(block), 1))
+    with loader:
+        assert_same([next(iter(loader))], take(one_by_one(block), 1))
 
 
 def test_the_baseline_does_the_same_work(tmp_path, monkeypatch):

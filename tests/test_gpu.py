@@ -19,7 +19,7 @@ def test_auto_picks_the_gpu_and_delivers_there(make_loader):
 
 
 @pytest.mark.parametrize("name", ["dali-gpu", "opencv"])
-@pytest.mark.parametrize("config", ["mask_rcnn", "pose_heatmap"])
+@pytest.mark.parametrize("config", ["mask_rcnn", "pose_heatmap", "imagenet"])
 def test_the_consumer_never_synchronises(config, name, make_loader):
     batches = iter(make_loader(config, name))
     next(batches)

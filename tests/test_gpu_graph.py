@@ -51,9 +51,16 @@ def check(pipeline):
 def check_ours(pipeline, plans=1):
     used = check(pipeline)
     decodes = "PeekImageShape" in used["cpu"]
-    assert len(used["mixed"]) == decodes and "CropMirrorNormalize" in used["gpu"]
+    assert decodes <= len(used["mixed"]) <= decodes * plans and "CropMirrorNormalize" in used["gpu"]
     # Beside reading and checking headers, the host only routes and casts per-sample arguments.
-    headers = {"PeekImageShape", "Slice", "Reshape", "_TensorSubscript", "_ArithmeticGenericOp"}
+    headers = {
+        "PeekImageShape",
+        "Slice",
+        "Cat",
+        "Reshape",
+        "_TensorSubscript",
+        "_ArithmeticGenericOp",
+    }
     routing = {"ExternalSource", "io__file__Read", "_conditional__Split", "Cast"}
     assert used["cpu"] <= routing | headers | {"SubscriptDimCheck"}
     devices = [node.device for node in pipeline._graph_outputs]

@@ -16,7 +16,7 @@ from PIL import Image, ImageFilter, ImageOps
 
 from pet_loader import DataWarning, ImageError, make_test_data_loader
 from pet_loader import transforms as t
-from pet_loader.datasets import COCODataset, COCOInstanceDataset
+from pet_loader.datasets import COCODataset, COCOInstanceDataset, ImageFolderDataset
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*EXIF orientation that its size cannot confirm")
 
@@ -69,6 +69,13 @@ FORMATS = {
     "webp": encoded(kind="WEBP"),
     "bmp": encoded(kind="BMP"),
     "gif": encoded(kind="GIF"),
+    "ppm up to 100": b"P6 64 48 100 " + (pattern(64, 48) % 101).tobytes(),
+    "ppm up to 1023": b"P6 64 48 1023 "
+    + (pattern(64, 48).astype(">u2") << 2).astype(">u2").tobytes(),
+    "tiff with alpha": encoded(PHOTO.convert("LA"), "TIFF"),
+    "float tiff": encoded(PHOTO.convert("F"), "TIFF"),
+    "32-bit tiff": encoded(PHOTO.convert("I"), "TIFF"),
+    "jpeg 2000": encoded(PHOTO.convert("YCbCr"), "JPEG2000"),
 }
 
 
@@ -110,8 +117,9 @@ def test_only_the_file_that_dali_cannot_read_is_decoded_on_the_host(backend, tmp
         (tagged(PHOTO, 3), "size cannot confirm"),
         (tagged(PHOTO.transpose(Image.Transpose.ROTATE_90), 6), "only when turned"),
         (encoded()[:-50], "cut off"),
+        (encoded()[:-50] + bytes(4000), "cut off"),
     ],
-    ids=["upside down", "sideways", "cut"],
+    ids=["upside down", "sideways", "cut", "cut and padded"],
 )
 def test_doubtful_files_get_one_warning_and_a_summary(data, cause, backend, tmp_path, caplog):
     dataset = dataset_with(tmp_path, data)
@@ -216,3 +224,30 @@ def test_failures_leave_no_native_thread_or_open_file(backend, tmp_path):
             break
         time.sleep(0.05)
     assert (counts() <= before).all()
+
+
+def test_a_missing_file_whose_name_is_not_utf_8_is_named(backend, tmp_path):
+    (tmp_path / "cats").mkdir()
+    path = tmp_path / os.fsdecode(b"cats/\xe9.jpg")
+    path.write_bytes(encoded())
+    dataset = ImageFolderDataset(tmp_path, transforms=t.ToTensor())
+    assert len(load_all(dataset, backend)) == 1
+    path.unlink()
+    with pytest.raises(ImageError, match="is missing"):
+        load_all(dataset, backend)
+
+
+def test_tiny_thin_and_huge_images_share_a_batch(backend, tmp_path):
+    sizes = [(1, 1), (3000, 1), (2, 900), (8660, 5774)]
+    file = small_coco(sizes)
+    for image, size in zip(file["images"], sizes, strict=True):
+        Image.new("RGB", size, (90, 90, 90)).save(tmp_path / image["file_name"], "JPEG")
+    steps = t.Compose([t.Resize([32], 64), t.ToTensor()])
+    files = write_coco(tmp_path, file | {"annotations": []})
+    dataset = COCODataset(
+        *files, ["bbox"], {}, steps, filter_empty_ann=False, filter_invalid_ann=False
+    )
+    ((images, _, _),) = load_all(dataset, backend)
+    assert [min(size) for size in images.image_sizes] == [32, 1, 1, 32]
+    for image in images:
+        assert_levels(image, np.full(image.shape, 90), mean=1, worst=2)

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -13,6 +14,8 @@ from helpers import (
     small_coco,
     write_coco,
 )
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from test_alignment import check_keypoints, near
 
@@ -21,6 +24,7 @@ from pet_loader.datasets import COCODataset, ConcatDataset
 from pet_loader.datasets._mosaic import draw_tiles
 from pet_loader.datasets._synthetic import COLOURS_RGB
 from pet_loader.engine._draws import Draws
+from pet_loader.structures._rings import Rings
 
 SIZES = [(64, 48), (30, 70), (100, 20), (9, 9), (1, 1), (48, 64)]
 
@@ -99,3 +103,35 @@ def test_masks_and_keypoints_follow(mask_format, backend, data_root):
 def test_testing_has_no_mosaics(tmp_path):
     dataset = COCODataset(*write_coco(tmp_path, small_coco()), ["bbox"], mosaic_prob=1)
     assert dataset[0][0].size == (64, 48)
+
+
+@given(seed=st.integers(0, 9999))
+def test_clipping_keeps_a_polygons_area_within_the_picture_and_none_outside(seed):
+    rng = np.random.default_rng(seed)
+    objects = [[rng.uniform(-60, 100, 2 * n) for n in rng.integers(3, 8, k)] for k in (2, 0, 1, 1)]
+    rings = Rings.from_lists(objects)
+    clipped = rings.clipped(np.array([[40, 30]] * 3 + [[np.inf] * 2]))
+    np.testing.assert_array_equal(clipped.of(3), rings.of(3))
+    points = rng.uniform(-20, 60, (400, 2))
+    within = ((points > 0) & (points < [40, 30])).all(axis=1)
+
+    def covered(own):
+        polygons = [ring.reshape(-1, 2) for ring in own]
+        assert all(len(polygon) >= 3 for polygon in polygons)
+        return np.array(
+            [any(cv2.pointPolygonTest(p, xy, False) > 0 for p in polygons) for xy in points]
+        )
+
+    for position in range(3):
+        assert (covered(clipped.of(position)) == covered(rings.of(position)) & within).all()
+
+
+def test_masks_end_at_the_canvas_when_a_crop_overhangs_it(make_loader):
+    keys = {"TRAIN__MOSAIC_PROB": 1, "TRAIN__TRANSFORMS": ["resize", "random_crop", "to_tensor"]}
+    loader = make_loader(TRAIN__RANDOM_CROP__CROP_SCALES=[[256, 256]], **keys)
+    for _, targets, _ in loader:
+        for target in targets:
+            vertices = target["mask"].instances.vertices.cpu()
+            boxes = target["bbox"].tensor.cpu()
+            assert (vertices.amin(0) >= boxes[:, :2].amin(0) - 1).all()
+            assert (vertices.amax(0) <= boxes[:, 2:].amax(0) + 1).all()

@@ -251,3 +251,21 @@ def test_a_damaged_state_is_refused(change, message, tmp_path):
     loader = small_loader(tmp_path)
     with pytest.raises(ValueError, match=message):
         loader.load_state_dict(loader.state_dict() | change)
+
+
+def test_a_look_at_the_first_batch_moves_no_place():
+    cfg = {"TRAIN": {"BATCH_SIZE": 2}, "SOLVER": {"SCHEDULER": {"TOTAL_ITERS": 9}}}
+    (loader,) = loaders_of(Numbers(8), 1, cfg)
+    expected = seen(loader)
+    for done, _ in enumerate(loader, 1):
+        next(iter(loader))
+        state = loader.state_dict()
+        assert state["batches_done"] == done
+        if done == 5:
+            break
+    assert loader.state_dict() == state
+
+    loader.load_state_dict(state)
+    assert seen([next(iter(loader))]) == expected[5:6]
+    assert seen(loader) == expected[5:] and loader.state_dict()["batches_done"] == 9
+    assert seen(loader) == expected

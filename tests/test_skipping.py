@@ -1,8 +1,11 @@
 """`ON_BAD_IMAGE: skip`."""
 
+import gc
 import json
 import shutil
+import weakref
 from itertools import islice
+from unittest import mock
 
 import pytest
 from helpers import assert_same_batches, pattern, rgb, small_coco, write_coco
@@ -19,6 +22,7 @@ from pet_loader import (
 )
 from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset, ImageFolderDataset
+from pet_loader.datasets._listing import Sizes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Other samples take the place")
 
@@ -160,3 +164,30 @@ def test_a_fault_that_passes_costs_no_sample(tmp_path):
     loader = skipping(dataset, "opencv", iterations=3)
     assert [list(idxs) for *_, idxs in islice(loader, 3)] == list(loader.batch_sampler)
     assert loader.stats()["substituted"] == 0
+
+
+@pytest.mark.parametrize("policy", ["error", "skip"])
+def test_a_stale_cached_size_is_no_bad_image(policy, backend, tmp_path):
+    (tmp_path / "cats").mkdir()
+    for number in range(4):
+        Image.new("RGB", (16, 16)).save(tmp_path / f"cats/{number}.png")
+    dataset = ImageFolderDataset(tmp_path, transform=t.ToTensor())
+    loader = skipping(dataset, backend, batch_size=1, iterations=12, ON_BAD_IMAGE=policy)
+    Image.new("RGB", (24, 16)).save(tmp_path / "cats/2.png")
+    with mock.patch.object(Sizes, "forget", autospec=True, side_effect=Sizes.forget) as forget:
+        widths = sorted((idx, images.image_sizes[0][1]) for images, _, (idx,) in loader)
+    assert widths == sorted([(0, 16), (1, 16), (2, 24), (3, 16)] * 3)
+    assert forget.call_count == 1 and not loader.stats()["bad_files"]
+
+
+def test_a_failed_batchs_memory_needs_no_garbage_collection(tmp_path):
+    dataset, _ = damaged_dataset(tmp_path, 30, [None, b""])
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(one) is weakref.finalize and one.alive for one in gc.get_objects())
+        assert sum(1 for _ in skipping(dataset, "opencv", iterations=200)) == 200
+        after = sum(type(one) is weakref.finalize and one.alive for one in gc.get_objects())
+    finally:
+        gc.enable()
+    assert after - before < 3  # each batch's buffer has a finalizer

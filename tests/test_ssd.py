@@ -220,3 +220,19 @@ def test_boxes_in_0_to_1_cover_their_objects(backend, make_loader):
 def test_other_targets_are_refused(make_loader):
     with pytest.raises(TypeError, match=r"SSD_Init cannot transform.*mask"):
         make_loader("ssd", MODEL__HAS_MASK=True)
+
+
+def test_a_canvas_that_is_shrunk_with_antialiasing_has_pillows_edges(backend, tmp_path):
+    insets = np.array([[3, 2], [2, 40], [30, 5], [1, 0]])
+
+    def expand(plan):
+        plan.expand(insets[: len(plan)], plan.size_wh + insets[: len(plan)] + 3, (255, 255, 255))
+
+    steps = t.Compose([Fixed(expand), t.Resize([12], 99), t.ToTensor()])
+    dataset = COCODataset(*write_coco(tmp_path, small_coco([(64, 48)] * 4)), ["bbox"], {}, steps)
+    ((images, _, _),) = load_all(dataset, backend)
+    for image, inset in zip(images, insets.tolist(), strict=True):
+        canvas = Image.new("RGB", (67 + inset[0], 51 + inset[1]), "white")
+        canvas.paste(Image.fromarray(pattern(64, 48)), tuple(inset))
+        expected = canvas.resize(image.shape[:0:-1], Image.Resampling.BILINEAR)
+        assert_levels(rgb(image), expected, mean=1, worst=2)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from dali_pipes.feed._colour import distort_columns, jitter_columns, jitter_slots
-from dali_pipes.feed._window import Columns, window_columns, yx
+from dali_pipes.feed._window import Columns, is_grey, window_columns, yx
 from dali_pipes.plan import Jitter, Mosaic, PixelPlan, Warp, Window
 
-__all__ = ["Columns", "columns", "jitter_slots"]
+__all__ = ["Columns", "columns", "is_grey", "jitter_slots"]
 
 
 def columns(plans: Sequence[PixelPlan]) -> Columns:

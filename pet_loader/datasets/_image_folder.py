@@ -116,7 +116,7 @@ class ImageFolderDataset(_Files):
         ann_file: A .txt list of image names and identities. Anything else is unused.
         ann_types: Unused.
         ann_fields: `cls.class_map` stands in for `class_map`.
-        transforms: Called last, on the PIL image and the target.
+        transforms: Called last, on the PIL image and the target. `transform` is the same.
         is_train: Whether identities are renumbered.
         filter_invalid_ann: Unused.
         filter_crowd_ann: Unused.
@@ -148,7 +148,7 @@ class ImageFolderDataset(_Files):
     ):
         self.root, self.ann_file = _existing(root), os.path.expanduser(ann_file or "")
         self.ann_types, self.ann_fields = set(ann_types or ()), dict(ann_fields or {})
-        self.transforms = transforms
+        self.transforms = kwargs.get("transform") if transforms is None else transforms
         self.is_train = is_train
         self.load_bytes = load_bytes
         if self.ann_file.lower().endswith(".txt") and "label_mapping" not in self.ann_file:

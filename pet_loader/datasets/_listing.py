@@ -99,10 +99,11 @@ class Sizes:
         return {"sizes": read_sizes(len(self._names), size_of)}, {}
 
 
-def forget_stale_sizes(forget: Callable[[], bool], error: ImageError) -> None:
+def forget_stale_sizes(forget: Callable[[], bool], error: ImageError) -> bool:
     """Drops cached sizes if one caused the error. A file rewritten in place changes no folder."""
-    if "its record says" in str(error) and forget():
+    if stale := "its record says" in str(error) and forget():
         error.add_note("The file has changed since its size was cached. The next start rereads it.")
+    return stale
 
 
 def _changed(root: str, folder: str, stamp: int) -> bool:

@@ -140,7 +140,9 @@ def _moved_objects(
         vertices = move_vertices(
             rings.vertices, rings.ring_starts[rings.object_starts[starts]], ops
         )
-        fields["rings"] = replace(rings, vertices=vertices)
+        # A later crop may reach past the canvas, where the pixels are gone.
+        bounds = np.where(ops[:, :1, 0] == Op.NONE, np.inf, canvas)[owners]
+        fields["rings"] = replace(rings, vertices=vertices).clipped(bounds)
     for name in "bitmaps", "parsing":
         if (loads := vars(sources)[name]) is not None:
             placed = [

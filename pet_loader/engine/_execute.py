@@ -14,7 +14,6 @@ from dali_pipes.kernels import Launch, compile_kernels
 from dali_pipes.streams import hand_over, side_stream
 from pet_loader import _limits
 from pet_loader.engine import _stand_ins
-from pet_loader.engine._images import check_orientations
 from pet_loader.engine._monitor import Watch
 from pet_loader.engine._one_core import confine_torch, serial_opencv
 from pet_loader.engine._opencv import Renderer
@@ -36,6 +35,7 @@ class Ticket:
     loaded: list[Any] = field(default_factory=list)
     results: list[Ready] = field(default_factory=list)
     error: Exception | None = None
+    refreshed: bool = False
     retries: int = 0
     substituted: int = 0
     bad_files: dict[str, str] = field(default_factory=dict)
@@ -125,7 +125,7 @@ class Executor:
             ),
             merged=merged,
             stand_ins=partial(_stand_ins.find, self.pool),
-            see_heads=check_orientations,
+            trusts=partial(_stand_ins.trusts_dali, self.pool),
             timed=partial(self._stage, "dali"),
         )
         self.watch.unseen = runner.files_in_flight

@@ -53,10 +53,10 @@ def read_image(
 
 
 def check_orientations(plan: PixelPlan, heads: np.ndarray) -> None:
-    """Warns as `read_image` does, given the (sources, HEAD_BYTES) first bytes of a plan's files."""
+    """Warns as `read_image` does, given a row with the first bytes of each of a plan's files."""
     for offset, tag in _orientations(heads.tobytes()):
-        width, height = plan.source_wh[offset // HEAD_BYTES].tolist()
-        path = plan.paths[offset // HEAD_BYTES]
+        width, height = plan.source_wh[offset // heads.shape[1]].tolist()
+        path = plan.paths[offset // heads.shape[1]]
         _doubt_orientation(path, tag, width == height, plan.exif_orientation)
 
 
@@ -172,20 +172,16 @@ def _open(path: str, file: BinaryIO) -> Image.Image:
 
 
 def _decode(path: str, data: bytes) -> tuple[Image.Image, int]:
-    # Pillow's many decoders fail on damaged files with errors of every type.
-    try:
-        return _load(path, data)
-    except (ImageError, MemoryError):
-        raise
-    except Exception as error:
-        if not data.startswith(JPEG_START) or "truncated" not in str(error):
-            raise _undecodable(path, data, error) from error
+    cut = _jpeg.is_cut(data)
     try:
         # With an end marker the decoder fills in the rest. Pillow's own switch is process-wide.
-        image = _load(path, data + JPEG_END)
-    except Exception as error:
+        image = _load(path, data + JPEG_END if cut else data)
+    except (ImageError, MemoryError):
+        raise
+    except Exception as error:  # Pillow's many decoders fail with errors of every type
         raise _undecodable(path, data, error) from error
-    doubt(path, "is cut off, and is loaded as far as it goes")
+    if cut:
+        doubt(path, "is cut off, and is loaded as far as it goes")
     return image
 
 
@@ -194,9 +190,12 @@ def _load(path: str, data: bytes) -> tuple[Image.Image, int]:
     image = _open(path, io.BytesIO(data))
     tag = _tag(image)
     image.load()
-    if image.format == "TIFF" and tag in _TURNS:  # Pillow turns these by itself
-        return image.transpose(_TURNS[{6: 8, 8: 6}.get(tag, tag)]), tag
-    return image, tag
+    if image.format != "TIFF":
+        return image, tag
+    if image.mode == "I" and not (np.asarray(image) >> 8).any():
+        image = image.convert("L")  # 32-bit, and so not to be taken for 16-bit
+    # Pillow turns these by itself.
+    return image.transpose(_TURNS[{6: 8, 8: 6}.get(tag, tag)]) if tag in _TURNS else image, tag
 
 
 def _tag(image: Image.Image) -> int:

@@ -1,5 +1,6 @@
 """Decodes whole JPEG files with OpenCV, and no further down than is needed."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
@@ -23,9 +24,8 @@ def read_header(data: bytes) -> Header | None:
     """Returns the header of a JPEG file that has its end marker, and None for anything else."""
     if not (data.startswith(JPEG_START) and data.endswith(JPEG_END)):
         return None
-    at, frame, plain = 2, 0, True
-    while at + 10 <= len(data) and data[at] == 0xFF:
-        marker = data[at + 1]
+    frame, plain = 0, True
+    for at, marker in _markers(data):
         if marker == _SCAN and frame:
             height, width = (data[frame + i] << 8 | data[frame + i + 1] for i in (5, 7))
             one_scan = data[frame + 1] != _PROGRESSIVE and data[at + 4] == data[frame + 9]
@@ -34,8 +34,25 @@ def read_header(data: bytes) -> Header | None:
             frame = at
         elif marker == _RESTARTS or (marker == _APP2 and data.startswith(b"MPF", at + 4)):
             plain = False  # libjpeg would print a complaint about the markers in the unread part
-        at += 2 + (data[at + 2] << 8 | data[at + 3])
     return None
+
+
+def is_cut(data: bytes) -> bool:
+    """Tells whether this is a JPEG file whose picture has no end marker. Other bytes may follow."""
+    if not data.startswith(JPEG_START) or data.endswith(JPEG_END):
+        return False
+    scan = max((at for at, _ in _markers(data)), default=0)  # a thumbnail before it has its own
+    return data.find(JPEG_END, scan) < 0
+
+
+def _markers(data: bytes) -> Iterator[tuple[int, int]]:
+    """Yields the offset and code of each marker up to the first scan's."""
+    at = 2
+    while at + 10 <= len(data) and data[at] == 0xFF:
+        yield at, data[at + 1]
+        if data[at + 1] == _SCAN:
+            return
+        at += 2 + (data[at + 2] << 8 | data[at + 3])
 
 
 def decode(data: bytes, header: Header, lines: int | None = None) -> np.ndarray | None:

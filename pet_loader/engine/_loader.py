@@ -13,6 +13,7 @@ from pet_loader.engine._monitor import Monitor, Watch
 from pet_loader.engine._placement import choose_backend, find_device
 from pet_loader.engine._pool import Pool
 from pet_loader.engine._producer import Producer, stop_all, stop_at_exit
+from pet_loader.engine._progress import Cursor, Progress
 from pet_loader.engine._sequence import produce
 from pet_loader.engine._work import Options, Source
 
@@ -43,8 +44,7 @@ class Loader:
             )
             self.backend = "opencv"
         self._source, self._options = source, options
-        self._start = self._done = min(start, len(self))
-        self._resume_at: int | None = None
+        self._progress = Progress(min(start, len(self)))
         self._producers: weakref.WeakSet[Producer] = weakref.WeakSet()
         self._monitor = Monitor(nvtx=self.device.type == "cuda")
 
@@ -53,12 +53,10 @@ class Loader:
         return len(self._source.schedule)
 
     def __iter__(self) -> "_Iterator":
-        self._done = self._start if self._resume_at is None else self._resume_at
-        self._resume_at = None
         source, options = self._source, self._options
         pool, watch = Pool(max(options.threads, 1)), Watch(self._monitor)
         executor = Executor(source, options, self.backend, self.device, pool, watch)
-        batches = produce(source.schedule.after(self._done), executor)
+        batches = produce(source.schedule.after(self._progress.start), executor)
         stop_at_exit()
         producer = Producer(batches, options.prefetch, watch, pool.cancel)
         self._producers.add(producer)
@@ -66,15 +64,15 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the place after the last batch delivered: JSON-safe, and equal on all ranks."""
-        position = self._source.schedule.position(self._done)
-        return _state.save(self._done, position, self._fingerprint)
+        done = self._progress.done
+        return _state.save(done, self._source.schedule.position(done), self._fingerprint)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next `iter` go on from a saved place, and ends any running iterator."""
+        """Ends any running iterator. New ones start at the saved place, until one finishes."""
         done, position = _state.load(state, self._fingerprint)
         self._source.schedule.seek(position)
         self.close()
-        self._resume_at = self._done = done
+        self._progress.jump(done)
 
     def stats(self) -> dict[str, Any]:
         """Returns JSON-safe counters, summed over all iterators so far.
@@ -88,6 +86,7 @@ class Loader:
     def close(self) -> None:
         """Ends all running iterators and their threads. The loader can be iterated again."""
         stop_all(list(self._producers))
+        self._progress.close_all()
 
     def __enter__(self) -> Self:
         return self
@@ -102,9 +101,9 @@ class Loader:
 
 class _Iterator:
     def __init__(self, loader: Loader, producer: Producer):
-        self._loader, self._producer, self._done = loader, producer, loader._done
+        self._loader, self._producer, self._cursor = loader, producer, loader._progress.open()
         # The thread holds no reference to this object, so dropping it ends the thread.
-        self.close = weakref.finalize(self, producer.stop)
+        self.close = weakref.finalize(self, _close, producer, loader._progress, self._cursor)
         self.close.atexit = False
 
     def __iter__(self) -> Self:
@@ -120,10 +119,16 @@ class _Iterator:
         ready = self._producer.get(options.timeout_s)
         monitor.wait_s += time.perf_counter() - began
         if ready is None:
+            loader._progress.close(self._cursor, finished=not self._producer.stopped)
             raise StopIteration
-        self._done += 1
+        self._cursor.taken += 1
         with monitor.stage("assemble"):
             batch = ready() if options.adapter is None else options.adapter(ready())
-        loader._done = self._done
+        loader._progress.delivered(self._cursor)
         monitor.delivered += 1
         return batch
+
+
+def _close(producer: Producer, progress: Progress, cursor: Cursor) -> None:
+    progress.close(cursor, finished=False)
+    producer.stop()

@@ -31,7 +31,10 @@ class Group:
         """Waits for all tasks. Returns their results, or raises the first one's error."""
         self._finished.wait()
         if self._errors:
-            raise self._errors[min(self._errors)]
+            try:
+                raise self._errors[min(self._errors)]
+            finally:  # their tracebacks lead back here, and would keep the batch's memory
+                self._errors.clear()
         return self._results
 
     def _run(self, position: int, task: Task) -> None:

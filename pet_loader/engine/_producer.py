@@ -35,8 +35,9 @@ class Producer:
         self._depth, self._watch, self._interrupt = depth, watch, interrupt
         self._ready: deque[Ready] = deque()
         self._changed = threading.Condition()
-        self._ended = self._stopped = False
+        self._ended = self.stopped = False
         self._error: BaseException | None = None
+        self._failure: str | None = None
         self._thread = threading.Thread(
             target=self._run, args=(batches,), name=f"{THREAD_PREFIX}-producer", daemon=True
         )
@@ -59,10 +60,14 @@ class Producer:
             stalled = self._watch.stalled()
             self._signal()
             _join([] if stalled else [self], _JOIN_S)
-            raise TimeoutError(_time_out_message(stalled, timeout_s))
+            self._failure = _time_out_message(stalled, timeout_s)
+            raise TimeoutError(self._failure)
+        if self._failure is not None:  # it must not pass for the end of the data
+            raise RuntimeError(f"This iterator has failed, so make a new one. {self._failure}")
         _join([self], _JOIN_S)
         error, self._error = self._error, None
-        if error is not None and not self._stopped:
+        if error is not None and not self.stopped:
+            self._failure = f"{type(error).__name__}: {error}"
             raise error
         return None
 
@@ -72,7 +77,7 @@ class Producer:
 
     def _signal(self) -> None:
         with self._changed:
-            self._ended = self._stopped = True
+            self._ended = self.stopped = True
             self._ready.clear()
             self._changed.notify_all()
         self._interrupt()
@@ -93,7 +98,7 @@ class Producer:
                         if self._ended:
                             return
         except BaseException as error:
-            self._error = None if self._stopped else error
+            self._error = None if self.stopped else error
         finally:
             self._watch.monitor.log_summary()
             with self._changed:
@@ -103,7 +108,7 @@ class Producer:
 
 def stop_all(producers: Iterable[Producer]) -> None:
     """Stops producers together. One that is stuck in a read ends when that read does."""
-    fresh = [producer for producer in producers if not producer._stopped]
+    fresh = [producer for producer in producers if not producer.stopped]
     for producer in fresh:
         producer._signal()
     _join(fresh, _JOIN_S)

@@ -22,21 +22,31 @@ def produce(batches: Iterator[Batch], executor: Executor) -> Batches:
     substitutes = Substitutes(executor)
     again: deque[Ticket] = deque()
     held: dict[int, Ticket] = {}
-    due = 0
+    due = planned_so_far = outdated = 0
 
     def mended(ticket: Ticket) -> bool:
-        if isinstance(ticket.error, ImageError):
-            source.on_image_error(ticket.error)
-            try:
-                substitutes.replan(ticket)
-            except Exception as error:
-                ticket.error = error
+        nonlocal outdated
+        while isinstance(error := ticket.error, ImageError):
+            # The cause may be a cached size. Batches that were planned with it share one refresh.
+            stale = ticket.number < outdated and not ticket.refreshed
+            if not stale and source.on_image_error(error) and not ticket.refreshed:
+                stale, outdated = True, planned_so_far
+            if not stale:
+                try:
+                    substitutes.replan(ticket)
+                except Exception as fault:
+                    ticket.error = fault
+                break
+            ticket.error, ticket.refreshed = None, True
+            _plan([ticket], executor)
         return ticket.error is None
 
     def planned() -> Iterator[Ticket]:
-        number, count = 0, max(source.chunk_samples // source.batch_size, 1)
-        while chunk := [Ticket(n, b) for n, b in enumerate(islice(batches, count), number)]:
-            number += len(chunk)
+        nonlocal planned_so_far
+        count = max(source.chunk_samples // source.batch_size, 1)
+        tickets = (Ticket(*pair) for pair in enumerate(batches))
+        while chunk := list(islice(tickets, count)):
+            planned_so_far += len(chunk)
             with monitor.stage("plan"):
                 _plan(chunk, executor)
             chunk.reverse()

@@ -9,12 +9,35 @@ import numpy as np
 from PIL import Image
 
 from dali_pipes.plan import PixelPlan, Scrutiny
-from pet_loader.engine._images import read_file, read_image, size_in
-from pet_loader.engine._jpeg import JPEG_END, JPEG_START
+from pet_loader.engine._images import check_orientations, read_file, read_image, size_in
+from pet_loader.engine._jpeg import JPEG_END, JPEG_START, is_cut
 from pet_loader.engine._pool import Pool
 from pet_loader.errors import ImageError
 
-_DALI_READS = "JPEG", "MPO", "PNG", "BMP", "WEBP", "TIFF", "PPM", "JPEG2000"
+# The first two bytes of JPEG, PNG, BMP and WebP. DALI also takes TIFF, PNM and JPEG 2000, but
+# gives wrong pixels for some of their variants.
+_DALI_READS = JPEG_START, b"\x89P", b"BM", b"RI"
+
+
+def trusts_dali(pool: Pool, plan: PixelPlan, ends: np.ndarray) -> bool:
+    """Tells whether DALI's pixels can stand, given each file's first and last bytes as a row.
+
+    A decoder need not notice that a JPEG file is cut off, least of all below its window.
+    """
+    check_orientations(plan, ends)
+    marks = ends.take([0, 1, -2, -1], axis=1).view("S4")[:, 0].tolist()
+    odd = [row for row, mark in enumerate(marks) if mark != JPEG_START + JPEG_END]
+    if not all(marks[row].startswith(_DALI_READS) for row in odd):
+        return False
+    unended = [plan.paths[row] for row in odd if marks[row].startswith(JPEG_START)]
+    return not any(pool.submit([partial(_is_cut, path) for path in unended]).results())
+
+
+def _is_cut(path: str) -> bool:
+    try:
+        return is_cut(read_file(path))
+    except ImageError:
+        return True
 
 
 def find(pool: Pool, plans: Sequence[PixelPlan], scrutiny: Scrutiny) -> dict[str, bytes]:
@@ -44,10 +67,10 @@ def _recoded(scrutiny: Scrutiny, path: str, size_wh: list[int], exif: bool) -> b
 
 def _suits_dali(path: str, size_wh: list[int], exif: bool) -> bool:
     data = read_file(path)
-    if data.startswith(JPEG_START) and not data.endswith(JPEG_END):
+    if not data.startswith(_DALI_READS) or is_cut(data):
         return False
     try:
         with Image.open(io.BytesIO(data)) as image:
-            return image.format in _DALI_READS and list(size_in(image, exif)) == size_wh
+            return list(size_in(image, exif)) == size_wh
     except Exception:
         return False  # decoding it says what is wrong

@@ -44,7 +44,6 @@ class Substitutes:
                 break
             ticket.substituted += 0 if attempt else len(bad)
             for row, error in bad:
-                self._source.on_image_error(error)
                 ticket.bad_files[error.path or f"dataset[{items[row]}]"] = str(error)
                 places[row] += _ATTEMPT
                 items[row] = self._draw(items[row], places[row])

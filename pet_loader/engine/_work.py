@@ -109,7 +109,8 @@ class Source:
         chunk_samples: About how many samples `plan` gets at once.
         groups: A group for each item, within which its substitutes stay.
         off_fast_path: Why the samples are made one by one on the host, if they are.
-        on_image_error: Is told of each bad image, and may add a note to the error.
+        on_image_error: Drops any cached facts that may have caused an error, and tells whether
+            planning the batch again could help.
     """
 
     dataset: Any
@@ -122,7 +123,7 @@ class Source:
     chunk_samples: int = 512  # a NumPy call costs the same for 2 samples as for hundreds
     groups: np.ndarray | None = None
     off_fast_path: str | None = None
-    on_image_error: Callable[[ImageError], None] = lambda error: None
+    on_image_error: Callable[[ImageError], bool] = lambda error: False
 
 
 @dataclass(frozen=True, kw_only=True)

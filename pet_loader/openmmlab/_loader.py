@@ -81,4 +81,5 @@ class EpochLoader(Loader):
 
     def _follow_epoch(self) -> None:
         if self._epochs.counted != self._epochs.epoch:
-            self._done, self._resume_at = 0, None
+            self._progress.jump(0)
+            self._epochs.counted = self._epochs.epoch

@@ -1,5 +1,6 @@
 """The polygons of many objects as three flat host arrays."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -54,6 +55,29 @@ class Rings:
         rings = self.object_starts[start : stop + 1]
         ends = self.ring_starts[rings[0] : rings[-1] + 1]
         return Rings(rings - rings[0], ends - ends[0], self.vertices[ends[0] : ends[-1]])
+
+    def clipped(self, size_wh: np.ndarray) -> "Rings":
+        """Returns the rings cut to each object's picture. An infinite size leaves them whole."""
+        limits = size_wh[_ragged.owners(self.object_starts)].astype(np.float32)
+        starts, points = self.ring_starts, self.vertices
+        for axis, far in itertools.product((0, 1), (False, True)):  # Sutherland and Hodgman
+            limit = limits[_ragged.owners(starts), axis]
+            edge = limit if far else np.where(np.isinf(limit), -limit, 0)
+            inside = points[:, axis] <= edge if far else points[:, axis] >= edge
+            if inside.all():
+                continue
+            following, filled = np.arange(1, len(points) + 1), np.diff(starts) > 0
+            following[starts[1:][filled] - 1] = starts[:-1][filled]
+            crosses = inside != inside[following]
+            begin, step = points[crosses], points[following[crosses]] - points[crosses]
+            pairs = np.stack([points, points], axis=1)
+            share = (edge[crosses] - begin[:, axis]) / step[:, axis]
+            pairs[crosses, 1] = begin + share[:, None] * step
+            pairs[crosses, 1, axis] = edge[crosses]
+            kept = np.column_stack([inside, crosses])
+            starts, points = _ragged.starts_of(kept.sum(axis=1))[starts], pairs[kept]
+        left = np.diff(starts) > 0
+        return Rings(_ragged.starts_of(left)[self.object_starts], np.unique(starts), points)
 
     def of(self, position: int) -> list[np.ndarray]:
         """Returns one object's rings as flat x, y views."""

@@ -133,7 +133,7 @@ def _try_a_sample(source: Source, pipeline: Any, options: Options) -> None:
             raise
 
 
-def _forget_sizes(tables: Sequence[Table], error: ImageError) -> None:
+def _forget_sizes(tables: Sequence[Table], error: ImageError) -> bool:
     keys = [table.cache_key for table in tables if table.cache_key]
     if keys and "its record says" in str(error) and not hasattr(error, "__notes__"):
         for key in keys:
@@ -142,6 +142,7 @@ def _forget_sizes(tables: Sequence[Table], error: ImageError) -> None:
             "The frames of a sequence are taken to be of one size if its first, middle and last "
             "are. The next start reads those again."
         )
+    return False
 
 
 def _fingerprint(

@@ -115,7 +115,8 @@ class Planner:
         ratios = (1 if to_unit else size_wh) / self.size_wh
         self._add_op(Op.SCALE, ratios, size_wh, np.full(len(self), to_unit))
         filters = np.full(len(self), pillow_filter) if opencv_filters is None else opencv_filters
-        held = self._shrink_canvas(to_right_edge=filters == Filter.NEAREST)
+        reach = 1 + np.ceil(2 * self.size_wh / size_wh) * (opencv_filters is None)
+        held = self._shrink_canvas(reach, to_right_edge=filters == Filter.NEAREST)
         # Picking the nearest pixel does not commute with a mirror.
         symmetric = opencv_filters is None and pillow_filter != Filter.NEAREST
         window = self._window(reuse=symmetric and self._ends_in_mirror())
@@ -191,11 +192,12 @@ class Planner:
         """Refuses geometric steps from now on, in the name of a transform."""
         self._final = name
 
-    def _shrink_canvas(self, to_right_edge: np.ndarray) -> dict[str, Any]:
+    def _shrink_canvas(self, reach: np.ndarray, to_right_edge: np.ndarray) -> dict[str, Any]:
         """Cuts a canvas that is about to be resized down to a rim, and says where that lies.
 
         DALI's nearest filter reads past the end of a line, where the others repeat the border, so
-        its rows keep the rim `to_right_edge`.
+        its rows keep the rim `to_right_edge`. Antialiasing treats the canvas's own edge otherwise
+        than a rim, so an edge within `reach` is kept.
         """
         position, self._canvas = self._canvas, None
         if position is None or not all(isinstance(s, Distort) for s in self.steps[position + 1 :]):
@@ -203,9 +205,10 @@ class Planner:
         window = self.steps[position]
         if not isinstance(window, Window):
             return {}
-        start = np.maximum(window.origin_xy, -1)
-        size = np.minimum(window.origin_xy + window.output_wh, window.scaled_wh + 1) - start
-        size[to_right_edge, 0] = (window.origin_xy + window.output_wh - start)[to_right_edge, 0]
+        first, last = window.origin_xy, window.origin_xy + window.output_wh
+        start = np.where(first >= -reach, first, -1)
+        size = np.where(last <= window.scaled_wh + reach, last, window.scaled_wh + 1) - start
+        size[to_right_edge, 0] = (last - start)[to_right_edge, 0]
         self.steps[position] = replace(window, origin_xy=start, output_wh=size)
         return {"held_xy": start - window.origin_xy, "held_wh": size}
 

@@ -39,6 +39,7 @@ class Arena(Mapping[str, torch.Tensor]):
     ) -> None:
         self._slots: dict[str, tuple[int, Layout]] = {}
         self._views: dict[str, torch.Tensor] = {}
+        self._typed: dict[np.dtype, torch.Tensor] = {}
         size = self._reserve({name: (a.shape, a.dtype) for name, a in uploads.items()}, 0)
         # torch's pinned allocator keeps this block until the copy has run.
         staging = torch.empty(size, dtype=torch.uint8, pin_memory=device.type == "cuda")
@@ -64,8 +65,10 @@ class Arena(Mapping[str, torch.Tensor]):
         if name not in self._views:
             start, (shape, dtype) = self._slots[name]
             strides = [math.prod(shape[axis + 1 :]) or 1 for axis in range(len(shape))]
-            typed = self.buffer.view(_torch_type(dtype))
-            self._views[name] = typed.as_strided(shape, strides, start // dtype.itemsize)
+            if dtype not in self._typed:
+                self._typed[dtype] = self.buffer.view(_torch_type(dtype))
+            first = start // dtype.itemsize
+            self._views[name] = self._typed[dtype].as_strided(shape, strides, first)
         return self._views[name]
 
     def __iter__(self) -> Iterator[str]:

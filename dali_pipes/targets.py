@@ -37,7 +37,8 @@ def run_kernels(plan: TargetPlan, device: torch.device, launch: Launch) -> Arena
         outputs["weights"] = (objects, joints, 1), _FLOAT
 
     arena = Arena(uploads | dense.pack(plan), device, outputs | plan.dense)
-    dense.draw(plan, arena, launch)
+    if plan.layers:
+        dense.draw(plan, arena, launch)
     at = arena.pointer
     rows, slots = plan.ops.shape[:2]
     for kind, (values, _) in kinds.items():

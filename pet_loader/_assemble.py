@@ -17,7 +17,7 @@ Results = Mapping[str, torch.Tensor]
 def assemble(
     pixels: PixelPlan,
     idxs: Sequence[int],
-    target: Callable[[Results, torch.device, int], Any],
+    targets_of: Callable[[Results, torch.device], Sequence[Any]],
     whole: Mapping[str, str],
     batches: list[torch.Tensor],
     results: Results,
@@ -27,7 +27,7 @@ def assemble(
     Args:
         pixels: The plan of the images.
         idxs: The dataset indices.
-        target: Makes one row's target.
+        targets_of: Makes each row's target.
         whole: The results that hold a target entry of all rows, by the entry's key.
         batches: The padded images, as the only entry.
         results: The executed targets.
@@ -35,13 +35,14 @@ def assemble(
     (tensors,) = batches
     images = ImageList(tensors, [(height, width) for width, height in pixels.output_wh.tolist()])
     stacks = {key: partial(results.__getitem__, name) for key, name in whole.items()}
-    targets = Targets(map(partial(target, results, tensors.device), range(len(idxs))), stacks)
+    targets = Targets(targets_of(results, tensors.device), stacks)
     return tuple(images) if pixels.size_divisible < 0 else images, targets, tuple(idxs)
 
 
 def id_column(image_ids: np.ndarray) -> dict[str, np.ndarray]:
     """Returns the image ids as an array to copy, unless they do not fit one."""
-    fit = all(type(value) is int and abs(value) < 2**63 for value in image_ids)
+    ids = image_ids.tolist()
+    fit = set(map(type, ids)) <= {int} and max(map(abs, ids), default=0) < 2**63
     return {"image_id": image_ids.astype(np.int64)} if fit else {}
 
 

@@ -75,7 +75,7 @@ class ImageBatch:
         )
         loading = plan.dense or samples.uv is not None
         loads = [partial(self._load, row) for row in range(len(idxs))] if loading else []
-        build = partial(assemble, self._pixels, idxs, self._target, {key: key for key in whole})
+        build = partial(assemble, self._pixels, idxs, self._targets, {key: key for key in whole})
         targets = AnnotationWork(plan, loads, self._pixels.erased)
         return Work(pixels=(self._pixels,), targets=targets, assemble=build)
 
@@ -122,16 +122,20 @@ class ImageBatch:
             for plane, source in enumerate(planes)
         ]
 
-    def _target(self, results: Results, device: torch.device, row: int) -> Any:
-        container = ImageContainer._of(self._sizes[row], extra=("camera",))
-        for kind in self._schema.kinds:
-            container[kind] = Deferred(partial(self._entry, results, device, row, kind), device)
+    def _targets(self, results: Results, device: torch.device) -> list[Any]:
+        entries = {
+            kind: Deferred(partial(self._entry, results, device, kind), device)
+            for kind in self._schema.kinds
+        }
+        containers = ImageContainer._rows(self._sizes, entries, extra=("camera",))
         if self._form == "container":
-            return container
+            return containers
         ids = results["image_id"] if self._has_ids else self._samples.image_ids[self._rows]
-        return in_form(container, self._form, ids[row])
+        return [
+            in_form(container, self._form, ids[row]) for row, container in enumerate(containers)
+        ]
 
-    def _entry(self, results: Results, device: torch.device, row: int, kind: str) -> Any:
+    def _entry(self, results: Results, device: torch.device, kind: str, row: int) -> Any:
         own, size, schema = slice(*self._starts[row : row + 2]), self._sizes[row], self._schema
         if kind == "label":
             return Label(size, results["label"][own])

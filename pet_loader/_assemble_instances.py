@@ -61,16 +61,18 @@ def instance_work(
             copied["uv"][row] = _densepose.padded(instance.uv)
         return [Layer(name, row, source) for name, source in layers.items()]
 
-    def target(results: Results, device: torch.device, row: int) -> ImageContainer:
-        container = ImageContainer._of(sizes[row])
-        for key, name in sources.items():
-            container[key] = Deferred(partial(_row_of, results, name, row), device)
+    def targets(results: Results, device: torch.device) -> list[ImageContainer]:
+        entries = {
+            key: Deferred(partial(_row_of, results, name), device) for key, name in sources.items()
+        }
+        containers = ImageContainer._rows(sizes, entries)
         if "image_id" not in sources:
-            container["image_id"] = image_ids[row]
-        return container
+            for container, image_id in zip(containers, image_ids, strict=True):
+                container["image_id"] = image_id
+        return containers
 
     loads = [partial(load, row) for row in range(count)] if dense else []
-    build = partial(assemble, pixels, idxs, target, sources)
+    build = partial(assemble, pixels, idxs, targets, sources)
     return Work(
         pixels=(pixels,), targets=AnnotationWork(plan, loads, pixels.erased), assemble=build
     )

@@ -56,7 +56,7 @@ def _columns(plan: PixelPlan, *, whole: bool) -> Columns:
 
 def _paths(paths: Sequence[str]) -> np.ndarray:
     """Returns the paths at one length, which more slashes at the start give them."""
-    encoded = os.fsencode("\0".join(p if p[:1] == "/" else os.path.abspath(p) for p in paths))
+    encoded = os.fsencode("\0".join([p if p[:1] == "/" else os.path.abspath(p) for p in paths]))
     names = encoded.split(b"\0")
     if len(names) != len(paths):  # no file has such a name, and DALI would cut it short
         names = [os.fsencode(path.replace("\0", "/\1")) for path in paths]

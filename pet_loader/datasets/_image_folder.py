@@ -11,7 +11,7 @@ from PIL import Image
 from pet_loader.datasets import _folder_labels as folders
 from pet_loader.datasets._base import LabelledImages
 from pet_loader.datasets._listing import Sizes, list_images
-from pet_loader.datasets._samples import Samples, Schema, objects_array
+from pet_loader.datasets._samples import Samples, Schema
 from pet_loader.datasets._targets import image_target
 from pet_loader.engine._draws import Draws
 from pet_loader.engine._images import read_file, read_image
@@ -87,7 +87,7 @@ class _Files(LabelledImages):
     def _described(self, items: np.ndarray, sizes: Any) -> Samples:
         return self._labelled(
             items,
-            paths=objects_array([self._files.path(item) for item in items.tolist()]),
+            paths=np.array([self._files.path(item) for item in items.tolist()], object),
             size_wh=np.array(sizes, np.int64),
             cameras=None if self._cameras is None else self._cameras[items],
         )

@@ -11,6 +11,7 @@ import numpy as np
 
 from pet_loader.datasets import _cache
 from pet_loader.datasets._headers import read_sizes, spot_stamp
+from pet_loader.datasets._parse_images import image_path
 from pet_loader.engine._images import read_size
 from pet_loader.errors import ImageError
 
@@ -71,7 +72,7 @@ class Sizes:
 
     def path(self, position: int) -> str:
         """Returns one file's path."""
-        return os.path.join(self._root, os.fsdecode(self._names[position]))
+        return image_path(self._root, self._names[position])
 
     def of(self, position: int) -> tuple[int, int]:
         """Reads one size from its file, or raises `ImageError`."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ from pet_loader.errors import AnnotationError
 
 _LARGEST_SIDE = 2**31 - 1
 _LONGEST_NAME = 4096  # no path is longer, and all names are stored as wide as the longest
+
+_ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
 def by_id(value: Any, key: str) -> dict[Any, dict[str, Any]]:
@@ -46,7 +49,10 @@ def id_order(value: Any, key: str) -> tuple[list[Any], np.ndarray]:
 
 def image_path(root: str, name: bytes) -> str:
     """Returns where an indexed file name lies. Names are UTF-8 on disk, whatever the locale."""
-    return os.path.join(root, os.fsdecode(name))
+    text = name.decode(_ENCODING, _ERRORS)
+    if os.sep == "/" and text[:1] != "/" and root[-1:] not in ("", "/"):
+        return f"{root}/{text}"  # `join` would be a tenth of the host's time per image
+    return os.path.join(root, text)
 
 
 def parse_images(

@@ -159,6 +159,8 @@ def moved(value: Any, device: Device, **options: Any) -> Any:
 
 def same_device(have: torch.device, want: Device) -> bool:
     """Tells whether `.to(want)` would leave a tensor where it is."""
+    if have == want:
+        return True
     wanted = torch.device(want)
     if wanted.type == have.type == "cuda" and wanted.index is None:
         return have.index == torch.cuda.current_device()

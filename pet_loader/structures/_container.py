@@ -1,6 +1,6 @@
 """The target of one image: its structures by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -44,9 +44,12 @@ class Label(Structure):
 
 
 class Deferred(NamedTuple):
-    """An entry that is made when first read, so that a batch costs no torch call per image."""
+    """An entry that is made when first read, so that a batch costs no torch call per image.
 
-    make: Callable[[], Any]
+    All of a batch's containers share it, and call `make` with their own row.
+    """
+
+    make: Callable[[int], Any]
     device: torch.device
 
 
@@ -60,17 +63,23 @@ class ImageContainer(Structure):
         size: (width, height) of the image, before batch padding.
     """
 
+    _row: int  # in its batch, if it has deferred entries
+
     def __init__(self, size: Any):
         self.size = _base.as_size(size)
         self._entries: dict[str, Any] = {}
         self._extra: frozenset[str] = frozenset()
 
     @classmethod
-    def _of(cls, size: tuple[int, ...], extra: tuple[str, ...] = ()) -> Self:
-        """Returns an empty container for a size that is plain numbers already."""
-        container = object.__new__(cls)
-        container.size, container._entries, container._extra = size, {}, frozenset(extra)
-        return container
+    def _rows(
+        cls, sizes: Sequence[Any], entries: dict[str, Deferred], extra: tuple[str, ...] = ()
+    ) -> list[Self]:
+        """Returns a batch's containers, for sizes that are plain numbers already."""
+        containers, shared = [object.__new__(cls) for _ in sizes], frozenset(extra)
+        for row, container in enumerate(containers):
+            container.size, container._entries = sizes[row], entries.copy()
+            container._extra, container._row = shared, row
+        return containers
 
     def __getitem__(self, item: Any) -> Any:
         if not isinstance(item, str):
@@ -79,7 +88,7 @@ class ImageContainer(Structure):
             raise KeyError(f"This target has no '{item}'; it has {self.keys()}.")
         value = self._entries[item]
         if isinstance(value, Deferred):
-            value = self._entries[item] = value.make()
+            value = self._entries[item] = value.make(self._row)
         return value
 
     def __setitem__(self, key: str, value: Any) -> None:
@@ -147,7 +156,7 @@ class ImageContainer(Structure):
 
     def to(self, device: Device, **options: Any) -> Self:
         """Returns the target on `device`. This costs nothing if it is there already."""
-        moved = self._with()
+        moved = self.__copy__()
         for key, value in self._entries.items():
             if not (isinstance(value, Deferred) and _base.same_device(value.device, device)):
                 moved[key] = _base.moved(self[key], device, **options)

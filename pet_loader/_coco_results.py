@@ -1,5 +1,6 @@
 """Takes predictions back to the original images, in the form that `COCOeval` reads."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,6 @@ from torch.nn import functional
 
 from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset, COCOInstanceDataset, ConcatDataset
-from pet_loader.structures import ImageContainer
 from pet_loader.structures._rle import mask_api
 from pet_loader.transforms._base import flatten, is_built_in
 
@@ -61,8 +61,10 @@ def to_coco_results(
                 raise ValueError(f"Top-down crops give 'keypoints' results, not {iou_type!r}.")
             fields, labels = _from_crop(member, target, values, size_hw), target["label"]
         else:
+            if iou_type == "segm" and len(values):
+                _check_mask_size(values.shape[-2:], size_hw, getattr(images, "tensors", None))
             fields = _from_image(member, idx, iou_type, values, size_hw)
-            labels = _entry(prediction, "labels") - int(not isinstance(target, ImageContainer))
+            labels = _entry(prediction, "labels") - _first_label(target)
         columns = fields, _category_ids(member, labels), scores.reshape(-1).tolist()
         if len(set(map(len, columns))) > 1:
             raise ValueError(
@@ -94,6 +96,20 @@ def _member(dataset: Any, idx: int) -> tuple[Any, int]:
             "build_dataset(cfg, is_train=False), with transforms that only resize."
         )
     return dataset, idx
+
+
+def _first_label(target: Any) -> int:
+    """Tells a target's form by what it holds, since an adapter may have changed its class."""
+    if hasattr(target, "get_field"):
+        return 1
+    for key, first in ("bbox", 0), ("boxes", 1):
+        with contextlib.suppress(LookupError, TypeError):
+            if target[key] is not None:
+                return first
+    raise TypeError(
+        f"A target of type {type(target).__name__} does not tell how its labels are numbered. "
+        "Pass a batch with containers, box lists or torchvision's dicts."
+    )
 
 
 def _entry(prediction: Mapping[str, Any], key: str) -> torch.Tensor:
@@ -144,13 +160,17 @@ def _numbers(values: torch.Tensor) -> np.ndarray:
     return values.to("cpu", torch.float64, copy=True).numpy()
 
 
+def _check_mask_size(found: Sequence[int], size_hw: Sequence[int], padded: Any) -> None:
+    sizes = [tuple(size_hw), *([] if padded is None else [tuple(padded.shape[-2:])])]
+    if tuple(found) not in sizes:
+        raise ValueError(
+            f"Masks of {tuple(found)} have neither their image's size nor the padded batch's: "
+            f"{sizes}. Paste each mask into the transformed image first."
+        )
+
+
 def _encoded(mask: torch.Tensor, size_hw: Sequence[int], original_hw: Sequence[int]) -> dict:
     height, width = size_hw
-    if mask.shape[-2] < height or mask.shape[-1] < width:
-        raise ValueError(
-            f"A mask of shape {tuple(mask.shape)} does not cover its image of {height} x {width}. "
-            "Paste each mask into the image first."
-        )
     shown = mask[..., :height, :width].reshape(1, 1, height, width).float()
     pixels = functional.interpolate(shown, tuple(original_hw), mode="bilinear")[0, 0] >= 0.5
     rle = mask_api().encode(np.asfortranarray(pixels.cpu().numpy(), np.uint8))

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 import torch
 from coco_scores import coco_scores
+from helpers import small_coco, write_coco
 from pycocotools import mask as rles
+from pycocotools.cocoeval import COCOeval
 
-from pet_loader import gather_results, to_coco_results
+from pet_loader import ClassAdapter, gather_results, make_test_data_loader, to_coco_results
 from pet_loader._collate import in_form
-from pet_loader.transforms import Affine, Box2CS
+from pet_loader.datasets import COCODataset
+from pet_loader.transforms import Affine, Box2CS, ToTensor
 
 SQUEEZED = {"TEST__RESIZE__SCALE": [300, 200], "TEST__IMS_PER_GPU": 3}
 
@@ -71,13 +74,11 @@ def test_keypoints_return_to_their_annotations(make_loader):
     assert coco_scores(loader.dataset, results, "keypoints")[0] == pytest.approx(100)
 
 
-@pytest.mark.parametrize("padding", [0, 24])
+@pytest.mark.parametrize("padding", [(0, 0, 0, 0), (0, 24, 0, 20)])  # to the batch's 320 x 224
 def test_masks_return_to_their_annotations(padding, make_loader):
     def predict(target):
         fields = perfect(target)
-        return fields | {
-            "masks": torch.nn.functional.pad(fields["masks"][:, None], (0, padding) * 2)
-        }
+        return fields | {"masks": torch.nn.functional.pad(fields["masks"][:, None], padding)}
 
     loader = make_loader("mask_rcnn", train=False, **SQUEEZED)
     for result, annotation in pairs(loader, round_trip(loader, "segm", predict)):
@@ -115,7 +116,7 @@ def test_an_image_without_detections_has_no_results(iou_type, make_loader):
         ({"labels": [3]}, "bbox", "not one of the dataset's 3 classes"),
         ({"labels": [-1]}, "bbox", "not one of the dataset's 3 classes"),
         ({"scores": [1, 1]}, "bbox", r"differ in number: \[1, 1, 2\]"),
-        ({"masks": torch.ones(1, 28, 28)}, "segm", "does not cover its image"),
+        ({"masks": torch.ones(1, 28, 28)}, "segm", "neither their image"),
         ({}, "keypoints", "needs 'keypoints'"),
         ({}, "boxes", "iou_type is one of"),
     ],
@@ -130,3 +131,49 @@ def test_a_wrong_prediction_is_refused(change, iou_type, message, make_loader):
 def test_geometry_that_cannot_be_undone_is_refused(config, step, make_loader):
     with pytest.raises(ValueError, match=f"taken back through .*{step}"):
         round_trip(make_loader(config))
+
+
+def test_labels_keep_their_base_in_a_models_own_containers(make_loader):
+    class Own(dict):
+        def __init__(self, size):
+            self.size = size
+
+    adapted = make_loader(
+        "faster_rcnn", train=False, options={"adapter": ClassAdapter(image_container=Own)}
+    )
+
+    def predict(target):
+        return perfect({"boxes": target["bbox"].tensor, "labels": target["label"].tensor})
+
+    pairs(adapted, round_trip(adapted, predict=predict))
+
+
+def test_masks_at_the_original_size_are_refused(make_loader):
+    loader = make_loader(train=False)
+    batch = next(iter(loader))
+    prediction = perfect(batch[1][0])
+    prediction["masks"] = torch.ones(len(prediction["labels"]), 480, 640)
+    with pytest.raises(ValueError, match="neither their image's size"):
+        to_coco_results(loader.dataset, batch, [prediction], "segm")
+
+
+@pytest.mark.parametrize(
+    ("images", "annotations"),
+    [
+        ({"width": 0, "height": None}, {"iscrowd": "0", "area": "528"}),
+        ({"width": "64"}, {"id": "a41", "bbox": ["8", "10", "22", "24"]}),
+    ],
+)
+@pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
+def test_an_untidy_file_scores_as_a_clean_one(iou_type, images, annotations, tmp_path):
+    file = small_coco([(64, 48)])
+    write_coco(tmp_path, file)
+    file["images"][0] |= images
+    file["annotations"][0] |= annotations
+    kinds = ["bbox", "mask", "keypoints"]
+    dataset = COCODataset(*write_coco(tmp_path, file, images=False), kinds, {}, ToTensor())
+    (results,) = round_trip(make_test_data_loader({}, dataset), iou_type)
+    evaluation = COCOeval(dataset.coco, dataset.coco.loadRes(results), iou_type)
+    for step in evaluation.evaluate, evaluation.accumulate, evaluation.summarize:
+        step()
+    assert evaluation.stats[0] == pytest.approx(1)

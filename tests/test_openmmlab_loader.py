@@ -6,6 +6,7 @@ import logging
 import shutil
 from itertools import islice
 
+import numpy as np
 import pytest
 import torch
 from openmmlab_helpers import assert_same, block_of, differ, generate, one_by_one, take
@@ -236,3 +237,22 @@ def test_the_loaders_drive_mmengines_runner(name, root, block, tmp_path):
         assert trainer.val() == {"val/samples": 3}
     assert model.weight.item() < 1 and train.sampler.epoch == (0 if images else 1)
     assert len({own.sum().item() for own in seen}) == len(seen) == 6
+
+
+def test_a_sampler_that_counts_its_own_passes_moves_on(tmp_path):
+    class Rotating:
+        passes = 0
+
+        def __len__(self):
+            return 6
+
+        def __iter__(self):
+            self.passes += 1
+            return iter(np.roll(np.arange(6), self.passes).tolist())
+
+    block = block_of("semantickitti", generate("semantickitti", tmp_path), batch_size=6)
+    loader = build_dataloader(block | {"sampler": Rotating()}, np.int64(3))
+    firsts = [batch["data_samples"][0].sample_idx for _ in range(2) for batch in loader]
+    assert firsts == [5, 4]
+    with pytest.warns(RuntimeWarning, match="Rotating has no set_epoch"):
+        loader.load_state_dict(loader.state_dict())

@@ -107,7 +107,10 @@ class Index:
         return measured
 
     def load_coco(self) -> Any:
-        """Returns the file in pycocotools, with what that needs filled in from the index."""
+        """Returns the file in pycocotools, with what that needs filled in from the index.
+
+        Annotation ids that are not all whole numbers become positions, counted from 1.
+        """
         from pycocotools.coco import COCO
 
         with reading(self.path):
@@ -115,19 +118,25 @@ class Index:
         file["info"] = file.get("info") or {}
         file["categories"] = file.get("categories") or []
         file["annotations"] = file.get("annotations") or []
-        columns = {
-            "id": unpack_ids(self.ann_ids),
-            "bbox": self.boxes_xywh.tolist(),
-            "area": self.areas.tolist(),
-            "iscrowd": self.crowd.astype(int).tolist(),
-        }
+        sizes = dict(
+            zip(map(id_key, unpack_ids(self.image_ids)), self.sizes_wh.tolist(), strict=True)
+        )
+        for image in file["images"]:
+            image["width"], image["height"] = sizes[id_key(image["id"])]
+        columns = {"bbox": self.boxes_xywh.tolist(), "area": self.areas.tolist()}
+        ann_ids, crowd = unpack_ids(self.ann_ids), self.crowd.astype(int).tolist()
+        numbered = all(type(value) is int for value in ann_ids)  # COCOeval keeps ids as floats
         image_ids = unpack_ids(self.image_ids[_ragged.owners(self.object_starts)])
         for i, (position, label) in enumerate(zip(self.positions, self.labels, strict=True)):
             record = file["annotations"][position]
-            record.update({k: v[i] for k, v in columns.items() if record.get(k) in (None, [])})
+            record.update({k: v[i] for k, v in columns.items() if not _numeric(record.get(k))})
             record.update(image_id=image_ids[i], category_id=self.category_ids[label])
-            if id_key(record["id"]) is None:
-                record["id"] = columns["id"][i]
+            record.update(id=ann_ids[i] if numbered else int(position) + 1, iscrowd=crowd[i])
+            if "keypoints" in self._arrays and self.keypoints.size:
+                if not _numeric(record.get("keypoints")):
+                    record["keypoints"] = self.keypoints[i].ravel().tolist()
+                if not _numeric(record.get("num_keypoints")):
+                    record["num_keypoints"] = int((self.keypoints[i, :, 2] > 0).sum())
         for position, record in enumerate(file["annotations"]):  # those of unknown images
             for key, default in ("id", -1 - position), ("image_id", None), ("category_id", None):
                 if id_key(record.get(key)) is None:
@@ -137,3 +146,9 @@ class Index:
         with contextlib.redirect_stdout(io.StringIO()):
             coco.createIndex()
         return coco
+
+
+def _numeric(value: Any) -> bool:
+    """Tells whether a value is a number, or a list of some."""
+    values = value if isinstance(value, list) else [value]
+    return bool(values) and set(map(type, values)) <= {int, float}

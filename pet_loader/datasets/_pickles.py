@@ -1,46 +1,75 @@
-"""Reads pickles that hold arrays and plain data, and refuses all else."""
+"""Reads pickles that hold arrays and plain data, and refuses all else.
+
+NumPy's own constructors would let a file describe an array of objects, whose bytes are pointers.
+So a file gets none of them, and no state reaches NumPy unchecked.
+"""
 
 import codecs
 import pickle
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pet_loader.errors import AnnotationError
 
 
-def _makers() -> dict[tuple[str, str], Any]:
-    # NumPy's own reductions name the private functions, which have moved between its versions.
-    array = np.zeros(1)
-    private = {
-        ("multiarray", "_reconstruct"): array.__reduce__()[0],
-        ("multiarray", "scalar"): array[0].__reduce__()[0],
-        ("numeric", "_frombuffer"): array.__reduce_ex__(5)[0],
-    }
-    return {
-        ("numpy", "ndarray"): np.ndarray,
-        ("numpy", "dtype"): _plain_dtype,
-        ("_codecs", "encode"): lambda text, _: codecs.latin_1_encode(text)[0],
-        **{
-            (f"numpy.{core}.{module}", name): maker
-            for (module, name), maker in private.items()
-            for core in ("core", "_core")
-        },
-    }
-
-
-def _plain_dtype(*arguments: Any) -> np.dtype:
-    dtype = np.dtype(*arguments)
-    if dtype.kind not in "biufSU":
+def _plain(dtype: Any) -> np.dtype:
+    if not isinstance(dtype, np.dtype) or dtype.kind not in "biufSU":
         raise pickle.UnpicklingError(f"it holds an array of {dtype}, not of numbers or text")
     return dtype
 
 
-class _Unpickler(pickle.Unpickler):
+def _as_bytes(data: Any) -> bytes:
+    return codecs.latin_1_encode(data)[0] if isinstance(data, str) else data
+
+
+def _from_buffer(data: Any, dtype: Any, shape: Any, order: Any, axes: Any = None) -> np.ndarray:
+    flat = np.frombuffer(data, _plain(dtype))
+    return flat.reshape(shape, order=order) if axes is None else flat.reshape(shape).transpose(axes)
+
+
+def _scalar(dtype: Any, data: Any) -> Any:
+    return np.frombuffer(_as_bytes(data), dtype)[0] if _plain(dtype).itemsize else dtype.type()
+
+
+_NUMPY = {
+    ("multiarray", "_reconstruct"): lambda *_: np.empty(0),
+    ("multiarray", "scalar"): _scalar,
+    ("numeric", "_frombuffer"): _from_buffer,
+}
+_MAKERS: dict[tuple[str, str], Any] = {
+    ("numpy", "ndarray"): "ndarray",  # only ever an argument
+    ("numpy", "dtype"): lambda name, *_: np.dtype(_plain(np.dtype(name)), False, True),
+    ("_codecs", "encode"): lambda text, _: _as_bytes(text),
+    ("__builtin__", "bytes"): lambda: b"",
+    **{
+        (f"numpy.{core}.{module}", name): maker
+        for (module, name), maker in _NUMPY.items()
+        for core in ("core", "_core")
+    },
+}
+
+
+class _Unpickler(pickle._Unpickler):  # the C version has no hook for setting a state
+    stack: list[Any]
+
     def find_class(self, module: str, name: str) -> Any:
-        if (maker := _makers().get((module, name))) is None:
+        if (maker := _MAKERS.get((module, name))) is None:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not plain data")
         return maker
+
+    def _set_state(self) -> None:
+        state, made = self.stack.pop(), self.stack[-1]
+        if isinstance(made, np.dtype):  # only the byte order is the file's to choose
+            own: Any = made.newbyteorder(state[1]).__reduce__()
+            made.__setstate__(own[2])  # type: ignore[attr-defined]
+        elif type(made) is np.ndarray and made.shape == (0,):
+            _plain(state[-3])
+            made.__setstate__(state)
+        else:
+            raise pickle.UnpicklingError(f"it sets the state of a {type(made).__name__}")
+
+    dispatch: ClassVar[Any] = pickle._Unpickler.dispatch | {pickle.BUILD[0]: _set_state}
 
 
 def read_plain_pickle(path: str) -> Any:
@@ -49,4 +78,5 @@ def read_plain_pickle(path: str) -> Any:
         try:
             return _Unpickler(file, encoding="latin1").load()
         except Exception as error:  # a damaged pickle can raise nearly anything
-            raise AnnotationError(f"Pickle file '{path}' cannot be read: {error}.") from error
+            cause = str(error) or "it ends early"
+            raise AnnotationError(f"Pickle file '{path}' cannot be read: {cause}.") from error

@@ -34,7 +34,7 @@ class Draws:
     @staticmethod
     def of(seed: int, places: Sequence[int] | np.ndarray) -> "Draws":
         """Returns the streams of the samples at these places in a run."""
-        run = _mix(np.array([seed & _MASK], np.uint64), 0)
+        run = _mix(np.array([int(seed) & _MASK], np.uint64), 0)
         return Draws(_mix(run + np.asarray(places, np.uint64) * np.uint64(_GOLDEN), 0))
 
     def next_slot(self) -> "Draws":

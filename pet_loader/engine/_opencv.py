@@ -11,10 +11,9 @@ import numpy as np
 import torch
 
 from dali_pipes.plan import PixelPlan, Warp, Window
+from pet_loader.engine._heap import keep_temporaries
 from pet_loader.engine._images import read_image
 from pet_loader.engine._render import compose, mean_colour, render_arrays, render_into
-
-_KEPT_BYTES = 32 * 2**20
 
 
 class Renderer:
@@ -23,9 +22,7 @@ class Renderer:
     def __init__(self, *, pinned: bool):
         self._pinned = pinned
         self._buffers: defaultdict[int, _Buffers] = defaultdict(_Buffers)
-        # glibc gives freed memory back to the system once it is twice the largest block freed so
-        # far. Without this block, every image's temporary arrays would be faulted in anew.
-        np.empty(_KEPT_BYTES // 2, np.uint8)
+        keep_temporaries()
 
     def tasks(self, plans: Sequence[PixelPlan]) -> tuple[list[torch.Tensor], list[partial[None]]]:
         """Returns each plan's empty batch, and the tasks that fill them."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from typing import Any
 
+from pet_loader.engine._heap import give_back
 from pet_loader.engine._monitor import Watch
 from pet_loader.engine._pool import THREAD_PREFIX
 
@@ -101,6 +102,7 @@ class Producer:
             self._error = None if self.stopped else error
         finally:
             self._watch.monitor.log_summary()
+            give_back()
             with self._changed:
                 self._ended = True
                 self._changed.notify_all()

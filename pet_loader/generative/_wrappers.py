@@ -4,8 +4,10 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pet_loader.config._values import boolean, optional
 from pet_loader.engine._draws import current_draws, drawing_from
 from pet_loader.errors import ConfigError
+from pet_loader.openmmlab._arguments import checked
 from pet_loader.openmmlab._transform import BaseTransform, Compose, Results, Step, needed
 
 Steps = Mapping[str, Any] | Step | Sequence[Mapping[str, Any] | Step] | None
@@ -33,6 +35,7 @@ class KeyMapper(BaseTransform):
         auto_remap: bool | None = None,
         allow_nonexist_keys: bool = False,
     ):
+        auto_remap = checked(self, "auto_remap", auto_remap, optional(boolean))
         if auto_remap and remapping is not None:
             raise ConfigError(f"{type(self).__name__} takes auto_remap or remapping, not both.")
         for key, value in {"mapping": mapping, "remapping": remapping}.items():
@@ -44,7 +47,9 @@ class KeyMapper(BaseTransform):
         self.auto_remap = remapping is None if auto_remap is None else auto_remap
         self.mapping = copy.deepcopy(mapping)
         self.remapping = self.mapping if self.auto_remap else copy.deepcopy(remapping)
-        self.allow_nonexist_keys = allow_nonexist_keys
+        self.allow_nonexist_keys = checked(
+            self, "allow_nonexist_keys", allow_nonexist_keys, boolean
+        )
 
     def transform(self, results: Results) -> Results:
         inner = results | self._gather(results, dict(self.mapping or {}))
@@ -102,7 +107,9 @@ class TransformBroadcaster(KeyMapper):
         share_random_params: bool = False,
     ):
         super().__init__(transforms, mapping, remapping, auto_remap, allow_nonexist_keys)
-        self.share_random_params = share_random_params
+        self.share_random_params = checked(
+            self, "share_random_params", share_random_params, boolean
+        )
 
     def _run(self, inner: Results) -> Results:
         lists = {key: inner[key] for key in self.mapping or inner if inner[key] is not _ABSENT}

@@ -68,7 +68,7 @@ def build_dataloader(
         max_bad_share: The share of bad files past which skipping is an error too.
         timeout: Seconds to wait for a batch, unless the block sets them; 0 waits for ever.
     """
-    given = _given(cfg)
+    given, seed = _given(cfg), None if seed is None else int(seed)
     settings = {
         key: checked("The dataloader", key, given.get(key, default), check)
         for key, (default, check) in _SETTINGS.items()

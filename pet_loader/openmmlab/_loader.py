@@ -1,6 +1,7 @@
 """The engine's loader and schedule, with epochs that the trainer sets."""
 
 import copy
+import warnings
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -25,6 +26,7 @@ class Epochs:
         self._batches, self._rank, self._world_size = batch_sampler, rank, world_size
         self._sampler: Any = batch_sampler.sampler
         self._told = 0  # for a user's sampler that does not keep its epoch
+        self._has_epochs = hasattr(self._sampler, "set_epoch")
         self.counted = self.epoch
 
     @property
@@ -33,7 +35,7 @@ class Epochs:
 
     def set_epoch(self, epoch: int) -> None:
         self._told = epoch
-        if hasattr(self._sampler, "set_epoch"):
+        if self._has_epochs:
             self._sampler.set_epoch(epoch)
 
     def __len__(self) -> int:
@@ -41,7 +43,9 @@ class Epochs:
 
     def after(self, done: int) -> Iterator[Batch]:
         self.counted, size = self.epoch, self._batches.batch_size
-        twin = BatchSampler(copy.copy(self._sampler), size, self._batches.drop_last)
+        # One without epochs may count its own passes, so it is not copied.
+        sampler = copy.copy(self._sampler) if self._has_epochs else self._sampler
+        twin = BatchSampler(sampler, size, self._batches.drop_last)
         first = self.epoch * (_EPOCH_PLACES // (size * self._world_size)) + done
         return placed(islice(twin, done, None), first, size, self._rank, self._world_size)
 
@@ -51,6 +55,13 @@ class Epochs:
     def seek(self, position: Mapping[str, Any]) -> None:
         if not is_count(position.get("epoch")):
             raise ValueError(f"This is not the position of an OpenMMLab loader: {position!r}.")
+        if not self._has_epochs:
+            warnings.warn(
+                f"{type(self._sampler).__name__} has no set_epoch, so the resumed pass is the "
+                "saved one only if its order is fixed.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
         self.set_epoch(position["epoch"])
         self.counted = self.epoch
 

@@ -54,6 +54,7 @@ def build_dataloader(
         max_bad_share: The share of bad files past which skipping is an error.
         timeout: The most seconds to wait for a batch; 0 waits for ever.
     """
+    seed = int(seed or 0)
     node, place = data_node(task, cfg), find_device(device)
     rank, world_size = find_shard(rank, world_size)
     options = Options(
@@ -134,13 +135,14 @@ def _try_a_sample(source: Source, pipeline: Any, options: Options) -> None:
 
 
 def _forget_sizes(tables: Sequence[Table], error: ImageError) -> bool:
-    keys = [table.cache_key for table in tables if table.cache_key]
-    if keys and "its record says" in str(error) and not hasattr(error, "__notes__"):
-        for key in keys:
-            _cache.remove(key)
+    """Drops a cached index if indexing the frame's sequence again would give other sizes."""
+    if error.path is not None and "its record says" in str(error):
+        for table in tables:
+            if table.cache_key and table.is_stale_at(error.path):
+                _cache.remove(table.cache_key)
         error.add_note(
             "The frames of a sequence are taken to be of one size if its first, middle and last "
-            "are. The next start reads those again."
+            "are. If those have changed, the next start reads them again."
         )
     return False
 

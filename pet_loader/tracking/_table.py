@@ -48,6 +48,14 @@ class Table:
         frames = np.arange(*self.frame_starts[item : item + 2])
         return self.paths(np.full(len(frames), item), frames)
 
+    def is_stale_at(self, path: str) -> bool:
+        """Tells whether `frame_sizes` now gives other sizes for the item that has this frame."""
+        for item, folder in enumerate(self.folders):
+            if path.startswith(folder) and path in (frames := self.frames_of(item)):
+                own = self.sizes_wh[slice(*self.frame_starts[item : item + 2])]
+                return not np.array_equal(frame_sizes(frames), own)
+        return False
+
     def digest(self) -> str:
         """Returns a hash of the items' lengths and first boxes, wherever the files lie."""
         first_boxes = self.boxes[self.box_starts[:-1]].view(np.int32)

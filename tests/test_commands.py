@@ -50,9 +50,20 @@ def test_an_error_is_one_plain_line(words, status, said, tmp_path, monkeypatch):
     assert "Traceback" not in outcome.err and not list(tmp_path.iterdir())
 
 
-def test_a_traceback_can_be_asked_for():
-    with pytest.raises(ConfigError):
-        main(["--traceback", "preview", "mask_rcnn", "TRAIN.BATCH_SIZE", "0"])
+@pytest.mark.parametrize("place", [0, 1, 2, 4])
+@pytest.mark.parametrize(
+    ("words", "error"),
+    [
+        ("preview mask_rcnn TRAIN.BATCH_SIZE 0", ConfigError),
+        ("convert semantickitti nowhere out", FileNotFoundError),
+    ],
+)
+def test_a_traceback_can_be_asked_for(words, error, place, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = words.split()
+    assert command(*words).status == 1
+    with pytest.raises(error):
+        main([*words[:place], "--traceback", *words[place:]])
 
 
 def test_a_warning_is_one_plain_line(data_root, tmp_path):

@@ -170,3 +170,18 @@ def test_parts_are_tinted_on_whole_images(config, flag, data_root):
     for left, top, right, bottom in (targets[0]["bbox"].bbox * zoom).int().tolist():
         changed[max(top - 2, 0) : bottom + 3, max(left - 2, 0) : right + 3] = False
     assert not changed.any()
+
+
+def test_an_override_may_be_a_list_of_bare_names(tmp_path):
+    keys = "train_dataloader.dataset.pipeline.6.keys", "[img_zebra,img_A]"
+    _, batch = first_sample("cyclegan", *generated_for("cyclegan", tmp_path), *keys, height=64)
+    assert sorted(batch["inputs"]) == ["img_A", "img_zebra"]
+
+
+@pytest.mark.parametrize(
+    ("config", "keys"), [("cyclegan", "[nothing]"), ("semantickitti", "[pts_semantic_mask]")]
+)
+def test_empty_inputs_are_explained(config, keys, tmp_path):
+    words = *generated_for(config, tmp_path), "train_dataloader.dataset.pipeline.6.keys", keys
+    status, _, err = command("preview", config, "-o", tmp_path / "a.png", *words)
+    assert status == 1 and "The packed inputs are empty" in err

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pet_loader.cli import _check, _convert, _demo, _doctor, _preview
-from pet_loader.cli._arguments import Parser
+from pet_loader.cli._arguments import Parser, add_traceback
 from pet_loader.cli._terminal import described, plain_messages, printable
 
 __all__ = ["main"]
@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(
         prog="pet-loader", description="A GPU data loader for vision training.", epilog=_EXAMPLES
     )
-    parser.add_argument("--traceback", action="store_true", help="show where an error was raised")
+    add_traceback(parser, default=False)
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for command in _doctor, _demo, _check, _preview, _convert:
         command.add_command(commands)

@@ -15,6 +15,11 @@ class Kind(NamedTuple):
 _FETCH = "Download or copy these files again"
 _REMOVE = "or remove those annotations"
 _OTHER = Kind("other", "", "Change what the message names.")
+CONFIG = Kind(
+    "config",
+    r"^Config|\b(DATA|TRAIN|TEST)\.[A-Z]|Unknown dataset|not in the \w+ registry|has no setting",
+    "Correct the config.",
+)
 # The first that fits counts.
 _KINDS = (
     Kind("limit", r"and the limit is", "Remove these, or raise the limit that is named."),
@@ -30,7 +35,16 @@ _KINDS = (
     Kind("image-cut-off", r"loaded as far as it goes", f"{_FETCH}; their lower part is grey."),
     Kind("exif-turned", r"only when turned", "Nothing, if `pet-loader preview` shows them right."),
     Kind("exif-unconfirmed", r"size cannot confirm", "Set DATA.EXIF_ORIENTATION as annotated."),
-    Kind("not-found", r"' not found", "Set DATA.ROOT, or correct the paths in the config."),
+    Kind(
+        "not-found",
+        r"' not found|but it is missing",
+        "Set DATA.ROOT, or correct the paths in the config.",
+    ),
+    Kind(
+        "sequence",
+        r"^Sequence '|^The sequence of|has no sequences",
+        "List sequences that have one box for each frame.",
+    ),
     Kind("unknown-image", r"of unknown images", f"Add the images to 'images', {_REMOVE}."),
     Kind("annotation-ids", r"ids are repeated or 0", "Number the annotations from 1."),
     Kind("repeated-id", r"is repeated in '", "Give each record an id of its own."),
@@ -51,11 +65,20 @@ _KINDS = (
     Kind("class-lists", r"different meanings", "Give all the datasets the same list of classes."),
     Kind("folder", r"^Image folder|Found 0 images", "Lay the files out as <root>/<class>/<image>."),
     Kind("annotation-file", r"^Annotation file", "Correct the file, or export it again."),
-    Kind("config", r"^Config|\b(DATA|TRAIN|TEST)\.[A-Z]|Unknown dataset", "Correct the config."),
+    CONFIG,
 )
 
 
-def kind_of(message: str) -> Kind:
+def kind_of(message: str, default: Kind | None = None) -> Kind:
     """Returns the kind that a message is of. The paths and names in it play no part."""
     own_words = re.sub(r"(?<!\w)'(?!(?:categories|images)')[^']*'", "''", message)
-    return next((kind for kind in _KINDS if re.search(kind.pattern, own_words)), _OTHER)
+    return next((kind for kind in _KINDS if re.search(kind.pattern, own_words)), default or _OTHER)
+
+
+def advice_outside_pet(root_key: str) -> dict[str, str]:
+    """Returns advice, by kind, in place of that which names keys only Pet's configs have."""
+    return {
+        "not-found": f"Set the dataset's {root_key}, or correct the paths in the config.",
+        "image-damaged": f'{_FETCH}, or build the loader with on_bad_image="skip".',
+        "exif-unconfirmed": "Nothing, if `pet-loader preview` shows them right.",
+    }

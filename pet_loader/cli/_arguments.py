@@ -28,20 +28,35 @@ class Parser(argparse.ArgumentParser):
         super().error(printable(message))
 
 
+def add_traceback(parser: argparse.ArgumentParser, default: Any = argparse.SUPPRESS) -> None:
+    """Adds `--traceback`. Without a default, a command keeps what was given before its name."""
+    parser.add_argument(
+        "--traceback", action="store_true", default=default, help="show where an error was raised"
+    )
+
+
 def add_parser(
-    commands: Any, name: str, summary: str, examples: str, *, config: bool = False
+    commands: Any,
+    name: str,
+    summary: str,
+    examples: str,
+    *,
+    config: bool = False,
+    overrides: bool = True,
 ) -> argparse.ArgumentParser:
-    """Adds a command that takes overrides, and with `config` a config before them."""
+    """Adds a command that takes `overrides`, and with `config` a config before them."""
     description = f"{summary[0].upper()}{summary[1:]}."
     parser = commands.add_parser(
         name, help=summary, description=description, epilog=f"examples:\n{examples}"
     )
+    add_traceback(parser)
     if config:
         names = ", ".join(shipped_names())
         parser.add_argument("config", metavar="CONFIG", help=f"a YAML file, or one of: {names}")
-    parser.add_argument(
-        "overrides", nargs="*", default=[], metavar="KEY VALUE", help="config keys to set"
-    )
+    if overrides:
+        parser.add_argument(
+            "overrides", nargs="*", default=[], metavar="KEY VALUE", help="config keys to set"
+        )
     return parser
 
 

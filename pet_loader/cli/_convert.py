@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from pet_loader.cli._arguments import add_parser
 from pet_loader.cli._terminal import counted, printable
 from pet_loader.datasets._convert._cityscapes import find_cityscapes
 from pet_loader.datasets._convert._source import Source
@@ -29,10 +30,10 @@ def add_command(commands: Any) -> None:
     """Adds the command to a parser's subcommands."""
     summary = "write the annotation files for Pascal VOC, Cityscapes or SemanticKITTI"
     examples = _VOC_EXAMPLES + _CITYSCAPES_EXAMPLES + _SEMANTICKITTI_EXAMPLES
-    parser = _add_parser(commands, "convert", summary, examples)
+    parser = add_parser(commands, "convert", summary, examples, overrides=False)
     formats = parser.add_subparsers(title="formats", required=True, metavar="FORMAT", dest="format")
 
-    voc = _add_parser(formats, "voc", "convert Pascal VOC boxes", _VOC_EXAMPLES)
+    voc = add_parser(formats, "voc", "convert Pascal VOC boxes", _VOC_EXAMPLES, overrides=False)
     _add_arguments(voc, "Annotations and ImageSets", "a list in ImageSets/Main, such as trainval")
     voc.add_argument(
         "--drop-difficult", action="store_true", help="leave out objects that are marked difficult"
@@ -40,27 +41,17 @@ def add_command(commands: Any) -> None:
     voc.set_defaults(run=_run_voc)
 
     summary = "convert Cityscapes instance masks"
-    cityscapes = _add_parser(formats, "cityscapes", summary, _CITYSCAPES_EXAMPLES)
+    cityscapes = add_parser(formats, "cityscapes", summary, _CITYSCAPES_EXAMPLES, overrides=False)
     _add_arguments(cityscapes, "gtFine and leftImg8bit", "a folder in gtFine, such as train")
     cityscapes.set_defaults(run=_run_cityscapes)
 
     summary = "write SemanticKITTI's infos files"
-    kitti = _add_parser(formats, "semantickitti", summary, _SEMANTICKITTI_EXAMPLES)
+    kitti = add_parser(formats, "semantickitti", summary, _SEMANTICKITTI_EXAMPLES, overrides=False)
     kitti.add_argument("root", type=Path, metavar="ROOT", help="the folder that holds sequences")
     kitti.add_argument(
         "out_dir", type=Path, nargs="?", metavar="OUT_DIR", help="where to write; by default ROOT"
     )
     kitti.set_defaults(run=_run_semantickitti)
-
-
-def _add_parser(commands: Any, name: str, summary: str, examples: str) -> argparse.ArgumentParser:
-    return commands.add_parser(
-        name,
-        help=summary,
-        description=f"{summary[0].upper()}{summary[1:]}.",
-        epilog=f"examples:\n{examples}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
 
 
 def _add_arguments(parser: argparse.ArgumentParser, folders: str, split: str) -> None:

@@ -1,24 +1,33 @@
 """OpenMMLab-style configs, of images or of point clouds, as the commands see them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pet_loader import ConfigError, Loader, openmmlab
+from pet_loader.cli._advice import CONFIG, Kind, advice_outside_pet
 from pet_loader.cli._openmmlab_tiles import image_tiles, point_tiles
 from pet_loader.cli._report import Contents, Report
 from pet_loader.cli._scan import read_all
 from pet_loader.cli._tile import Tile
 from pet_loader.config._tree import nearest
-from pet_loader.config._values import literal
+from pet_loader.config._values import integer
+from pet_loader.config._yaml import yaml_value
 from pet_loader.engine._images import read_image
 from pet_loader.openmmlab._fast_path import all_steps, name_of
+from pet_loader.pointcloud import SemanticKittiDataset
+from pet_loader.pointcloud._transform import SEMANTIC, as_labels, mask_path, scan_path
 
 _READERS = "LoadPointsFromFile", "LoadAnnotations3D", "PointSegClassMapping"
-_WORDS = {"true": True, "false": False, "null": None}
+_SHOWN_IDS = 10
+_NOT_FINITE = Kind(
+    "scan-not-finite", "", "Remove those points and their labels, or correct load_dim."
+)
+_EMPTY = Kind("scan-empty", "", "Copy these scans again, or leave them out of the annotation file.")
+_UNMAPPED = Kind("unmapped-label", "", "Add the ids to seg_label_mapping, or use the raw labels.")
 
 
 class OpenMMLab:
@@ -30,6 +39,7 @@ class OpenMMLab:
         tree = _unshared(openmmlab.load_config(path))
         for key, value in zip(overrides[::2], overrides[1::2], strict=True):
             _override(tree, key, value)
+        self._preprocessor = tree.get("data_preprocessor")
         self._blocks = {
             key if len(blocks) == 1 else f"{key}.{number}": block
             for key, value in tree.items()
@@ -48,10 +58,17 @@ class OpenMMLab:
     def tiles(self, loader: Loader, batch: Any, height: int) -> Iterator[Tile]:
         if not isinstance(batch, dict) or "inputs" not in batch:
             raise ConfigError("A preview needs a pipeline that ends in a step that packs inputs.")
+        if isinstance(batch["inputs"], dict) and not batch["inputs"]:
+            raise ConfigError("The packed inputs are empty. Check the keys of the last step.")
         draw = point_tiles if _point_readers(loader.dataset) else image_tiles
         return draw(loader.dataset, batch, height)
 
     def check(self, report: Report) -> None:
+        if not self._blocks:
+            report.add("config", "error", "The config has no dataloader that is set.", CONFIG)
+        if self._preprocessor is not None:
+            with report.catching("data_preprocessor"):
+                openmmlab.MODELS.build(self._preprocessor)
         for where, block in self._blocks.items():
             with report.catching(where):
                 dataset = openmmlab.build_dataloader(block, world_size=1).dataset
@@ -59,6 +76,7 @@ class OpenMMLab:
                 (_check_scans if _point_readers(dataset) else _check_images)(report, where, dataset)
                 if report.total("error") == errors:
                     dataset[0]  # the other steps have faults of their own
+        report.advise(advice_outside_pet("data_root"))
 
 
 def _unshared(value: Any) -> Any:
@@ -81,7 +99,7 @@ def _override(tree: dict[str, Any], key: str, text: str) -> None:
         place: Any = int(part) if isinstance(node, list) else part
         if is_last:
             is_path = part.endswith(("_root", "_file"))
-            node[place] = text if is_path else _WORDS.get(text, literal(text))
+            node[place] = text if is_path or not text else yaml_value(text, key)
         node = node[place]
 
 
@@ -89,8 +107,34 @@ def _point_readers(dataset: Any) -> list[Any]:
     return [step for step in all_steps(dataset.pipeline) if name_of(step) in _READERS]
 
 
+def _leaves(value: Any) -> list[Any]:
+    """Returns what nested lists and dicts hold."""
+    value = list(value.values()) if isinstance(value, Mapping) else value
+    if not isinstance(value, list | tuple):
+        return [value]
+    return [leaf for own in value for leaf in _leaves(own)]
+
+
+def _loaded_keys(dataset: Any) -> set[Any]:
+    """Returns the keys whose files the pipeline loads, also by the names that wrappers map."""
+    keys: set[Any] = set()
+    for step in reversed(list(all_steps(dataset.pipeline))):
+        if name_of(step) == "LoadImageFromFile":
+            keys.add(f"{vars(step)['key']}_path")
+        for inner, outer in (getattr(step, "remapping", None) or {}).items():
+            if keys.intersection(_leaves(outer)):
+                keys.add(inner)
+        for inner, outer in (getattr(step, "mapping", None) or {}).items():
+            if inner in keys:
+                keys.update(_leaves(outer))
+    return keys
+
+
 def _check_images(report: Report, where: str, dataset: Any) -> None:
-    paths = list(dict.fromkeys(dataset._paths()))
+    keys = _loaded_keys(dataset)
+    dataset.full_init()
+    named = [value for entry in dataset.data_list for key, value in entry.items() if key in keys]
+    paths = list(dict.fromkeys(map(str, _leaves(named))))
     images = read_all(
         report,
         where,
@@ -105,20 +149,46 @@ def _check_images(report: Report, where: str, dataset: Any) -> None:
         report.add_classes(contents, "images", {}, [])
 
 
-def _check_scans(report: Report, where: str, dataset: Any) -> None:
-    readers = openmmlab.Compose(_point_readers(dataset))
+def _label_counts(results: Mapping[str, Any]) -> dict[int, int]:
+    labels = as_labels(results.get(SEMANTIC, ())).evaluate()
+    ids, counts = np.unique(labels, return_counts=True)
+    return dict(zip(ids.tolist(), counts.tolist(), strict=True))
 
-    def read(idx: int) -> dict[int, int]:
-        labels = readers(dataset._pipeline_input(idx)).get("pts_semantic_mask", ())
-        return dict(
-            zip(*(own.tolist() for own in np.unique(labels, return_counts=True)), strict=True)
-        )
+
+def _check_scans(report: Report, where: str, dataset: Any) -> None:
+    steps, facts = _point_readers(dataset), dataset.metainfo
+    mapped = set[int | float]()  # other datasets ignore the ids that they do not list
+    if isinstance(dataset, SemanticKittiDataset):
+        mapped = set(map(integer(), facts["seg_label_mapping"]))
+
+    def read(idx: int) -> tuple[dict[int, int], list[tuple[Kind, str]]]:
+        """Returns a scan's number of points with each label, and its doubts."""
+        results, doubts = dataset._pipeline_input(idx), []
+        for step in steps:
+            maps = mapped and name_of(step) == "PointSegClassMapping"
+            if maps and (lacking := sorted(_label_counts(results).keys() - mapped)):
+                file = f"Label file '{mask_path(results, SEMANTIC)}'"
+                ids = ", ".join(map(str, lacking[:_SHOWN_IDS])) + ", ..." * (
+                    len(lacking) > _SHOWN_IDS
+                )
+                problem = "has ids that seg_label_mapping lacks, which become class 0"
+                doubts.append((_UNMAPPED, f"{file} {problem}: {ids}."))
+            results = step(results)
+        if "points" in results:
+            scan, points = f"Scan '{scan_path(results)}'", results["points"].tensor.numpy()
+            if not len(points):
+                doubts.append((_EMPTY, f"{scan} has no points."))
+            elif bad := int((~np.isfinite(points).all(axis=1)).sum()):
+                share = f"{bad:,} of its {len(points):,} points"
+                doubts.append((_NOT_FINITE, f"{scan} has NaN or infinite values in {share}."))
+        return _label_counts(results), doubts
 
     counts, files = Counter[int](), 0
-    for own in read_all(report, where, len(dataset), read):
+    for own, doubts in read_all(report, where, len(dataset), read):
         counts.update(own)
         files += 1
-    facts = dataset.metainfo
+        for kind, message in doubts:
+            report.add(where, "warning", message, kind)
     del counts[facts.get("ignore_index")]
     contents = Contents(where=where, samples=len(dataset), files_read=files)
     report.add_classes(contents, "points", counts, facts.get("classes", ()) if counts else ())

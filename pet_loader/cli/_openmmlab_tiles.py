@@ -35,6 +35,8 @@ def image_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
 
 def point_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
     """Yields each cloud from above, x to the right and y upwards, coloured by class or height."""
+    if "points" not in batch["inputs"]:
+        raise ValueError("The packed inputs hold no points. Check the keys of Pack3DDetInputs.")
     facts = dataset.metainfo
     for cloud, sample in zip(batch["inputs"]["points"], batch["data_samples"], strict=True):
         xyz = cloud[:, :3].cpu().numpy()

@@ -12,6 +12,7 @@ import numpy as np
 from pet_loader import AnnotationError, ImageError, Loader, build_transforms, catalog
 from pet_loader._build_dataset import _annotation_types, _config_entry, build_each
 from pet_loader.cli._advice import Kind
+from pet_loader.cli._doubts import doubt_boxes, doubt_keypoint_names
 from pet_loader.cli._generated import scratch_folder
 from pet_loader.cli._padding import measure_padding
 from pet_loader.cli._pet_tiles import semantic_names
@@ -134,6 +135,9 @@ def _check_contents(report: Report, where: str, dataset: Any) -> None:
         return
     report.add_classes(contents, "objects", counts, names)
     if dataset._index.annotated:
+        doubt_boxes(report, where, dataset._index)
+        if "keypoints" in dataset.ann_types:
+            doubt_keypoint_names(report, where, dataset._index)
         objects = np.diff(dataset._index.object_starts).tolist()
         if bare := [key for key, own in zip(ids, objects, strict=True) if not own]:
             fate = "; training leaves them out" if dataset.is_train else ""

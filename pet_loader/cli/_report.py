@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pet_loader.cli._advice import Kind, kind_of
+from pet_loader.cli._advice import CONFIG, Kind, kind_of
 from pet_loader.cli._terminal import described
-from pet_loader.errors import DataWarning
+from pet_loader.errors import ConfigError, DataWarning
 
 _EXAMPLES = 5
 _SUMMARY = re.compile(r" \((\d+): .*\)\.?$", re.DOTALL)  # ends a warning about many records
@@ -70,6 +70,11 @@ class Report:
             problem.count += int(many[1]) if (many := _SUMMARY.search(message)) else 1
             problem.examples = [*problem.examples, message][:_EXAMPLES]
 
+    def advise(self, advice: Mapping[str, str]) -> None:
+        """Replaces the advice of some kinds, in the problems so far."""
+        for problem in self.problems:
+            problem.advice = advice.get(problem.kind, problem.advice)
+
     def add_classes(
         self, contents: Contents, unit: str, counts: Mapping[int, int], names: Sequence[str]
     ) -> None:
@@ -87,17 +92,20 @@ class Report:
             where: What the block works on.
             renamed: Paths to replace in the messages. The block may add to them.
         """
-        found = []
+        found, default = [], None
         with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
             try:
                 yield
             except Exception as error:
                 found.append(("error", described(error)))
+                default = CONFIG if isinstance(error, ConfigError) else None
         ours = (warning for warning in caught if issubclass(warning.category, DataWarning))
         for severity, message in (*(("warning", str(own.message)) for own in ours), *found):
             for old, new in (renamed or {}).items():
                 message = message.replace(old, new)
-            self.add(where, severity, message)
+            self.add(
+                where, severity, message, kind_of(message, default if severity == "error" else None)
+            )
 
 
 def name_of(label: int, names: Sequence[str]) -> str:

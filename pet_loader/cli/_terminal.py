@@ -19,8 +19,12 @@ def printable(text: object) -> str:
 
 def described(error: BaseException) -> str:
     """Returns an error's message with its notes."""
-    kind = [] if isinstance(error, _SELF_EXPLAINING) else [f"{type(error).__name__}:"]
-    return " ".join([*kind, str(error), *getattr(error, "__notes__", ())])
+    message = str(error)
+    if isinstance(error, KeyError) and error.args and str(error.args[0]).endswith((".", "?")):
+        message = str(error.args[0])  # a sentence, and not a key
+    elif not isinstance(error, _SELF_EXPLAINING):
+        message = f"{type(error).__name__}: {message}"
+    return " ".join([message, *getattr(error, "__notes__", ())])
 
 
 def counted(count: int, noun: str) -> str:

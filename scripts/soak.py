@@ -32,8 +32,10 @@ def usage() -> dict[str, float]:
     gc.collect()
     time.sleep(0.2)  # the producer fills its queue, and ended threads leave the system's list
     process = psutil.Process()
+    memory = process.memory_info()
     found = {
-        "host MiB": process.memory_info().rss / 2**20,
+        # Without the libraries' pages, which the system drops and reads again as it likes.
+        "host MiB": (memory.rss - getattr(memory, "shared", 0)) / 2**20,
         "threads": process.num_threads(),
         "open files": process.num_fds(),
     }

@@ -176,6 +176,7 @@ def test_registered_and_configured_datasets_are_built(files):
 
 
 def test_built_in_names_lie_under_the_data_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # the checkout may have a data/ of its own
     assert catalog.get_ann_fn("coco_2017_test") == "data/COCO/annotations/image_info_test2017.json"
     assert catalog.get_ann_types("coco_2017_train") == ["bbox", "mask"]
     assert {"CIHP_val", "cifar100", "keypoints_coco_2017_val"} <= set(catalog.datasets())

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import plain
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pet_loader.structures import (
     BinaryMaskList,
@@ -15,6 +17,7 @@ from pet_loader.structures import (
     SegmentationMask,
     to_image_list,
 )
+from pet_loader.structures._rle import mask_api, paint_rles
 
 SIZE = (40, 30)
 BOXES = [[2, 4, 12, 10], [20, 5, 50, 25], [45, 0, 60, 9]]
@@ -188,3 +191,23 @@ def test_image_lists():
 def test_misuse_is_refused(call, error):
     with pytest.raises(error):
         call()
+
+
+@given(seed=st.integers(0, 9999), side=st.sampled_from([1, 5, 64, 256]))
+def test_parts_are_painted_as_pycocotools_decodes_them(seed, side):
+    rng, rles, expected = np.random.default_rng(seed), {}, np.zeros((side, side), np.uint8)
+    for part in rng.permutation(14)[: rng.integers(15)] + 1:
+        cells = rng.random((rng.integers(1, 20),) * 2) < rng.choice([0, 0.3, 1])
+        picks = np.arange(side) * len(cells) // side
+        mask = cells[picks][:, picks].astype(np.uint8)
+        rle = mask_api().encode(np.asfortranarray(mask))
+        rles[int(part)] = rle | {"counts": rle["counts"].decode()} if part % 2 else rle
+        expected = np.maximum(expected, mask * np.uint8(part))
+    np.testing.assert_array_equal(paint_rles(rles, side), expected, strict=True)
+
+
+def test_parts_may_be_uncompressed_but_not_of_another_size():
+    assert paint_rles({3: {"size": [2, 2], "counts": [1, 1, 2]}}, 2).tolist() == [[0, 0], [3, 0]]
+    for counts in "", "11", "1P":
+        with pytest.raises(ValueError, match="not one of 2 x 2"):
+            paint_rles({1: {"size": [2, 2], "counts": counts}}, 2)

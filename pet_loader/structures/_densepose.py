@@ -13,7 +13,7 @@ import torch
 
 from pet_loader.structures import _base
 from pet_loader.structures._base import Device, Rows, Structure
-from pet_loader.structures._rle import decode_rle, mask_api
+from pet_loader.structures._rle import mask_api, paint_rles
 
 SIDE = 256
 MAX_POINTS = 196
@@ -99,11 +99,8 @@ class DenseposeUVs(Structure):
 
 def decode(entry: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
     """Returns an entry's (5, m) points and its (256, 256) part mask."""
-    parts = np.zeros((SIDE, SIDE), np.uint8)
-    for part, rle in enumerate(entry[5] if entry else (), 1):
-        if rle:
-            np.maximum(parts, decode_rle(rle) * np.uint8(part), out=parts)
-    return np.array(entry[:5], np.float64).reshape(5, -1), parts
+    rles = {part: rle for part, rle in enumerate(entry[5] if entry else (), 1) if rle}
+    return np.array(entry[:5], np.float64).reshape(5, -1), paint_rles(rles, SIDE)
 
 
 def padded(points: np.ndarray) -> np.ndarray:

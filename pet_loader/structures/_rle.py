@@ -1,5 +1,6 @@
 """COCO's run-length masks. pycocotools is imported on first use, as only masks need it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import cv2
@@ -18,3 +19,49 @@ def decode_rle(rle: dict[str, Any]) -> np.ndarray:
     if isinstance(rle["counts"], list):
         rle = mask_api().frPyObjects(rle, *rle["size"])
     return cv2.transpose(mask_api().decode(rle).T)  # far faster than NumPy's change of order
+
+
+def paint_rles(rles: Mapping[int, dict[str, Any]], side: int) -> np.ndarray:
+    """Returns the square uint8 map of the highest label, from 1 to 52, whose RLE has each pixel.
+
+    It works on the runs. Decoding each mask is slower, and holds the GIL throughout.
+    """
+    if not rles:
+        return np.zeros((side, side), np.uint8)
+    counts, lengths = _counts([_text(rle) for rle in rles.values()])
+    edges, area = counts.cumsum(axis=1), side * side
+    sized = all(list(rle["size"]) == [side, side] for rle in rles.values())
+    if not sized or counts.min() < 0 or (edges[np.arange(len(edges)), lengths - 1] != area).any():
+        raise ValueError(f"A part's RLE is not one of {side} x {side} pixels.")
+    # Each label is a bit, which is set at the start of its runs and cleared at their ends.
+    signs = 1 - 2 * (np.arange(counts.shape[1]) & 1)
+    changes = (2.0 ** (np.array(list(rles)) - 1)[:, None] * signs).ravel()
+    order = edges.argsort(axis=None, kind="stable")
+    labels = np.append(0, np.frexp(changes[order].cumsum())[1]).astype(np.uint8)
+    runs = np.diff(np.minimum(edges.ravel()[order], area), prepend=0, append=area)
+    return cv2.transpose(labels.repeat(runs).reshape(side, side))
+
+
+def _text(rle: dict[str, Any]) -> bytes:
+    counts = rle["counts"]
+    if isinstance(counts, list):
+        counts = mask_api().frPyObjects(rle, *rle["size"])["counts"]
+    return (counts.encode() if isinstance(counts, str) else counts) or b"0"
+
+
+def _counts(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a row of run lengths for each compressed RLE, and how many of them are its own."""
+    digits = np.frombuffer(b"".join(texts), np.uint8).astype(np.int64) - 48
+    last, text_ends = digits & 32 == 0, np.cumsum(list(map(len, texts)))
+    last[text_ends - 1] = True
+    ends = np.flatnonzero(last) + 1
+    widths = np.diff(ends, prepend=0)
+    shifts = 5 * (np.arange(len(digits)) - (ends - widths).repeat(widths))
+    values = np.add.reduceat((digits & 31) << shifts, ends - widths)
+    values -= (digits[ends - 1] >> 4 & 1) << 5 * widths
+    lengths = np.diff(ends.searchsorted(text_ends, side="right"), prepend=0)
+    counts = np.zeros((len(texts), lengths.max()), np.int64)
+    counts[np.arange(lengths.max()) < lengths[:, None]] = values
+    for first in 1, 2:  # from the fourth on, a value is relative to that two before it
+        counts[:, first::2] = counts[:, first::2].cumsum(axis=1)
+    return counts, lengths

@@ -2,42 +2,26 @@
 
 import hashlib
 import os
-import threading
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from pet_loader._progress import Progress
-from pet_loader.engine._pool import Pool
+from pet_loader.datasets._on_threads import read_each
 
 _THREADS = 8
 _RUN = 64
-_GRACE_S = 0.5
 _SPOT_CHECKS = 256
 
 
 def read_sizes(count: int, size_of: Callable[[int], tuple[int, int]]) -> np.ndarray:
     """Returns the (count, 2) results of `size_of`, which is called on threads."""
-    sizes, stop = np.zeros((count, 2), np.int32), threading.Event()
+    sizes = np.zeros((count, 2), np.int32)
 
-    def read(run: range) -> None:
-        for position in run:
-            if not stop.is_set():
-                sizes[position] = size_of(position)
+    def read(position: int) -> None:
+        sizes[position] = size_of(position)
 
-    pool, runs = Pool(_THREADS), (range(count)[i : i + _RUN] for i in range(0, count, _RUN))
-    try:
-        with Progress(desc="Reading image sizes, once", total=count, delay=2, disable=None) as bar:
-            for run, group in pool.run_ahead((run, [partial(read, run)]) for run in runs):
-                group.results()
-                bar.update(len(run))
-    finally:
-        stop.set()
-        # A read that never returns must not hold up an error or Ctrl-C.
-        closer = threading.Thread(target=pool.__exit__, daemon=True)
-        closer.start()
-        closer.join(_GRACE_S)
+    title = "Reading image sizes, once"
+    read_each(read, range(count), title=title, threads=_THREADS, per_task=_RUN)
     return sizes
 
 

@@ -120,7 +120,7 @@ class waiting_for:
     """A context that names the file, or other thing, on which this thread may stall."""
 
     def __init__(self, what: str):
-        watch = getattr(_local, "watch", None)
+        watch = current_watch()
         self._what, self._waits = what, {} if watch is None else watch.waits
 
     def __enter__(self) -> None:
@@ -136,7 +136,7 @@ class waiting_for:
 
 def doubt(path: str, cause: str) -> None:
     """Reports an image that loads all the same. `cause` continues the sentence "Image 'x' "."""
-    watch = getattr(_local, "watch", None)
+    watch = current_watch()
     if watch is None:
         _warn(f"Image '{path}' {cause}.")
     else:

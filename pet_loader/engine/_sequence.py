@@ -26,19 +26,20 @@ def produce(batches: Iterator[Batch], executor: Executor) -> Batches:
 
     def mended(ticket: Ticket) -> bool:
         nonlocal outdated
-        while isinstance(error := ticket.error, ImageError):
+        if isinstance(ticket.error, ImageError) and not ticket.refreshed:
             # The cause may be a cached size. Batches that were planned with it share one refresh.
-            stale = ticket.number < outdated and not ticket.refreshed
-            if not stale and source.on_image_error(error) and not ticket.refreshed:
-                stale, outdated = True, planned_so_far
-            if not stale:
-                try:
-                    substitutes.replan(ticket)
-                except Exception as fault:
-                    ticket.error = fault
-                break
-            ticket.error, ticket.refreshed = None, True
-            _plan([ticket], executor)
+            if ticket.number >= outdated and source.on_image_error(ticket.error):
+                outdated = planned_so_far
+            if ticket.number < outdated:
+                ticket.error, ticket.refreshed = None, True
+                _plan([ticket], executor)
+        if isinstance(ticket.error, ImageError):
+            if ticket.refreshed:
+                source.on_image_error(ticket.error)
+            try:
+                substitutes.replan(ticket)
+            except Exception as fault:
+                ticket.error = fault
         return ticket.error is None
 
     def planned() -> Iterator[Ticket]:

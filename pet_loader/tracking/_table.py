@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -11,8 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pet_loader import _ragged
-from pet_loader._progress import Progress
-from pet_loader.datasets import _cache
+from pet_loader.datasets import _cache, _on_threads
 from pet_loader.datasets._headers import spot_stamp
 from pet_loader.engine._images import read_size
 from pet_loader.engine._state import digest
@@ -138,17 +136,9 @@ def frame_sizes(paths: Sequence[str]) -> np.ndarray:
 
 def read_each(read: Callable[[Any], T], sequences: Sequence[Any]) -> list[T]:
     """Returns what `read` gives for each sequence, using threads and showing progress."""
-    pool = ThreadPoolExecutor(_THREADS)
-    bar = Progress(desc="Indexing sequences, once", total=len(sequences), delay=2, disable=None)
-    results = []
-    try:
-        for result in pool.map(read, sequences):
-            results.append(result)
-            bar.update()
-    finally:
-        bar.close()
-        pool.shutdown(cancel_futures=True)
-    return results
+    return _on_threads.read_each(
+        read, sequences, title="Indexing sequences, once", threads=_THREADS
+    )
 
 
 def _checked_item(dataset: Any, item: int, masks: bool) -> tuple[list[str], np.ndarray]:

@@ -1,14 +1,8 @@
 """Expected values from the systems that pet-loader replaces. Skipped where they are not at hand."""
 
-import json
-import shutil
-from functools import cache
-
 import numpy as np
-import pytest
 import torch
 from helpers import (
-    ROOT,
     Fixed,
     assert_levels,
     load_all,
@@ -20,12 +14,25 @@ from helpers import (
     write_coco,
     write_uv_tables,
 )
+from pet_reference import (
+    COCO,
+    MARKS,
+    array,
+    assert_masks,
+    both_conventions,
+    cases,
+    close,
+    grid,
+    planned_edits,
+    resolve,
+    split_of,
+    write_inputs,
+)
 from PIL import Image
-from pycocotools import mask as mask_utils
 from torch.utils.data import BatchSampler, Sampler
 
 from dali_pipes.plan import Distort, Heatmaps, TargetPlan
-from pet_loader import build_transforms, load_config, samplers
+from pet_loader import samplers
 from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset, COCOInstanceDataset, ImageFolderDataset
 from pet_loader.structures import (
@@ -40,95 +47,7 @@ from pet_loader.structures import (
 )
 from pet_loader.transforms._planner import Planner
 
-REFERENCE = ROOT.parent / "shared/reference/pet"
-COCO = ROOT.parent / "shared/data/coco"
-
-pytestmark = [
-    pytest.mark.skipif(not REFERENCE.is_dir(), reason="the reference values are not at hand"),
-    pytest.mark.filterwarnings("ignore::pet_loader.DataWarning"),
-]
-both_conventions = pytest.mark.parametrize("to_remove", [0, 1])
-
-
-@cache
-def read(path):
-    return json.loads(path.read_text())
-
-
-def cases(file, key):
-    found = read(REFERENCE / f"{file}.json")[key]
-    assert found
-    return found
-
-
-def array(name):
-    return np.load(REFERENCE / "arrays.npz")[name]
-
-
-def close(actual, expected, atol=1e-3):
-    actual, expected = np.asarray(actual, np.float64), np.asarray(expected, np.float64)
-    assert actual.size == expected.size
-    error = np.abs(actual.ravel() - expected.ravel())
-    assert (error <= np.maximum(atol, 1e-5 * np.abs(expected.ravel()))).all(), error.max()
-
-
-def resolve(given):
-    """Returns an input's size, annotations, and image file if it is a real one."""
-    if "ann_file" not in given:
-        return tuple(given["size"]), given["anns"], None
-    file = read(COCO / "annotations" / given["ann_file"])
-    image = next(image for image in file["images"] if image["id"] == given["image_id"])
-    by_id = {record["id"]: record for record in file["annotations"]}
-    path = split_of(given["ann_file"]) / image["file_name"]
-    return (image["width"], image["height"]), [by_id[i] for i in given["ann_ids"]], path
-
-
-def split_of(ann_file):
-    return COCO / ann_file.removesuffix(".json").rsplit("_")[-1]
-
-
-def write_inputs(folder, inputs):
-    """Writes a dataset with one image per input."""
-    shutil.rmtree(folder)
-    folder.mkdir()
-    file = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "any"}]}
-    for image_id, given in enumerate(inputs, 1):
-        (width, height), records, path = resolve(given)
-        name = str(path or f"{image_id}.png")
-        file["images"].append({"id": image_id, "file_name": name, "width": width, "height": height})
-        for record in records:
-            own = {"id": len(file["annotations"]) + 1, "image_id": image_id, "category_id": 1}
-            file["annotations"].append({"bbox": [0, 0, 9, 9], **record, **own})
-    return write_coco(folder, file)
-
-
-def grid(image):
-    _, h, w = image.shape
-    blocks = [
-        [image[:, i * h // 4 : (i + 1) * h // 4, j * w // 4 : (j + 1) * w // 4] for j in range(4)]
-        for i in range(4)
-    ]
-    return np.array([[b.double().mean((1, 2)) for b in row] for row in blocks]).transpose(2, 0, 1)
-
-
-def assert_masks(masks, rles, *, exact=False):
-    for mask, rle in zip(masks, rles, strict=True):
-        expected = mask_utils.decode({"size": rle["size"], "counts": rle["counts"]})
-        assert mask.shape == expected.shape
-        assert (mask.numpy() != expected).sum() <= (0 if exact else max(4, rle["area"] / 100))
-
-
-def planned_edits(case):
-    """Returns how the planner is told of each of a case's operations."""
-    left, top, right, bottom = case.get("crop_box", [0] * 4)
-    window = np.array([[left, top]]), np.array([[right - left, bottom - top]])
-    return {
-        "resize": lambda plan: plan.resize(np.array([case["resize_to"]])),
-        "hflip": lambda plan: plan.mirror(0, np.array([True])),
-        "vflip": lambda plan: plan.mirror(1, np.array([True])),
-        "crop": lambda plan: plan.crop(*window, (0, 0, 0)),
-        "clip": lambda plan: plan.clip(),
-    }
+pytestmark = MARKS
 
 
 @both_conventions
@@ -528,26 +447,3 @@ def test_ssd_distort(backend, tmp_path):
         dataset = COCODataset(*files, [], {}, t.Compose([*steps, t.SSD_ToTensor()]))
         (loaded,) = load_all(dataset, backend)[0][0]
         assert_levels(rgb(loaded)[..., ::-1], direct, mean=0 if backend == "opencv" else 2, worst=8)
-
-
-def test_a_pretrained_classifier_agrees_with_torchvisions_pipeline(backend):
-    timm, vision = pytest.importorskip("timm"), pytest.importorskip("torchvision.transforms")
-    try:
-        model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
-    except OSError as error:
-        pytest.skip(f"the model cannot be downloaded: {error}")
-    cfg = load_config(ROOT / "configs/imagenet.yaml")
-    dataset = ImageFolderDataset(
-        COCO.parent / "imagefolder/train", transforms=build_transforms(cfg, False)
-    )
-    normalize = vision.Normalize(cfg.DATA.PIXEL_MEAN, cfg.DATA.PIXEL_STD)
-    theirs = vision.Compose(
-        [vision.Resize(256), vision.CenterCrop(224), vision.ToTensor(), normalize]
-    )
-    expected = torch.stack([theirs(Image.open(path).convert("RGB")) for path, _ in dataset.samples])
-    with torch.no_grad():
-        top = [
-            model(batch).argmax(1) for batch in (load_all(dataset, backend)[0][0].tensors, expected)
-        ]
-    print("agreeing:", int((top[0] == top[1]).sum()))
-    assert len(dataset) == 30 and len(top[1].unique()) > 5 and (top[0] == top[1]).sum() >= 29

@@ -1,0 +1,38 @@
+"""A pretrained classifier, fed by the loader and by torchvision."""
+
+import pytest
+import torch
+from helpers import (
+    ROOT,
+    load_all,
+)
+from pet_reference import COCO, MARKS
+from PIL import Image
+
+from pet_loader import build_transforms, load_config
+from pet_loader.datasets import ImageFolderDataset
+
+pytestmark = MARKS
+
+
+def test_a_pretrained_classifier_agrees_with_torchvisions_pipeline(backend):
+    timm, vision = pytest.importorskip("timm"), pytest.importorskip("torchvision.transforms")
+    try:
+        model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    except OSError as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+    cfg = load_config(ROOT / "configs/imagenet.yaml")
+    dataset = ImageFolderDataset(
+        COCO.parent / "imagefolder/train", transforms=build_transforms(cfg, False)
+    )
+    normalize = vision.Normalize(cfg.DATA.PIXEL_MEAN, cfg.DATA.PIXEL_STD)
+    theirs = vision.Compose(
+        [vision.Resize(256), vision.CenterCrop(224), vision.ToTensor(), normalize]
+    )
+    expected = torch.stack([theirs(Image.open(path).convert("RGB")) for path, _ in dataset.samples])
+    with torch.no_grad():
+        top = [
+            model(batch).argmax(1) for batch in (load_all(dataset, backend)[0][0].tensors, expected)
+        ]
+    print("agreeing:", int((top[0] == top[1]).sum()))
+    assert len(dataset) == 30 and len(top[1].unique()) > 5 and (top[0] == top[1]).sum() >= 29

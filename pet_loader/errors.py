@@ -1,25 +1,54 @@
 """The errors and the warning that bad input gives. Each names the file or key, and the cause."""
 
+from pet_loader._printable import printable
+
 __all__ = ["AnnotationError", "ConfigError", "DataWarning", "ImageError"]
 
 
-class ConfigError(ValueError):
-    """A config file, key or override that cannot be used."""
+class _Fault(Exception):
+    """Something wrong with the user's input, described for programs as well as for people.
 
-
-class AnnotationError(ValueError):
-    """An annotation or detection file that cannot be used."""
-
-
-class ImageError(OSError):
-    """An image file that is missing, undecodable, or of another size than its record says.
+    Control characters in the message are spelled out, so that printing it is safe.
 
     Attributes:
-        path: The file, if the error is about a single one.
+        kind: The sort of fault, by the name that `pet-loader check --json` gives it.
+        path: The file, if the fault is in a single one.
+        record: The place in that file, such as "annotation 17", "line 4" or a config key.
     """
 
+    kind: str = "other"
     path: str | None = None
+    record: str | None = None
+    _count: int = 1  # how many records the message stands for
+
+    def __init__(
+        self,
+        *args: object,
+        kind: str | None = None,
+        path: str | None = None,
+        record: str | None = None,
+        count: int = 1,
+    ):
+        super().__init__(*(printable(arg) if isinstance(arg, str) else arg for arg in args))
+        self.kind, self.path, self.record = kind or self.kind, path, record
+        self._count = count
 
 
-class DataWarning(UserWarning):
+class ConfigError(_Fault, ValueError):
+    """A config file, key or override that cannot be used."""
+
+    kind = "config"
+
+
+class AnnotationError(_Fault, ValueError):
+    """An annotation or detection file that cannot be used."""
+
+    kind = "annotation-file"
+
+
+class ImageError(_Fault, OSError):
+    """An image file that is missing, undecodable, or of another size than its record says."""
+
+
+class DataWarning(_Fault, UserWarning):
     """Something doubtful in a dataset or config, with which loading goes on."""

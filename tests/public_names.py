@@ -43,7 +43,8 @@ def _of_class(path, kind):
     if issubclass(kind, pet_loader.Loader):  # only the builders make one
         lines = [path]
     if issubclass(kind, BaseException):
-        lines = [f"{path} < {', '.join(base.__name__ for base in kind.__bases__)}"]
+        public = [base.__name__ for base in kind.__bases__ if base.__name__[0] != "_"]
+        lines = [f"{path} < {', '.join(public)}"]
     protocols = "__call__", "__contains__", "__enter__", "__getitem__", "__iter__", "__len__"
     for name in sorted(name for name in members if name[0] != "_" or name in protocols):
         value = members[name]

@@ -7,7 +7,7 @@ import pytest
 from helpers import ROOT
 
 # What everyone in pet_loader may use. These import nothing of ours but each other.
-LEAVES = "errors", "_limits", "_progress", "_ragged"
+LEAVES = "errors", "_cores", "_dropped", "_faults", "_limits", "_printable", "_progress", "_ragged"
 TASKS = "tracking", "openmmlab", "generative", "pointcloud"
 
 

@@ -5,8 +5,9 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from pet_loader._printable import printable
 from pet_loader.cli._arguments import add_parser
-from pet_loader.cli._terminal import counted, printable
+from pet_loader.cli._terminal import counted
 from pet_loader.datasets._convert._cityscapes import find_cityscapes
 from pet_loader.datasets._convert._source import Source
 from pet_loader.datasets._convert._voc import find_voc

@@ -11,11 +11,12 @@ import cv2
 import torch
 
 from pet_loader import load_config
+from pet_loader._printable import printable
 from pet_loader.cli._arguments import add_parser
 from pet_loader.cli._generated import scratch_folder, shipped_loader
 from pet_loader.cli._machine import Machine, examine, remedies
 from pet_loader.cli._pet_tiles import rgb_levels
-from pet_loader.cli._terminal import counted, described, printable
+from pet_loader.cli._terminal import counted, described
 from pet_loader.datasets._synthetic import generate_coco
 from pet_loader.engine._placement import find_device, why_unavailable
 

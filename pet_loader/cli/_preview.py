@@ -5,10 +5,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from pet_loader._printable import printable
 from pet_loader.cli._arguments import add_parser, whole_number
 from pet_loader.cli._configs import find_config
 from pet_loader.cli._systems import open_config
-from pet_loader.cli._terminal import counted, printable
+from pet_loader.cli._terminal import counted
 from pet_loader.cli._tile import contact_sheet
 from pet_loader.engine._work import BACKENDS
 

@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from pet_loader import DataWarning
+from pet_loader._printable import printable
 from pet_loader._progress import Progress
 from pet_loader.cli._generated import THREADS
 from pet_loader.cli._report import Report
-from pet_loader.cli._terminal import described, printable
+from pet_loader.cli._terminal import described
 from pet_loader.engine._monitor import Monitor, Watch
 
 _AT_ONCE = 256

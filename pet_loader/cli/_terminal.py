@@ -7,14 +7,10 @@ import sys
 import warnings
 from collections.abc import Iterator
 
+from pet_loader._printable import printable
 from pet_loader.errors import DataWarning
 
 _SELF_EXPLAINING = OSError, ValueError, RuntimeError
-
-
-def printable(text: object) -> str:
-    """Returns one line in which whatever a terminal would obey is spelled out, as in `\\x1b`."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def described(error: BaseException) -> str:

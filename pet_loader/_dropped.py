@@ -1,0 +1,50 @@
+"""What a dataset's filters leave out, and how the user is told."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pet_loader._printable import printable
+from pet_loader.errors import DataWarning
+
+LARGE_SHARE = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dropped:
+    """What one filter left out. A record counts under the first filter that drops it.
+
+    Attributes:
+        unit: What is counted, such as "images", "objects" or "sequences".
+        reason: Continues "3 of 10 images", as in "have no objects".
+        count: How many were dropped.
+        total: How many the file or folder has.
+        keep: What keeps them, as in "Set DATA.FILTER.EMPTY to false to keep them."
+    """
+
+    unit: str
+    reason: str
+    count: int
+    total: int
+    keep: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.count:,} of {self.total:,} {self.unit} {self.reason}. {self.keep}".strip()
+
+
+def announce(path: str, drops: Sequence[Dropped]) -> None:
+    """Logs what was dropped from the data at `path`, and warns of each large share."""
+    if text := summary(drops):
+        logging.getLogger("pet_loader").info("'%s': %s", printable(path), printable(text))
+    for drop in drops:
+        if drop.count > LARGE_SHARE * drop.total:
+            message = f"Left out of '{path}': {drop}"
+            warning = DataWarning(message, kind="dropped", path=path, count=drop.count)
+            warnings.warn(warning, stacklevel=3)
+
+
+def summary(drops: Iterable[Dropped]) -> str:
+    """Returns the counts as sentences, or "" if nothing was dropped."""
+    sentences = [str(drop) for drop in drops if drop.count]
+    return f"Left out: {' '.join(sentences)}" if sentences else ""

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from dali_pipes.plan import Layout
+from dali_pipes.views import standalone
 
 _ALIGNMENT = 16
 
@@ -23,7 +24,7 @@ def _torch_type(dtype: np.dtype) -> torch.dtype:
 
 
 class Arena(Mapping[str, torch.Tensor]):
-    """Named arrays in one device buffer. Each becomes a tensor view when it is first asked for.
+    """Named arrays in one device buffer. Each becomes a tensor when it is first asked for.
 
     Args:
         uploads: Arrays to copy from the host, on the current stream.
@@ -68,7 +69,7 @@ class Arena(Mapping[str, torch.Tensor]):
             if dtype not in self._typed:
                 self._typed[dtype] = self.buffer.view(_torch_type(dtype))
             first = start // dtype.itemsize
-            self._views[name] = self._typed[dtype].as_strided(shape, strides, first)
+            self._views[name] = standalone(self._typed[dtype].as_strided(shape, strides, first))
         return self._views[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -10,6 +10,7 @@ import torch
 
 from dali_pipes.layers import Layer
 from dali_pipes.plan import Layout, PixelPlan, TargetPlan
+from dali_pipes.views import standalone
 from pet_loader._assemble import Results, assemble, id_column, keypoint_fields
 from pet_loader._collate import in_form
 from pet_loader.datasets._samples import Samples
@@ -130,7 +131,9 @@ class ImageBatch:
         containers = ImageContainer._rows(self._sizes, entries, extra=("camera",))
         if self._form == "container":
             return containers
-        ids = results["image_id"] if self._has_ids else self._samples.image_ids[self._rows]
+        ids = self._samples.image_ids[self._rows].tolist()
+        if self._has_ids:
+            ids = list(map(standalone, results["image_id"]))
         return [
             in_form(container, self._form, ids[row]) for row, container in enumerate(containers)
         ]
@@ -138,17 +141,17 @@ class ImageBatch:
     def _entry(self, results: Results, device: torch.device, kind: str, row: int) -> Any:
         own, size, schema = slice(*self._starts[row : row + 2]), self._sizes[row], self._schema
         if kind == "label":
-            return Label(size, results["label"][own])
+            return Label(size, standalone(results["label"][own]))
         if kind == "bbox":
-            return BoxList(results["boxes"][own], size, to_remove=schema.to_remove)
+            return BoxList(standalone(results["boxes"][own]), size, to_remove=schema.to_remove)
         if kind == "keypoints":
-            return keypoints_of(schema, results["keypoints"][own], size)
+            return keypoints_of(schema, standalone(results["keypoints"][own]), size)
         if kind == "mask":
             return SegmentationMask._of(self._masks(results, row, own))
         if kind == "uv":
             return self._uvs[row].to(device)
         if kind == "camera":
-            return results["camera"][row]
+            return standalone(results["camera"][row])
         return label_maps_of(schema, kind, results[f"{kind}{row}"], size)
 
     def _masks(self, results: Results, row: int, own: slice) -> PolygonList | BinaryMaskList:
@@ -157,7 +160,7 @@ class ImageBatch:
             return BinaryMaskList._of(results[f"mask{row}"], size, to_remove)
         rings = batch.span(own.start, own.stop)
         start = int(batch.ring_starts[batch.object_starts[own.start]])
-        vertices = results["vertices"][start : start + len(rings.vertices)]
+        vertices = standalone(results["vertices"][start : start + len(rings.vertices)])
         # The host copy repeats the kernel's arithmetic, so nothing comes back from the device.
         return PolygonList._of(
             partial(_moved, rings, self._ops[row, None]), size, to_remove, vertices

@@ -9,6 +9,7 @@ import torch
 
 from dali_pipes.layers import Layer
 from dali_pipes.plan import Layout, PixelPlan, TargetPlan
+from dali_pipes.views import standalone
 from pet_loader._assemble import Results, assemble, id_column, keypoint_fields
 from pet_loader.datasets._samples import Samples
 from pet_loader.datasets._targets import instance_target
@@ -79,4 +80,4 @@ def instance_work(
 
 
 def _row_of(results: Results, name: str, row: int) -> torch.Tensor:
-    return results[name][row]
+    return standalone(results[name][row])

@@ -200,5 +200,7 @@ def _options(cfg: Config, device: torch.device, adapter: _Adapter, on_bad_image:
         max_bad_share=cfg.DATA.MAX_BAD_SHARE,
         timeout_s=cfg.DATA.TIMEOUT,
         hw_decoder_load=cfg.DATA.HW_DECODER_LOAD,
+        gpu_window_decoding=cfg.DATA.GPU_WINDOW_DECODING,
+        dali_queue_depth=cfg.DATA.DALI_QUEUE_DEPTH,
         adapter=adapter,
     )

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pet_loader._cores import default_threads
 from pet_loader.config._values import (
     Check,
     bins,
@@ -47,12 +48,17 @@ KEYS: dict[str, tuple[Any, Check]] = {
     "DATA.ROOT": ("", path),
     "DATA.CATALOG": ({}, mapping),
     "DATA.BACKEND": ("auto", choice("auto", "dali-gpu", "dali-cpu", "opencv")),
-    "DATA.LOADER_THREADS": (4, integer(0)),
+    "DATA.LOADER_THREADS": (default_threads(), integer(0)),
     "DATA.PREFETCH": (2, integer(1)),
     "DATA.ON_BAD_IMAGE": ("error", choice("error", "skip")),
     "DATA.MAX_BAD_SHARE": (0.1, number(0, 1)),
     "DATA.TIMEOUT": (300.0, number(0)),
     "DATA.HW_DECODER_LOAD": (None, optional(number(0, 1))),
+    "DATA.GPU_WINDOW_DECODING": (False, boolean),
+    "DATA.DALI_QUEUE_DEPTH": (3, integer(1, 8)),
+    "DATA.FILTER.CROWD": (True, boolean),
+    "DATA.FILTER.EMPTY": (True, boolean),
+    "DATA.FILTER.MIN_KEYPOINTS": (None, optional(integer(0))),
     "DATA.EXIF_ORIENTATION": (False, boolean),
     "DATA.TO_REMOVE": (0, integer(0, 1)),
     "DATA.PIXEL_MEAN": ([0.485, 0.456, 0.406], many(number(), 3)),

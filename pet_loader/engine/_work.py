@@ -139,6 +139,8 @@ class Options:
     max_bad_share: float = 0.1
     timeout_s: float = 300.0  # 0: wait for ever
     hw_decoder_load: float | None = None
+    gpu_window_decoding: bool = False
+    dali_queue_depth: int = 3
     adapter: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:

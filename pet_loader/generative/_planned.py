@@ -12,6 +12,7 @@ import torch
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch
 from dali_pipes.plan import PixelPlan
+from dali_pipes.views import standalone
 from pet_loader._planned import OffFastPath
 from pet_loader.datasets._listing import forget_stale_sizes
 from pet_loader.engine._draws import Draws, drawing_from
@@ -135,7 +136,8 @@ def _of_row(value: Any, row: int, images: Images) -> Any:
 
 def _unpadded(image: torch.Tensor, size_wh: list[int]) -> torch.Tensor:
     width, height = size_wh
-    return image if image.shape[1:] == (height, width) else image[:, :height, :width].contiguous()
+    fills_its_place = image.shape[1:] == (height, width)
+    return standalone(image if fills_its_place else image[:, :height, :width].contiguous())
 
 
 def _on_device(device: torch.device, value: Any) -> Any:

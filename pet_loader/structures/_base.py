@@ -58,7 +58,16 @@ def as_rows(item: Any, length: int) -> Rows:
 
 def take(tensor: torch.Tensor, rows: Rows) -> torch.Tensor:
     """Returns rows of a tensor, wherever the index lies."""
-    return tensor[rows if isinstance(rows, slice) else rows.to(tensor.device)]
+    if isinstance(rows, slice):
+        return tensor[rows]
+    if rows.dtype == torch.bool and rows.device.type == "cpu" and len(rows) == len(tensor):
+        rows = rows.nonzero()[:, 0]  # a GPU would have to report how many it found
+    return tensor[sent(rows, tensor.device)]
+
+
+def sent(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Returns a tensor on `device`. An upload does not wait for the GPU; a download has to."""
+    return tensor.to(device, non_blocking=tensor.device.type == "cpu" and device.type == "cuda")
 
 
 def as_size(size: Any) -> Size:

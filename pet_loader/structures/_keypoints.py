@@ -65,7 +65,8 @@ class Keypoints(Structure):
             return self._with()
         if self.flip_inds is None or len(self.flip_inds) != self.keypoints.shape[1]:
             raise ValueError(NO_PAIRS)
-        x, y, v = self.keypoints[:, torch.as_tensor(self.flip_inds)].unbind(dim=2)
+        partners = _base.sent(torch.as_tensor(self.flip_inds), self.keypoints.device)
+        x, y, v = self.keypoints[:, partners].unbind(dim=2)
         points = torch.stack([self.size[0] - x - self.to_remove, y, v], dim=2)
         return self._with(keypoints=points.masked_fill((v == 0)[..., None], 0))
 

@@ -32,7 +32,7 @@ class _Polygons(Structure):
     def vertices(self) -> torch.Tensor:
         """All vertices in order, as an (m, 2) float32 tensor on `device`."""
         if self._vertices is None:
-            self._vertices = torch.tensor(self._rings.vertices, device=self.device)
+            self._vertices = _base.sent(torch.tensor(self._rings.vertices), self.device)
         return self._vertices
 
     def resize(self, size: Any) -> Self:

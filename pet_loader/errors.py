@@ -1,8 +1,20 @@
 """The errors and the warning that bad input gives. Each names the file or key, and the cause."""
 
+from typing import TypeVar
+
 from pet_loader._printable import printable
 
 __all__ = ["AnnotationError", "ConfigError", "DataWarning", "ImageError"]
+
+
+E = TypeVar("E", bound=BaseException)
+
+
+def with_kind(error: E, kind: str, *, path: str | None = None, record: str | None = None) -> E:
+    """Gives one of Python's own errors what ours have: escaped text, kind, path and record."""
+    error.args = tuple(printable(arg) if isinstance(arg, str) else arg for arg in error.args)
+    vars(error).update(kind=kind, path=path, record=record)
+    return error
 
 
 class _Fault(Exception):

@@ -69,10 +69,27 @@ _KINDS = (
 )
 
 
-def kind_of(message: str, default: Kind | None = None) -> Kind:
+ADVICE = {kind.name: kind.advice for kind in (*_KINDS, _OTHER)} | {
+    "dropped": "Nothing, if that is meant. Otherwise set the key that is named.",
+    "scan-not-finite": "Remove those points and their labels, or correct load_dim.",
+    "scan-empty": "Copy these scans again, or leave them out of the annotation file.",
+    "unmapped-label": "Add the ids to seg_label_mapping, or use the raw labels.",
+}
+
+
+def kind_of(fault: BaseException) -> str:
+    """Returns the kind that an error or a warning carries, or else that of its type."""
+    if isinstance(kind := getattr(fault, "kind", None), str):
+        return kind
+    if isinstance(fault, FileNotFoundError | NotADirectoryError):
+        return "not-found"
+    return "file-unreadable" if isinstance(fault, PermissionError) else "other"
+
+
+def kind_by_wording(message: str) -> Kind:
     """Returns the kind that a message is of. The paths and names in it play no part."""
     own_words = re.sub(r"(?<!\w)'(?!(?:categories|images)')[^']*'", "''", message)
-    return next((kind for kind in _KINDS if re.search(kind.pattern, own_words)), default or _OTHER)
+    return next((kind for kind in _KINDS if re.search(kind.pattern, own_words)), _OTHER)
 
 
 def advice_outside_pet(root_key: str) -> dict[str, str]:

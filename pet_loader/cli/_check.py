@@ -55,6 +55,7 @@ def _lines(report: Report) -> Iterator[str]:
         samples, read = counted(contents.samples, "sample"), counted(contents.files_read, "file")
         yield f"{contents.where}: {samples}, {read} read"
         yield from _balance(contents)
+        yield from (f"  left out: {drop}" for drop in contents.dropped if drop.count)
     for padding in report.padding:
         mean, most = statistics.mean(padding.shares), max(padding.shares)
         share = f"{mean:.1%} of a batch on average, and {most:.1%} at most" if most else "none"

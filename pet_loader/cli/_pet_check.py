@@ -116,10 +116,11 @@ def _point_at_sound_copy(
 
 def _check_contents(report: Report, where: str, dataset: Any) -> None:
     names = () if getattr(dataset, "_labels_are_ids", False) else dataset.classes
+    dropped = getattr(dataset, "_dropped", ())
     counts: Counter[int] = Counter(dataset._item_labels()[1].tolist())
     if not isinstance(dataset, IndexedDataset):
         read = sum(1 for _ in read_all(report, where, len(dataset), _reader(dataset)))
-        contents = Contents(where=where, samples=len(dataset), files_read=read)
+        contents = Contents(where=where, samples=len(dataset), files_read=read, dropped=dropped)
         report.add_classes(contents, "images", counts, names)
         return
 
@@ -127,7 +128,7 @@ def _check_contents(report: Report, where: str, dataset: Any) -> None:
     ids, pixels, read = every.ids, np.zeros(256, np.int64), 0
     for histogram in read_all(report, where, len(ids), _reader(every), lambda i: ids[i] in used):
         pixels, read = pixels + histogram, read + 1
-    contents = Contents(where=where, samples=len(dataset), files_read=read)
+    contents = Contents(where=where, samples=len(dataset), files_read=read, dropped=dropped)
     if dataset.ann_types == {"semseg"}:
         pixels[dataset._schema.ignore_label] = 0
         counts = Counter({label: count for label, count in enumerate(pixels.tolist()) if count})

@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pet_loader.cli._advice import CONFIG, Kind, kind_of
+from pet_loader import _faults
+from pet_loader._dropped import Dropped
+from pet_loader.cli._advice import ADVICE, Kind, kind_by_wording, kind_of
 from pet_loader.cli._terminal import described
-from pet_loader.errors import ConfigError, DataWarning
+from pet_loader.errors import DataWarning
 
 _EXAMPLES = 5
 _SUMMARY = re.compile(r" \((\d+): .*\)\.?$", re.DOTALL)  # ends a warning about many records
@@ -36,6 +38,7 @@ class Contents:
     files_read: int
     unit: str = "objects"
     classes: list[tuple[str, int]] = field(default_factory=list)
+    dropped: Sequence[Dropped] = ()
 
 
 @dataclass(kw_only=True)
@@ -54,21 +57,35 @@ class Report:
     datasets: list[Contents] = field(default_factory=list)
     padding: list[Padding] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self._seen: set[tuple[str, str, str]] = set()
+
     def total(self, severity: str) -> int:
         """Returns the number of faults that are an "error", or a "warning"."""
         return sum(problem.count for problem in self.problems if problem.severity == severity)
 
-    def add(self, where: str, severity: str, message: str, kind: Kind | None = None) -> None:
-        """Counts a fault, or all those that a summary stands for."""
-        kind = kind or kind_of(message)
-        key = where, severity, kind.name
+    def add(
+        self, where: str, severity: str, fault: BaseException | str, old: Kind | None = None
+    ) -> None:
+        """Counts an error or a warning, as all the records that it stands for, but only once."""
+        message = fault if isinstance(fault, str) else described(fault)
+        if (where, severity, message) in self._seen:
+            return
+        self._seen.add((where, severity, message))
+        kind = "other" if isinstance(fault, str) else kind_of(fault)
+        if old or kind in ("other", "annotation-file"):
+            old = old or kind_by_wording(message)
+            kind = kind if old.name == "other" else old.name
+        key = where, severity, kind
         problem = next((p for p in self.problems if (p.where, p.severity, p.kind) == key), None)
         if problem is None:
-            problem = Problem(where=where, severity=severity, kind=kind.name, advice=kind.advice)
+            advice = old.advice if old else ADVICE.get(kind, ADVICE["other"])
+            problem = Problem(where=where, severity=severity, kind=kind, advice=advice)
             self.problems.append(problem)
-        if message not in problem.examples:
-            problem.count += int(many[1]) if (many := _SUMMARY.search(message)) else 1
-            problem.examples = [*problem.examples, message][:_EXAMPLES]
+        many = _SUMMARY.search(message)
+        problem.count += int(many[1]) if many else getattr(fault, "_count", 1)
+        if len(problem.examples) < _EXAMPLES:
+            problem.examples.append(message)
 
     def advise(self, advice: Mapping[str, str]) -> None:
         """Replaces the advice of some kinds, in the problems so far."""
@@ -86,26 +103,32 @@ class Report:
 
     @contextlib.contextmanager
     def catching(self, where: str, renamed: Mapping[str, str] | None = None) -> Iterator[None]:
-        """Notes the block's warnings, and the error that ends it, if any, and goes on after it.
+        """Notes the block's warnings, the faults that parsers report, and an error that ends it.
 
         Args:
             where: What the block works on.
             renamed: Paths to replace in the messages. The block may add to them.
         """
-        found, default = [], None
-        with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
+
+        def add(severity: str, fault: BaseException) -> None:
+            for old, new in (renamed or {}).items():
+                if old in str(fault):
+                    fault.args = (str(fault).replace(old, new),)
+            self.add(where, severity, fault)
+
+        def show(warning: Warning | str, *_: object) -> None:
+            if isinstance(warning, DataWarning):
+                add("warning", warning)
+
+        with (
+            warnings.catch_warnings(action="always", category=DataWarning),
+            _faults.collecting(lambda error: add("error", error)),
+        ):
+            warnings.showwarning = show  # type: ignore[assignment]
             try:
                 yield
             except Exception as error:
-                found.append(("error", described(error)))
-                default = CONFIG if isinstance(error, ConfigError) else None
-        ours = (warning for warning in caught if issubclass(warning.category, DataWarning))
-        for severity, message in (*(("warning", str(own.message)) for own in ours), *found):
-            for old, new in (renamed or {}).items():
-                message = message.replace(old, new)
-            self.add(
-                where, severity, message, kind_of(message, default if severity == "error" else None)
-            )
+                add("error", error)
 
 
 def name_of(label: int, names: Sequence[str]) -> str:

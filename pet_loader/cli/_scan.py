@@ -10,7 +10,6 @@ from pet_loader._printable import printable
 from pet_loader._progress import Progress
 from pet_loader.cli._generated import THREADS
 from pet_loader.cli._report import Report
-from pet_loader.cli._terminal import described
 from pet_loader.engine._monitor import Monitor, Watch
 
 _AT_ONCE = 256
@@ -39,7 +38,7 @@ def read_all(
                         yield future.result()
                     else:
                         severity = "error" if is_used(number) else "warning"
-                        report.add(where, severity, described(error))
+                        report.add(where, severity, error)
                     bar.update()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pet_loader._printable import printable
 from pet_loader.errors import DataWarning
 
-_SELF_EXPLAINING = OSError, ValueError, RuntimeError
+_SELF_EXPLAINING = OSError, ValueError, RuntimeError, DataWarning
 
 
 def described(error: BaseException) -> str:

@@ -77,11 +77,11 @@ def size_in(image: Image.Image, exif_orientation: bool) -> tuple[int, int]:
     return (image.height, image.width) if turned else image.size
 
 
-def bad_image(path: str, fault: str, kind: str = "Image") -> ImageError:
+def bad_image(
+    path: str, fault: str, noun: str = "Image", *, kind: str = "label-file"
+) -> ImageError:
     """Returns the error that goes on from "Image 'path' " with `fault`."""
-    error = ImageError(f"{kind} '{path}' {fault}")
-    error.path = path
-    return error
+    return ImageError(f"{noun} '{path}' {fault}", kind=kind, path=path)
 
 
 def read_labels(path: str, size_wh: Sequence[int], *, rgb: bool = False) -> np.ndarray:
@@ -120,21 +120,28 @@ def read_file(path: str) -> bytes:
         with waiting_for(path), open(path, "rb", buffering=0) as file:
             return file.read()
     except FileNotFoundError:
-        raise bad_image(path, "is missing.") from None
+        raise bad_image(path, "is missing.", kind="file-missing") from None
     except (OSError, ValueError) as error:
-        raise bad_image(path, f"is unreadable: {error}.") from error
+        raise bad_image(path, f"is unreadable: {error}.", kind="file-unreadable") from error
 
 
 def _upright(path: str, data: bytes, size: tuple[int, ...] | None, exif: bool) -> Image.Image:
     image, tag = _decode(path, data)
     needed = size != image.size and size == image.size[::-1] and tag in _SIDEWAYS
     if needed and not exif:
-        doubt(path, "fits its record only when turned by its EXIF tag, so it is turned")
+        cause = "fits its record only when turned by its EXIF tag, so it is turned"
+        doubt(path, cause, kind="exif-turned")
     if tag in _TURNS and (exif or needed):
         image = image.transpose(_TURNS[tag])
     if size is not None and image.size != size:
         sizes = f"{image.width} x {image.height}, but its record says {size[0]} x {size[1]}"
-        raise bad_image(path, f"is {sizes}, so its annotations would be misplaced.")
+        fault = f"is {sizes}, so its annotations would be misplaced."
+        if exif and tag in _SIDEWAYS and size == image.size[::-1]:
+            fault += (
+                f" It was turned by its EXIF orientation ({tag}), and the record has the size as "
+                "stored. If it was annotated as stored, set DATA.EXIF_ORIENTATION to false."
+            )
+        raise bad_image(path, fault, kind="image-size")
     return image
 
 
@@ -149,12 +156,13 @@ def _doubt_orientation(path: str, tag: int, square: bool, applied: bool) -> None
             path,
             "has an EXIF orientation that its size cannot confirm, which is "
             f"{'applied' if applied else 'ignored'} (see DATA.EXIF_ORIENTATION)",
+            kind="exif-unconfirmed",
         )
 
 
 def _check_pixels(path: str, size: tuple[int, int]) -> None:
     if size[0] * size[1] > _limits.IMAGE_PIXELS.value:
-        raise bad_image(path, _limits.IMAGE_PIXELS.refusal(size[0] * size[1]))
+        raise bad_image(path, _limits.IMAGE_PIXELS.refusal(size[0] * size[1]), kind="limit")
 
 
 def _open(path: str, file: BinaryIO) -> Image.Image:
@@ -181,7 +189,7 @@ def _decode(path: str, data: bytes) -> tuple[Image.Image, int]:
     except Exception as error:  # Pillow's many decoders fail with errors of every type
         raise _undecodable(path, data, error) from error
     if cut:
-        doubt(path, "is cut off, and is loaded as far as it goes")
+        doubt(path, "is cut off, and is loaded as far as it goes", kind="image-cut-off")
     return image
 
 
@@ -204,16 +212,17 @@ def _tag(image: Image.Image) -> int:
 
 def _undecodable(path: str, data: bytes, error: Exception) -> ImageError:
     head = data[:256].lstrip(b"\xef\xbb\xbf \t\r\n").lower()
+    kind = "image-damaged"
     if not data:
-        cause = "the file is empty (zero bytes)"
+        kind, cause = "file-empty", "the file is empty (zero bytes)"
     elif head.startswith(b"version https://git-lfs"):
-        cause = "it is a Git LFS pointer; run `git lfs pull`"
+        kind, cause = "git-lfs-pointer", "it is a Git LFS pointer; run `git lfs pull`"
     elif head.startswith((b"<!doctype", b"<html", b"<head", b"<?xml")):
-        cause = "it is an HTML page, perhaps from a failed download"
+        kind, cause = "html-page", "it is an HTML page, perhaps from a failed download"
     elif data.startswith((JPEG_START, b"\x89PNG")):
         detail = "in its header" if isinstance(error, UnidentifiedImageError) else f"({error})"
         cause = f"it is cut off or damaged {detail}"
     else:
         unknown = isinstance(error, UnidentifiedImageError)
         cause = "it is not in any known image format" if unknown else str(error)
-    return bad_image(path, f"cannot be decoded: {cause}.")
+    return bad_image(path, f"cannot be decoded: {cause}.", kind=kind)

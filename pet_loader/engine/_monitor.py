@@ -48,13 +48,14 @@ class Monitor:
             if self._nvtx:
                 torch.cuda.nvtx.range_pop()
 
-    def doubt(self, path: str, cause: str) -> None:
+    def doubt(self, path: str, cause: str, kind: str) -> None:
         """Notes a file that loads all the same. Only the first of each cause gets a warning."""
         with self._lock:
             first = cause not in self.doubtful
             self.doubtful.setdefault(cause, {})[path] = None
         if first:
-            _warn(f"Image '{path}' {cause}. loader.stats() lists any others.")
+            warning = _warning(path, f"{cause}. loader.stats() lists any others", kind)
+            warnings.warn(warning, stacklevel=2)
 
     def log_summary(self) -> None:
         """Logs the count and some examples of each cause that has gained files."""
@@ -134,13 +135,13 @@ class waiting_for:
             self._waits[threading.get_ident()] = self._outer
 
 
-def doubt(path: str, cause: str) -> None:
+def doubt(path: str, cause: str, *, kind: str) -> None:
     """Reports an image that loads all the same. `cause` continues the sentence "Image 'x' "."""
     watch = current_watch()
     if watch is None:
-        _warn(f"Image '{path}' {cause}.")
+        warnings.warn(_warning(path, cause, kind), stacklevel=2)
     else:
-        watch.monitor.doubt(path, cause)
+        watch.monitor.doubt(path, cause, kind)
 
 
 def current_watch() -> Watch | None:
@@ -148,5 +149,5 @@ def current_watch() -> Watch | None:
     return getattr(_local, "watch", None)
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)
+def _warning(path: str, cause: str, kind: str) -> DataWarning:
+    return DataWarning(f"Image '{path}' {cause}.", kind=kind, path=path)

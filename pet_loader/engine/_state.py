@@ -7,10 +7,12 @@ the meaning of those that exist.
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from pet_loader._printable import printable
 
 VERSION = 1
 
@@ -21,8 +23,13 @@ def save(done: int, position: Mapping[str, Any], fingerprint: Mapping[str, Any])
     return as_json({"version": VERSION, **state})
 
 
-def load(state: Any, fingerprint: Mapping[str, Any]) -> tuple[int, Mapping[str, Any]]:
-    """Returns the batches done and the position, once sure that the state is this run's."""
+def load(
+    state: Any, fingerprint: Mapping[str, Any], hints: Sequence[str] = ()
+) -> tuple[int, Mapping[str, Any]]:
+    """Returns the batches done and the position, once sure that the state is this run's.
+
+    `hints` end a refusal: sentences on how to get the samples that an earlier release chose.
+    """
     version = state.get("version") if isinstance(state, Mapping) else None
     if version != VERSION:
         raise ValueError(f"This loader reads states of version {VERSION}, got version {version!r}.")
@@ -35,7 +42,8 @@ def load(state: Any, fingerprint: Mapping[str, Any]) -> tuple[int, Mapping[str, 
         if value != fingerprint.get(key)
     ]
     if differences:
-        raise ValueError(f"The state belongs to another run: {'; '.join(differences)}.")
+        refusal = f"The state belongs to another run: {'; '.join(differences)}."
+        raise ValueError(printable(" ".join([refusal, *dict.fromkeys(hints)])))
     return done, position
 
 

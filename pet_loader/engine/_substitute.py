@@ -51,7 +51,8 @@ class Substitutes:
         else:
             raise ImageError(
                 f"{_MAX_ATTEMPTS} substitutes in a row were bad too. The first fault was: "
-                f"{ticket.error}"
+                f"{ticket.error}",
+                kind="too-many-bad-files",
             ) from ticket.error
         ticket.batch = Batch(items, places)
         (ticket.work,) = self._source.plan([ticket.batch])
@@ -75,12 +76,20 @@ class Substitutes:
             found = f"{self._failures} of the {self._files} files read were bad"
         else:
             if first:
-                message = f"{examples} Other samples take the place of bad ones; "
-                warnings.warn(message + "loader.stats() lists them.", DataWarning, stacklevel=2)
+                warning = DataWarning(
+                    f"{examples} Other samples take the place of bad ones; loader.stats() lists "
+                    "them.",
+                    kind="substituted",
+                    path=next(iter(known)),
+                    count=len(known),
+                )
+                warnings.warn(warning, stacklevel=2)
             return
         raise ImageError(
             f"{found}, which is past the share that may be skipped ({share:g}; DATA.MAX_BAD_SHARE, "
-            f"or the builder's `max_bad_share`). For example: {examples}"
+            f"or the builder's `max_bad_share`). For example: {examples}",
+            kind="too-many-bad-files",
+            count=len(known),
         )
 
     def _errors(self, samples: list[Batch]) -> list[ImageError | None]:

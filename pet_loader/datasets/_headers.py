@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pet_loader.datasets._on_threads import read_each
+from pet_loader.datasets._on_threads import read_each, read_once
+from pet_loader.engine._monitor import waiting_for
 
 _THREADS = 8
 _RUN = 64
@@ -30,11 +31,15 @@ def spot_stamp(count: int, path_of: Callable[[int], str]) -> str:
 
     Asking for each of a million files would take minutes on a network file system.
     """
-    digest = hashlib.sha256()
-    for position in range(0, count, -(-count // _SPOT_CHECKS) or 1):
-        try:
-            status = os.stat(path_of(position))
-            digest.update(b"%d %d," % (status.st_size, status.st_mtime_ns))
-        except (OSError, ValueError):
-            digest.update(b"none,")
-    return digest.hexdigest()
+    paths = [path_of(position) for position in range(0, count, -(-count // _SPOT_CHECKS) or 1)]
+    stamps = read_once(lambda: b"".join(map(_stamp, paths)), title="Looking for changed files")
+    return hashlib.sha256(stamps).hexdigest()
+
+
+def _stamp(path: str) -> bytes:
+    try:
+        with waiting_for(path):
+            status = os.stat(path)
+    except (OSError, ValueError):
+        return b"none,"
+    return b"%d %d," % (status.st_size, status.st_mtime_ns)

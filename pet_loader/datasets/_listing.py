@@ -11,6 +11,7 @@ import numpy as np
 
 from pet_loader.datasets import _cache
 from pet_loader.datasets._headers import read_sizes, spot_stamp
+from pet_loader.datasets._on_threads import current_timeout, read_timeout
 from pet_loader.datasets._parse_images import image_path
 from pet_loader.engine._images import read_size
 from pet_loader.errors import ImageError
@@ -69,6 +70,7 @@ class Sizes:
         ]
         self._folders = sum((folders or {}).values())  # a time of change only grows
         self._all: np.ndarray | None = None
+        self._timeout_s = current_timeout()
 
     def path(self, position: int) -> str:
         """Returns one file's path."""
@@ -81,8 +83,9 @@ class Sizes:
     def all(self) -> np.ndarray:
         """Returns all (width, height)."""
         if self._all is None:
-            stamp = [_VERSION, self._folders, spot_stamp(len(self._names), self.path)]
-            self._all = _cache.shared(self._key, stamp, self._read_all)[0]["sizes"]
+            with read_timeout(self._timeout_s):
+                stamp = [_VERSION, self._folders, spot_stamp(len(self._names), self.path)]
+                self._all = _cache.shared(self._key, stamp, self._read_all)[0]["sizes"]
         return self._all
 
     def forget(self) -> None:
@@ -102,7 +105,7 @@ class Sizes:
 
 def forget_stale_sizes(forget: Callable[[], bool], error: ImageError) -> bool:
     """Drops cached sizes if one caused the error. A file rewritten in place changes no folder."""
-    if stale := "its record says" in str(error) and forget():
+    if stale := error.kind == "image-size" and forget():
         error.add_note("The file has changed since its size was cached. The next start rereads it.")
     return stale
 

@@ -3,12 +3,13 @@
 import os
 
 from pet_loader import _limits
+from pet_loader.engine._monitor import waiting_for
 from pet_loader.errors import AnnotationError
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
     """Returns a file's content. Like all errors here, a refusal leaves the file to be named."""
-    with open(path, "rb") as file:
+    with waiting_for(os.fspath(path)), open(path, "rb") as file:
         if (size := os.fstat(file.fileno()).st_size) > _limits.ANNOTATION_BYTES.value:
             raise past_limit("it", _limits.ANNOTATION_BYTES, size)
         return file.read()
@@ -25,6 +26,9 @@ def as_text(data: bytes) -> str:
     return text
 
 
-def past_limit(what: str, limit: _limits.Limit, found: int | None = None) -> AnnotationError:
+def past_limit(
+    what: str, limit: _limits.Limit, found: int | None = None, *, record: str | None = None
+) -> AnnotationError:
     """Returns the error for a file or record that is past a limit."""
-    return AnnotationError(f"{what} {limit.refusal(found)}".removesuffix("."))
+    message = f"{what} {limit.refusal(found)}".removesuffix(".")
+    return AnnotationError(message, kind="limit", record=record)

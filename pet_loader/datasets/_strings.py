@@ -1,0 +1,56 @@
+"""Many byte strings in two flat arrays, so that a long one does not widen all the others."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from pet_loader import _ragged
+
+
+@dataclass(frozen=True, eq=False)
+class Strings:
+    """A sequence of byte strings, such as file names."""
+
+    data: np.ndarray  # uint8: each string, and a NUL after it
+    starts: np.ndarray  # (strings + 1,)
+
+    @classmethod
+    def of(cls, strings: Iterable[bytes]) -> Self:
+        """Packs the strings."""
+        strings = list(strings)
+        lengths = np.fromiter(map(len, strings), np.int64, len(strings))
+        data = np.frombuffer(b"\0".join([*strings, b""]), np.uint8)
+        return cls(data, _ragged.starts_of(lengths + 1))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], name: str) -> Self:
+        """Returns the strings that `to_arrays` has put into a cache entry."""
+        return cls(arrays[f"{name}.data"], arrays[f"{name}.starts"])
+
+    def to_arrays(self, name: str) -> dict[str, np.ndarray]:
+        """Returns the arrays for a cache entry."""
+        return {f"{name}.data": self.data, f"{name}.starts": self.starts}
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, position: int) -> bytes:
+        if position < 0:
+            position = range(len(self))[position]
+        return self.data[self.starts.item(position) : self.starts.item(position + 1) - 1].tobytes()
+
+    def tolist(self) -> list[bytes]:
+        """Returns all strings."""
+        data = self.data.tobytes()
+        return [data[start : end - 1] for start, end in pairwise(self.starts.tolist())]
+
+    def take(self, positions: np.ndarray) -> Self:
+        """Returns the strings at these positions."""
+        return self.of(map(self.__getitem__, positions.tolist()))
+
+    def joined(self) -> np.ndarray:
+        """Returns a bytes array with the `digest` that an array of all the strings would have."""
+        return np.array([self.data[:-1].tobytes()], bytes)

@@ -10,6 +10,7 @@ from nvidia.dali import Pipeline, fn, math, types
 
 from dali_pipes.feed import Columns, is_grey, jitter_slots
 from dali_pipes.plan import HEAD_BYTES, Filter, Jitter, PixelPlan, Warp, Window
+from dali_pipes.private_api import merge, split
 
 Node = Any  # a DALI DataNode
 Inputs = dict[str, Node]
@@ -21,6 +22,7 @@ _DTYPES = {
     "float16": types.FLOAT16,
     "float32": types.FLOAT,
 }
+_SWAP_RED_AND_BLUE = [0.0, 0.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0, 0.0]
 _PILLOW_FILTERS = {
     Filter.LINEAR: types.INTERP_LINEAR,
     Filter.CUBIC: types.INTERP_CUBIC,
@@ -37,7 +39,9 @@ class Settings:
     threads: int
     device_id: int | None  # None: the CPU operators
     max_pixels: int  # a larger image fails its run before it is decoded
+    queue_depth: int = 3  # one run for each stage: reading, decoding and the GPU's operators
     hw_decoder_load: float | None = None
+    gpu_window_decoding: bool = False
 
 
 def define(
@@ -130,28 +134,37 @@ def _paste(images: Node, tiles: Window, inputs: Inputs, *, bgr: bool) -> tuple[N
     )
 
     def kept(node: Node) -> Node:
-        return fn._conditional.split(node, predicate=own["first"])[0]
+        return split(node, own["first"])[0]
 
-    return kept(images), {k: kept(node) for k, node in inputs.items() if not k.startswith("tile.")}
+    images = _cut(kept(images), [0, 0], kept(own["shown"]), [0])
+    return images, {k: kept(node) for k, node in inputs.items() if not k.startswith("tile.")}
 
 
 def _decode(encoded: Node, plan: PixelPlan, first: Inputs, settings: Settings) -> Node:
-    options = {
-        "output_type": types.BGR if plan.format.bgr else types.RGB,
-        "adjust_orientation": plan.exif_orientation,
-    }
-    if settings.device_id is not None:
-        # Fancy upsampling gives libjpeg's chroma, but with it nvJPEG before 13.2 leaves windows of
-        # subsampled files to the CPU. Pinned threads of several ranks would share cores.
-        fancy = "decode_start" not in first
-        options.update(device="mixed", jpeg_fancy_upsampling=fancy, affine=False)
-        if settings.hw_decoder_load is not None:
-            options["hw_decoder_load"] = settings.hw_decoder_load
-    if "decode_start" not in first:
-        return fn.decoders.image(encoded, **options)
-    return fn.decoders.image_slice(
-        encoded, start=first["decode_start"], shape=first["decode_shape"], axes=[0, 1], **options
-    )
+    """Returns the part of each picture that the first step reads, in the output's channel order."""
+    window = {}
+    if "decode_start" in first:
+        window = {"start": first["decode_start"], "shape": first["decode_shape"], "axes": [0, 1]}
+    options: dict[str, Any] = {"adjust_orientation": plan.exif_orientation}
+    if settings.device_id is None:
+        decoder = fn.decoders.image_slice if window else fn.decoders.image
+        order = types.BGR if plan.format.bgr else types.RGB
+        return decoder(encoded, output_type=order, **window, **options)
+
+    # Decoding to BGR would synchronise, and launch two kernels, for every image. With `affine`,
+    # the threads of several ranks would be pinned to the same cores.
+    options.update(device="mixed", output_type=types.RGB, affine=False)
+    if settings.hw_decoder_load is not None:
+        options["hw_decoder_load"] = settings.hw_decoder_load
+    if window and settings.gpu_window_decoding:
+        # With fancy upsampling, nvJPEG before 13.2 leaves windows of subsampled files to the CPU.
+        images = fn.decoders.image_slice(encoded, jpeg_fancy_upsampling=False, **window, **options)
+    else:
+        images = fn.decoders.image(encoded, jpeg_fancy_upsampling=True, **options)  # as libjpeg
+        images = fn.slice(images, **window) if window else images
+    if plan.format.bgr:
+        images = fn.coord_transform(images, M=_SWAP_RED_AND_BLUE, dtype=types.UINT8)
+    return images
 
 
 def _cut(images: Node, start: Node, shape: Node, fill: Sequence[int]) -> Node:
@@ -183,8 +196,8 @@ def _resize(images: Node, step: Window, own: Inputs) -> Node:
     shrinking, others = {}, {}
     for name in (*region, "rim_start", "rim_shape", "gains", "filter"):
         if name in own:
-            shrinking[name], others[name] = fn._conditional.split(own[name], predicate=shrinks)
-    shrunk, rest = fn._conditional.split(images, predicate=shrinks)
+            shrinking[name], others[name] = split(own[name], shrinks)
+    shrunk, rest = split(images, shrinks)
 
     kind = _PILLOW_FILTERS[step.pillow_filter]
     if "filter" in own:
@@ -199,7 +212,7 @@ def _resize(images: Node, step: Window, own: Inputs) -> Node:
     across = fn.reshape(gains[0, : size[1]], shape=[1, -1, 1])
     down = fn.reshape(gains[1, : size[0]], shape=[-1, 1, 1])
     shrunk = fn.cast(shrunk * across * down, dtype=types.UINT8)
-    return fn._conditional.merge(shrunk, rest, predicate=shrinks)
+    return merge(shrunk, rest, shrinks)
 
 
 def _warp(images: Node, step: Warp, own: Inputs, mean: Node) -> Node:

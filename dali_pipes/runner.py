@@ -1,7 +1,7 @@
 """Runs a stream of pixel plans through DALI, and hands the batches to torch without a copy."""
 
-import ctypes
 import math
+import os
 import tempfile
 import warnings
 import weakref
@@ -16,16 +16,16 @@ import numpy as np
 import torch
 from nvidia.dali import Pipeline
 
-from dali_pipes import feed, graph
+from dali_pipes import feed, graph, private_api
 from dali_pipes.plan import PixelPlan, Scrutiny
-from dali_pipes.setup_errors import starting
+from dali_pipes.setup_errors import StartError, one_line, starting
+from dali_pipes.views import standalone
 
 T = TypeVar("T")
 
 HOST_DECODING = "The loader decoded a batch on the host"
 NOT_MERGING = "The loader stopped merging small batches"
 
-_DEPTH = 2  # runs inside DALI: one is decoded while the other is finished
 _WARY_BATCHES = 32  # after a file that needed a stand-in, look at the headers of so many more
 
 
@@ -36,6 +36,7 @@ class _Order(Generic[T]):
     scrutiny: Scrutiny = Scrutiny.HEADERS  # the most that it has had
     folder: tempfile.TemporaryDirectory[str] | None = None  # holds its stand-ins
     paths: dict[str, str] | None = None
+    unexplained: Exception | None = None  # why DALI failed on its files, though they are sound
 
 
 class _Mismatch(RuntimeError):
@@ -74,6 +75,8 @@ class Runner(Generic[T]):
         self._waiting: deque[list[_Order[T]]] = deque()
         self._fed: deque[tuple[list[_Order[T]], list[PixelPlan]]] = deque()
         self._pipeline: Pipeline | None = None
+        self._built_for = 0  # the batches in the pipeline's first run
+        self._has_run = False
         self._wary = 0
         self._unexplained: tuple[_Order[T], Exception] | None = None
         self._warned: set[str] = set()
@@ -101,7 +104,7 @@ class Runner(Generic[T]):
                 _drop_stand_ins(order)
 
     def _fill(self) -> bool:
-        while len(self._waiting) + len(self._fed) < _DEPTH:
+        while len(self._waiting) + len(self._fed) < self._settings.queue_depth:
             run: list[_Order[T]] = []
             for tag, plans in self._batches:
                 run.append(_Order(tag, plans))
@@ -116,8 +119,11 @@ class Runner(Generic[T]):
         return bool(self._waiting or self._fed)
 
     def _execute(self, run: list[_Order[T]]) -> list[tuple[T, list[torch.Tensor] | Exception]]:
+        # A pipeline's first run fixes how many images of any run the hardware decoder gets.
+        if self._settings.device_id is not None and len(run) > self._built_for:
+            self._stop()
         if self._pipeline is None:
-            self._pipeline = self._build(run)
+            self._pipeline, self._built_for = self._build(run), len(run)
         try:
             outputs = self._pipeline.run()
             images = self._checked(self._fed[0][1], outputs)
@@ -125,8 +131,12 @@ class Runner(Generic[T]):
             self._stop()
             return self._after_failure(error)
         self._fed.popleft()
+        self._has_run = True
         for order in run:
             _drop_stand_ins(order)
+            if order.unexplained is not None:
+                detail = f"which is slow. It had the files {_files(order)}"
+                self._warn(HOST_DECODING, detail, order.unexplained)
         if self._unexplained is not None and self._unexplained[0] is run[-1]:
             self._merged = 1
             self._warn(NOT_MERGING, "which fail together but not alone", self._unexplained[1])
@@ -153,16 +163,16 @@ class Runner(Generic[T]):
             return []
         (order,) = run
         try:
+            if order.scrutiny == Scrutiny.RECODE and not self._has_run:
+                raise StartError("DALI", error) from error
             if order.scrutiny == Scrutiny.RECODE:
-                files = ", ".join(path for plan in order.plans for path in plan.paths)
                 raise RuntimeError(
-                    f"DALI failed on a batch whose files are all sound ({files}), so the cause "
-                    f"lies elsewhere, such as a lack of memory. It said: {error}"
+                    f"DALI failed on a batch whose files are all sound ({_files(order)}), so the "
+                    f"cause lies elsewhere, such as a lack of memory. It said: {error}"
                 ) from error
             if order.scrutiny == Scrutiny.DECODE or not self._examine(order, Scrutiny.DECODE):
                 self._examine(order, Scrutiny.RECODE)
-                files = ", ".join(path for plan in order.plans for path in plan.paths)
-                self._warn(HOST_DECODING, f"which is slow. It had the files {files}", error)
+                order.unexplained = error
         except Exception as fault:
             _drop_stand_ins(order)
             return [(order.tag, fault)]
@@ -185,12 +195,12 @@ class Runner(Generic[T]):
     def _warn(self, what: str, detail: str, error: Exception) -> None:
         if what not in self._warned:
             self._warned.add(what)
-            said = " ".join(str(error).split())[:600]
-            warnings.warn(f"{what}, {detail}. DALI said: {said}", RuntimeWarning, stacklevel=2)
+            message = f"{what}, {detail}. DALI said: {one_line(error)}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
 
     def _stop(self) -> None:
         if self._pipeline is not None:
-            self._pipeline._shutdown()
+            private_api.shut_down(self._pipeline)
             self._pipeline = None
         self._waiting.extendleft(run for run, _ in reversed(self._fed))
         self._fed.clear()
@@ -210,7 +220,7 @@ class Runner(Generic[T]):
             batch_size=settings.max_rows,
             num_threads=settings.threads,
             device_id=settings.device_id,
-            prefetch_queue_depth=_DEPTH,
+            prefetch_queue_depth=settings.queue_depth,
             exec_dynamic=True,
         )
         graph.define(pipeline, plans, feed.columns(plans), self._next_columns, settings)
@@ -223,11 +233,17 @@ _runners: weakref.WeakSet[Runner[Any]] = weakref.WeakSet()
 
 
 def abandon_pipelines() -> None:
-    """Lets the process exit while a read is stuck inside DALI, which would wait for it."""
+    """Lets the process exit though DALI's threads cannot end: one is stuck, or this is a fork."""
     for runner in list(_runners):
         if (pipeline := runner._pipeline) is not None:
-            Pipeline._pipes.discard(weakref.ref(pipeline))
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(pipeline))  # never destroyed
+            private_api.abandon(pipeline)
+
+
+os.register_at_fork(after_in_child=abandon_pipelines)
+
+
+def _files(order: _Order[Any]) -> str:
+    return ", ".join(repr(path) for plan in order.plans for path in plan.paths)
 
 
 def _joined(run: list[_Order[Any]]) -> list[PixelPlan]:
@@ -248,7 +264,7 @@ def _drop_stand_ins(order: _Order[Any]) -> None:
 
 
 def _to_torch(images: Any, plans: list[PixelPlan]) -> list[torch.Tensor]:
-    """Returns each plan's batch as a view. Any of them keeps the whole run's memory."""
+    """Returns each plan's batch without a copy. Any of them keeps the whole run's memory."""
     # `run()` without a stream returns finished batches, which are safe on any stream.
     shapes = [plan.shape for plan in plans]
     sizes = list(map(math.prod, shapes))
@@ -261,6 +277,6 @@ def _to_torch(images: Any, plans: list[PixelPlan]) -> list[torch.Tensor]:
         last = plans[0].format.channels_last
         strides = (1, width * channels, channels) if last else (height * width, width, 1)
         shape = count, channels, height, width
-        batches.append(whole.as_strided(shape, (size // count, *strides), start))
+        batches.append(standalone(whole.as_strided(shape, (size // count, *strides), start)))
         start += size
     return batches

@@ -6,10 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from dali_pipes.feed._colour import distort_columns, jitter_columns, jitter_slots
-from dali_pipes.feed._window import Columns, is_grey, window_columns, yx
+from dali_pipes.feed._window import BYTES_XY, Columns, is_grey, window_columns, yx
 from dali_pipes.plan import Jitter, Mosaic, PixelPlan, Warp, Window
 
 __all__ = ["Columns", "columns", "is_grey", "jitter_slots"]
+
+# DALI's pasting kernel looks up a patch for all 32 threads of a block's line, even those beyond
+# the canvas, and would read past its table. So canvases are that wide, or a multiple.
+_PASTE_UNIT = 32
 
 
 def columns(plans: Sequence[PixelPlan]) -> Columns:
@@ -74,11 +78,14 @@ def _per_source(per_sample: Columns, mosaic: Mosaic) -> Columns:
     first = sources == mosaic.starts[owners]
     ids = np.minimum(sources[:, None] + np.arange(counts.max()), len(owners) - 1)
     places = np.column_stack([sources, yx(mosaic.corner_xy), yx(mosaic.tiles.output_wh)])
+    shown_wh = np.where(first[:, None], mosaic.canvas_wh[owners], 1)
+    canvas_wh = shown_wh + -shown_wh % [_PASTE_UNIT, 1]
     own = window_columns(mosaic.tiles, decodes=True) | {
         "first": first,
         "count": np.where(first, counts[owners], 1).astype(np.int32),
         "pastes": np.where(first[:, None, None], places[ids], [0, 0, 0, 1, 1]).astype(np.int32),
-        "canvas": yx(np.where(first[:, None], mosaic.canvas_wh[owners], 1)),
+        "canvas": yx(canvas_wh),
+        "shown": yx(shown_wh * BYTES_XY),
     }
     spread = {name: column[owners] for name, column in per_sample.items()}
     return spread | {f"tile.{name}": column for name, column in own.items()}

@@ -8,7 +8,7 @@ from dali_pipes.plan import Filter, Window
 
 Columns = dict[str, np.ndarray]
 
-_BYTES_XY = np.array([3, 1])
+BYTES_XY = np.array([3, 1])
 # DALI's DALIInterpType for each `Filter`. It has no area filter, and linear is the nearest.
 DALI_FILTERS = np.array([1, 2, 1, 0, 3], np.int32)
 
@@ -43,7 +43,7 @@ def window_columns(step: Window, *, decodes: bool) -> Columns:
             result["mirror_y"] = step.mirror_xy[:, 1].astype(np.int32)
 
     if step.fill_rgb is not None or (step.crops and not (decodes_window or step.resizes)):
-        unit = _BYTES_XY if is_grey(step.fill_rgb or [0]) else 1
+        unit = BYTES_XY if is_grey(step.fill_rgb or [0]) else 1
         result["cut_start"] = yx((step.origin_xy - result_start) * unit)
         result["cut_shape"] = yx(step.output_wh * unit)
     return result
@@ -72,8 +72,8 @@ def _resize(
         "roi_end": yx(np.where(step.mirror_xy, low, high), np.float32),
         "size": yx(shown_end - shown_start, np.float32),
         "shrinks": shrinks.any(axis=1),
-        "rim_start": yx(before * -_BYTES_XY),
-        "rim_shape": yx((held_end - held_start + before + after) * _BYTES_XY),
+        "rim_start": yx(before * -BYTES_XY),
+        "rim_shape": yx((held_end - held_start + before + after) * BYTES_XY),
         "gains": _edge_gains(step, before, after, shown_start, shown_end),
     }
 

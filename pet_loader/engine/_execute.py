@@ -46,7 +46,7 @@ class Ticket:
 
 
 class Executor:
-    """Executes work on one back end. Enter it and run it in one thread."""
+    """Executes work on one back end. Enter it and run it in one thread, with an open pool."""
 
     def __init__(
         self,
@@ -69,7 +69,6 @@ class Executor:
             if self._renderer is not None:
                 stack.enter_context(serial_opencv())
             confine_torch()
-            stack.enter_context(self.pool)
             self._launch = launcher(self._backend)
             self._stack = stack.pop_all()
         return self
@@ -121,7 +120,9 @@ class Executor:
                 threads=self.pool.size,
                 device_id=self._device.index if on_gpu else None,
                 max_pixels=_limits.IMAGE_PIXELS.value,
+                queue_depth=self.options.dali_queue_depth,
                 hw_decoder_load=self.options.hw_decoder_load,
+                gpu_window_decoding=self.options.gpu_window_decoding,
             ),
             merged=merged,
             stand_ins=partial(_stand_ins.find, self.pool),

@@ -1,52 +1,90 @@
 """The loader that users iterate over."""
 
+import _thread
 import logging
+import threading
 import time
+import warnings
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Self
 
+from dali_pipes.setup_errors import StartError
 from pet_loader.engine import _state
 from pet_loader.engine._execute import Executor
+from pet_loader.engine._fallback import with_fallback
 from pet_loader.engine._monitor import Monitor, Watch
 from pet_loader.engine._placement import choose_backend, find_device
 from pet_loader.engine._pool import Pool
-from pet_loader.engine._producer import Producer, stop_all, stop_at_exit
-from pet_loader.engine._progress import Cursor, Progress
+from pet_loader.engine._producer import Batches, Producer, stop_all, stop_at_exit
+from pet_loader.engine._progress import Progress
 from pet_loader.engine._sequence import produce
-from pet_loader.engine._work import Options, Source
+from pet_loader.engine._work import Batch, Options, Source
+
+REPEATING = "This training loader has finished, and now repeats itself"
+
+_FIXED = {"dataset", "batch_sampler", "device"}
+# Names that people set on other loaders. A program may keep its own notes under them.
+_NOT_READ = {
+    *("sampler", "batch_size", "drop_last", "shuffle", "collate_fn", "num_workers", "pin_memory"),
+    *("prefetch_factor", "persistent_workers", "timeout", "worker_init_fn", "generator"),
+    *("start_iter", "transforms", "adapter", "epoch"),
+}
 
 
 class Loader:
     """A schedule of batches, made ahead of the consumer. Get one from a builder.
 
-    Each `iter` starts the schedule again, from `start_iter`, and gives the same batches. A batch
-    stays valid for as long as it is referenced. An iterator's threads end when it is exhausted,
-    fails or is dropped, or when the loader is closed.
+    Each `iter` starts the schedule again, from `start_iter`, and gives the same batches until
+    `set_epoch` chooses others. A batch stays valid for as long as it is referenced. An iterator's
+    threads end when it is exhausted, fails or is dropped, or when the loader is closed.
 
     Attributes:
         dataset: What is loaded.
-        backend: "dali-gpu", "dali-cpu" or "opencv".
+        backend: "dali-gpu", "dali-cpu" or "opencv". Of these attributes, only this one can be set.
         device: Where batches arrive.
         batch_sampler: This rank's batches of dataset indices.
     """
 
+    _built = False
+
     def __init__(self, source: Source, options: Options, start: int = 0):
-        self.dataset = source.dataset
-        self.batch_sampler = source.batch_sampler
-        self.device = find_device(options.device)
-        self.backend = choose_backend(options.backend, self.device)
+        device = find_device(options.device)
+        backend = choose_backend(options.backend, device)
         if source.off_fast_path is not None:
             logging.getLogger("pet_loader").warning(
                 "Loading sample by sample with OpenCV, off the fast path, because %s.",
                 source.off_fast_path,
             )
-            self.backend = "opencv"
+            backend = "opencv"
+        self.dataset, self.batch_sampler, self.device = source.dataset, source.batch_sampler, device
+        self.backend = backend
         self._source, self._options = source, options
+        self._may_fall_back = options.backend == "auto"
+        self._finished_epoch: int | None = None
         self._progress = Progress(min(start, len(self)))
         self._producers: weakref.WeakSet[Producer] = weakref.WeakSet()
         self._monitor = Monitor(nvtx=self.device.type == "cuda")
+        self._built = True
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._built and name == "backend":
+            value = choose_backend(replace(self._options, backend=value).backend, self.device)
+            if value != "opencv" and (reason := self._source.off_fast_path):
+                raise ValueError(f"This loader needs the opencv back end, because {reason}.")
+            self._may_fall_back = False
+        elif self._built and name in _FIXED and getattr(self, name) != value:
+            raise AttributeError(
+                f"Setting {name} would not change a built loader. Build a new one."
+            )
+        elif name in _NOT_READ and not hasattr(type(self), name):
+            cure = "Call set_epoch." if name == "epoch" else "Build a new one."
+            message = f"Setting {name} does not change a built loader. {cure}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        super().__setattr__(name, value)
 
     def __len__(self) -> int:
         """Returns the length of the whole schedule, even when resuming."""
@@ -54,13 +92,33 @@ class Loader:
 
     def __iter__(self) -> "_Iterator":
         source, options = self._source, self._options
+        epoch = None if source.epochs is None else source.epochs.epoch
+        if epoch is not None and epoch == self._finished_epoch:
+            warnings.warn(
+                f"{REPEATING}, with the same order and augmentations. For new ones, call "
+                "loader.set_epoch(epoch) before each pass.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         pool, watch = Pool(max(options.threads, 1)), Watch(self._monitor)
-        executor = Executor(source, options, self.backend, self.device, pool, watch)
-        batches = produce(source.schedule.after(self._progress.start), executor)
+        batches = self._produce(source.schedule.after(self._progress.start), pool, watch)
         stop_at_exit()
         producer = Producer(batches, options.prefetch, watch, pool.cancel)
         self._producers.add(producer)
-        return _Iterator(self, producer)
+        return _Iterator(self, producer, epoch)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the order and the draws of a training loader's next pass.
+
+        Another epoch than the current one puts the loader, and its state, at that epoch's start.
+        A test loader has just one order.
+        """
+        if not isinstance(epoch, Integral) or int(epoch) < 0:
+            raise ValueError(f"An epoch is a whole number from 0 up, got {epoch!r}.")
+        epochs = self._source.epochs
+        if epochs is not None and epoch != epochs.epoch:
+            epochs.set_epoch(int(epoch))
+            self._progress.jump(0)
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the place after the last batch delivered: JSON-safe, and equal on all ranks."""
@@ -69,10 +127,11 @@ class Loader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Ends any running iterator. New ones start at the saved place, until one finishes."""
-        done, position = _state.load(state, self._fingerprint)
+        done, position = _state.load(state, self._fingerprint, self._source.restore_hints)
         self._source.schedule.seek(position)
         self.close()
         self._progress.jump(done)
+        self._finished_epoch = None
 
     def stats(self) -> dict[str, Any]:
         """Returns JSON-safe counters, summed over all iterators so far.
@@ -98,13 +157,39 @@ class Loader:
     def _fingerprint(self) -> dict[str, Any]:
         return _state.as_json(self._source.fingerprint())
 
+    def _produce(self, batches: Iterator[Batch], pool: Pool, watch: Watch) -> Batches:
+        def on_backend(batches: Iterator[Batch]) -> Batches:
+            executor = Executor(self._source, self._options, self.backend, self.device, pool, watch)
+            return produce(batches, executor)
+
+        with pool:
+            yield from with_fallback(batches, on_backend, self._fall_back)
+
+    def _fall_back(self, error: StartError) -> None:
+        if not self._may_fall_back:
+            raise error
+        message = f"Loading on the CPU with opencv, because {error.diagnosis}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        vars(self)["backend"] = "opencv"
+
 
 class _Iterator:
-    def __init__(self, loader: Loader, producer: Producer):
+    def __init__(self, loader: Loader, producer: Producer, epoch: int | None):
         self._loader, self._producer, self._cursor = loader, producer, loader._progress.open()
-        # The thread holds no reference to this object, so dropping it ends the thread.
-        self.close = weakref.finalize(self, _close, producer, loader._progress, self._cursor)
-        self.close.atexit = False
+        self._epoch, self._first = epoch, self._cursor.taken
+
+    def close(self) -> None:
+        """Ends the threads."""
+        self._loader._progress.close(self._cursor, finished=False)
+        self._producer.stop()
+
+    def __del__(self) -> None:
+        # The threads hold no reference to this object, so dropping it ends them.
+        try:
+            self.close()
+        except KeyboardInterrupt:  # Python would only print it. Raise it again, a moment later.
+            threading.Timer(0.05, _thread.interrupt_main).start()
+            self._producer.interrupt()
 
     def __iter__(self) -> Self:
         return self
@@ -119,7 +204,10 @@ class _Iterator:
         ready = self._producer.get(options.timeout_s)
         monitor.wait_s += time.perf_counter() - began
         if ready is None:
-            loader._progress.close(self._cursor, finished=not self._producer.stopped)
+            finished = not self._producer.stopped
+            loader._progress.close(self._cursor, finished=finished)
+            if finished and self._cursor.taken > self._first:
+                loader._finished_epoch = self._epoch
             raise StopIteration
         self._cursor.taken += 1
         with monitor.stage("assemble"):
@@ -127,8 +215,3 @@ class _Iterator:
         loader._progress.delivered(self._cursor)
         monitor.delivered += 1
         return batch
-
-
-def _close(producer: Producer, progress: Progress, cursor: Cursor) -> None:
-    progress.close(cursor, finished=False)
-    producer.stop()

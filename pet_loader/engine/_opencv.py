@@ -15,6 +15,8 @@ from pet_loader.engine._heap import keep_temporaries
 from pet_loader.engine._images import read_image
 from pet_loader.engine._render import compose, mean_colour, render_arrays, render_into
 
+_MOST_WATCHED = 64  # batches that the user keeps for longer are left to the allocator
+
 
 class Renderer:
     """Makes batches on the host, in pinned memory if they are bound for a GPU."""
@@ -100,23 +102,30 @@ class _Buffers:
     """Batch memory that is reused once no tensor refers to it.
 
     Having the system map and clear fresh pages costs about as much as rendering into them.
+    Freed memory is looked for, and not handed back by a finaliser: that would run in the training
+    thread, and swallow a Ctrl-C.
     """
 
     def __init__(self) -> None:
+        self._lent: list[tuple[weakref.ref[np.ndarray], np.ndarray]] = []
         self._free: deque[np.ndarray] = deque(maxlen=6)
         self._largest = 0
 
     def take(self, size: int) -> torch.Tensor:
+        self._collect()
         self._largest = max(self._largest, size)  # pages cost nothing until they are written
         memory = self._free.pop() if self._free else None
         if memory is None or len(memory) < size:
             memory = np.empty(self._largest, np.uint8)
-        view = memory[:size]
         # The tensor's storage holds `view`, and outlives every tensor or array made from it.
-        weakref.finalize(view, _give_back, weakref.ref(self._free), memory).atexit = False
+        view = memory[:size]
+        self._lent.append((weakref.ref(view), memory))
         return torch.from_numpy(view)
 
-
-def _give_back(free: "weakref.ref[deque[np.ndarray]]", memory: np.ndarray) -> None:
-    if (pool := free()) is not None:
-        pool.append(memory)
+    def _collect(self) -> None:
+        lent, self._lent = self._lent[-_MOST_WATCHED:], []
+        for view, memory in lent:
+            if view() is None:
+                self._free.append(memory)
+            else:
+                self._lent.append((view, memory))

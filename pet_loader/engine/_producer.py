@@ -1,6 +1,7 @@
 """The thread that works ahead of the training loop."""
 
 import atexit
+import os
 import sys
 import threading
 import time
@@ -29,11 +30,11 @@ class Producer:
         batches: The generator.
         depth: How many items are kept ready.
         watch: Where the thread, and those it starts, say what they wait for.
-        interrupt: Makes the generator give up its work soon.
+        cancel: Makes the generator give up its work soon.
     """
 
-    def __init__(self, batches: Batches, depth: int, watch: Watch, interrupt: Callable[[], None]):
-        self._depth, self._watch, self._interrupt = depth, watch, interrupt
+    def __init__(self, batches: Batches, depth: int, watch: Watch, cancel: Callable[[], None]):
+        self._depth, self._watch, self._cancel = depth, watch, cancel
         self._ready: deque[Ready] = deque()
         self._changed = threading.Condition()
         self._ended = self.stopped = False
@@ -59,7 +60,7 @@ class Producer:
             ended = self._ended
         if not ended:
             stalled = self._watch.stalled()
-            self._signal()
+            self.interrupt()
             _join([] if stalled else [self], _JOIN_S)
             self._failure = _time_out_message(stalled, timeout_s)
             raise TimeoutError(self._failure)
@@ -76,12 +77,20 @@ class Producer:
         """Drops what is ready, and waits a moment for the thread and those it started to end."""
         stop_all([self])
 
-    def _signal(self) -> None:
+    def interrupt(self) -> None:
+        """Drops what is ready, and tells the thread to end."""
         with self._changed:
             self._ended = self.stopped = True
             self._ready.clear()
             self._changed.notify_all()
-        self._interrupt()
+        self._cancel()
+
+    def _disown(self) -> None:
+        """Forgets the thread, which a forked child does not have. It may have held the lock."""
+        self._changed = threading.Condition()
+        self._parents, self._ready = self._ready, deque()  # freeing them would call CUDA
+        self._ended = self.stopped = True
+        self._failure = "It belongs to the process from which this one was forked."
 
     def _run(self, batches: Batches) -> None:
         self._watch.adopt_thread()
@@ -112,7 +121,7 @@ def stop_all(producers: Iterable[Producer]) -> None:
     """Stops producers together. One that is stuck in a read ends when that read does."""
     fresh = [producer for producer in producers if not producer.stopped]
     for producer in fresh:
-        producer._signal()
+        producer.interrupt()
     _join(fresh, _JOIN_S)
     if not _on_our_thread():
         # A run of DALI cannot be interrupted, and could crash an interpreter that is torn down.
@@ -127,6 +136,16 @@ def stop_at_exit() -> None:
 
 
 _running: weakref.WeakSet[Producer] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for producer in _running:
+        producer._disown()
+    _running.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _on_our_thread() -> bool:

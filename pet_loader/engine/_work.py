@@ -55,6 +55,15 @@ class Schedule(Protocol):
         """Takes a saved `position`."""
 
 
+class Epochs(Protocol):
+    """A training schedule that can be run again, with another order and other draws."""
+
+    @property
+    def epoch(self) -> int: ...
+
+    def set_epoch(self, epoch: int) -> None: ...
+
+
 class TargetWork(Protocol):
     """All of a batch that is not pixels. It may be executed more than once."""
 
@@ -105,6 +114,8 @@ class Source:
         plan: Makes their work. Like the tasks of that work, it raises `ImageError` for a bad image.
         batch_size: The most samples in a batch.
         fingerprint: Returns the JSON-safe facts of data and config that a state must match.
+        restore_hints: How to get the samples of an earlier release, where they differ.
+        epochs: The schedule again, if it is for training.
         sources_per_sample: The most files that one pixel plan reads for a sample.
         chunk_samples: About how many samples `plan` gets at once.
         groups: A group for each item, within which its substitutes stay.
@@ -119,6 +130,8 @@ class Source:
     plan: Plan
     batch_size: int
     fingerprint: Callable[[], Mapping[str, Any]]
+    restore_hints: Sequence[str] = ()
+    epochs: Epochs | None = None
     sources_per_sample: int = 1
     chunk_samples: int = 512  # a NumPy call costs the same for 2 samples as for hundreds
     groups: np.ndarray | None = None

@@ -1,4 +1,5 @@
 import os
+import sys
 import threading
 from importlib.util import find_spec
 
@@ -56,6 +57,13 @@ def own_cache(tmp_path_factory):
 def no_thread_is_left():
     yield
     assert not [t.name for t in threading.enumerate() if t.name.startswith("pet-loader")]
+
+
+@pytest.fixture(autouse=True)
+def no_simulated_fault_is_left():
+    yield
+    if streams := sys.modules.get("simulation.streams"):
+        streams.raise_faults()
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,7 @@ from pet_loader.datasets import (
     ConcatDataset,
     ImageFolderDataset,
 )
+from pet_loader.datasets._on_threads import read_timeout
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._build import build_transforms
 
@@ -63,22 +64,23 @@ def build_each(cfg: Config, is_train: bool, *, filtered: bool) -> list[Any]:
             fields[kind] = {**(fields.get(kind) or {}), **formats[kind]}
         if "semseg" in ann_types:
             fields["semseg"].setdefault("ignore_label", cfg.TRAIN.RANDOM_CROP.IGNORE_LABEL)
-        dataset = _CLASSES[cfg.DATA.DATASET_TYPE](
-            entry[catalog._IM_DIR],
-            entry[catalog._ANN_FN],
-            ann_types,
-            fields,
-            transforms=transforms,
-            is_train=is_train,
-            filter_invalid_ann=filtered,
-            filter_empty_ann=filtered,
-            filter_crowd_ann=True,
-            bbox_file=cfg.TEST.INSTANCE_BBOX_FILE,
-            image_thresh=cfg.TEST.IMAGE_THRESH,
-            mosaic_prob=cfg.TRAIN.MOSAIC_PROB if is_train else 0.0,
-            to_remove=cfg.DATA.TO_REMOVE,
-            exif_orientation=cfg.DATA.EXIF_ORIENTATION,
-        )
+        with read_timeout(cfg.DATA.TIMEOUT):
+            dataset = _CLASSES[cfg.DATA.DATASET_TYPE](
+                entry[catalog._IM_DIR],
+                entry[catalog._ANN_FN],
+                ann_types,
+                fields,
+                transforms=transforms,
+                is_train=is_train,
+                filter_invalid_ann=filtered,
+                filter_empty_ann=filtered,
+                filter_crowd_ann=True,
+                bbox_file=cfg.TEST.INSTANCE_BBOX_FILE,
+                image_thresh=cfg.TEST.IMAGE_THRESH,
+                mosaic_prob=cfg.TRAIN.MOSAIC_PROB if is_train else 0.0,
+                to_remove=cfg.DATA.TO_REMOVE,
+                exif_orientation=cfg.DATA.EXIF_ORIENTATION,
+            )
         datasets.append(dataset)
     return datasets
 

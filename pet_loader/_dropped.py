@@ -21,6 +21,7 @@ class Dropped:
         count: How many were dropped.
         total: How many the file or folder has.
         keep: What keeps them, as in "Set DATA.FILTER.EMPTY to false to keep them."
+        asked_for: Whether the user chose this selection, so that it needs no warning.
     """
 
     unit: str
@@ -28,6 +29,7 @@ class Dropped:
     count: int
     total: int
     keep: str = ""
+    asked_for: bool = False
 
     def __str__(self) -> str:
         return f"{self.count:,} of {self.total:,} {self.unit} {self.reason}. {self.keep}".strip()
@@ -38,7 +40,7 @@ def announce(path: str, drops: Sequence[Dropped]) -> None:
     if text := summary(drops):
         logging.getLogger("pet_loader").info("'%s': %s", printable(path), printable(text))
     for drop in drops:
-        if drop.count > LARGE_SHARE * drop.total:
+        if drop.count > LARGE_SHARE * drop.total and not drop.asked_for:
             message = f"Left out of '{path}': {drop}"
             warning = DataWarning(message, kind="dropped", path=path, count=drop.count)
             warnings.warn(warning, stacklevel=3)

@@ -56,7 +56,7 @@ def plannable_steps(job: Job) -> list[Transform]:
 
     _, plan = _plan(first, np.arange(0), steps, Draws.of(0, []), job.threads)
     if plan.format is None or plan.as_bgr_array:
-        raise ValueError(
+        raise ConfigError(
             "The dataset's transforms give no tensor, so its images cannot be batched. Add "
             "to_tensor (ToTensor), or BGR_Normalize for instances."
         )
@@ -146,7 +146,7 @@ def _read_now(loads: np.ndarray, ignore_label: int, threads: int) -> tuple[list[
 
 def _pixel_plan(job: Job, samples: Samples, plan: Planner) -> PixelPlan:
     if plan.format is None:
-        raise ValueError("The transforms give no tensor.")
+        raise ConfigError("The transforms give no tensor.")
     paths, source_wh, mosaic = samples.paths, samples.size_wh, None
     if samples.tiles is not None and samples.tile_paths is not None:
         mosaic, used = mosaic_plan(samples.tiles)

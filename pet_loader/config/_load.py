@@ -1,14 +1,12 @@
 """Builds a config from a file, its bases and overrides."""
 
-import difflib
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pet_loader.config._benchmark import RENAMED
-from pet_loader.config._keys import KEYS, OLDER_NAMES
+from pet_loader.config._keys import KEYS
 from pet_loader.config._tree import (
     MISSING,
     Config,
@@ -17,17 +15,14 @@ from pet_loader.config._tree import (
     is_foreign,
     lookup,
     nearest,
+    warn_of_unread_keys,
 )
+from pet_loader.config._unread import KNOWN
 from pet_loader.config._values import literal
 from pet_loader.config._yaml import read_yaml, yaml_value
-from pet_loader.errors import ConfigError, DataWarning
+from pet_loader.errors import ConfigError, with_kind
 
 _CATALOG = "DATA.CATALOG"
-_KNOWN = {
-    ".".join(key.split(".")[: depth + 1])
-    for key in (*KEYS, *OLDER_NAMES.values(), *(name for name, _ in RENAMED.values()))
-    for depth in range(key.count(".") + 1)
-}
 
 
 def load_config(
@@ -44,36 +39,46 @@ def load_config(
         overrides: Dotted keys and their values in turn. Values may be command-line strings.
     """
     cfg = Config() if path is None else _read(Path(os.path.expanduser(path)), ())
-    _warn_of_near_misses(cfg, "", path)
     overrides = list(overrides or ())
     if len(overrides) % 2:
         raise ConfigError(f"Overrides are keys and values in turn, got {overrides}.")
-    where = "" if path is None else f"Config '{path}': "
+    file = None if path is None else os.fspath(path)
     try:
         for key, value in zip(overrides[::2], overrides[1::2], strict=True):
             _override(cfg, str(key), value)
-        foreign = is_foreign(cfg)
-        for key, value in checked_values(cfg).items():
+        foreign, values = is_foreign(cfg), checked_values(cfg)
+        warn_of_unread_keys(cfg, values, file)
+        for key, value in values.items():
             renamed = RENAMED[key][0] if foreign and key in RENAMED else key
             if renamed != key and key in overrides[::2]:
-                raise ConfigError(f"In a maskrcnn-benchmark config, set {renamed}, not {key}.")
+                raise ConfigError(
+                    f"In a maskrcnn-benchmark config, set {renamed}, not {key}.", record=key
+                )
             assign(cfg, renamed, value == "bgr255" if renamed == "INPUT.TO_BGR255" else value)
     except ConfigError as error:
-        raise ConfigError(f"{where}{error}") from None
+        where = "" if file is None else f"Config '{file}': "
+        raise ConfigError(
+            f"{where}{error}", kind=error.kind, path=file, record=error.record
+        ) from None
     return cfg
 
 
 def _read(path: Path, children: tuple[Path, ...]) -> Config:
     if (real := Path(os.path.realpath(path))) in children:
-        raise ConfigError(f"Config file '{path}' is its own _BASE_.")
+        raise ConfigError(f"Config file '{path}' is its own _BASE_.", path=str(path))
     tree = read_yaml(path)
     base = tree.pop("_BASE_", None)
     cfg = Config()
     if base is not None:
         if not isinstance(base, str) or not base.isprintable():
-            raise ConfigError(f"Config file '{path}': _BASE_ takes one file, got {base!r:.80}.")
+            raise ConfigError(
+                f"Config file '{path}': _BASE_ takes one file, got {base!r:.80}.",
+                path=str(path),
+                record="_BASE_",
+            )
         if not os.path.isfile(file := path.parent / os.path.expanduser(base)):
-            raise FileNotFoundError(f"Config file '{file}', the _BASE_ of '{path}', not found.")
+            message = f"Config file '{file}', the _BASE_ of '{path}', not found."
+            raise with_kind(FileNotFoundError(message), "not-found", path=str(file))
         cfg = _read(file, (*children, real))
     _merge(cfg, tree)
     return cfg
@@ -90,13 +95,13 @@ def _merge(cfg: Config, tree: Mapping[str, Any]) -> None:
 
 
 def _override(cfg: Config, key: str, value: Any) -> None:
-    if key not in _KNOWN and not key.startswith(f"{_CATALOG}.") and lookup(cfg, key) is MISSING:
-        raise ConfigError(f"Unknown key in overrides: {key}.{nearest(key, KEYS)}")
+    if key not in KNOWN and not key.startswith(f"{_CATALOG}.") and lookup(cfg, key) is MISSING:
+        raise ConfigError(f"Unknown key in overrides: {key}.{nearest(key, KEYS)}", record=key)
     if isinstance(value, str) and not _names_a_path(key):
         value = literal(value)
         if isinstance(value, str):
             value = yaml_value(value, key)
-    if isinstance(value, Mapping) and key in _KNOWN - KEYS.keys():
+    if isinstance(value, Mapping) and key in KNOWN - KEYS.keys():
         for inner, inner_value in value.items():
             _override(cfg, f"{key}.{inner}", inner_value)
         return
@@ -107,15 +112,3 @@ def _override(cfg: Config, key: str, value: Any) -> None:
 
 def _names_a_path(key: str) -> bool:
     return key.lower().endswith(("root", "_file", "_directory"))
-
-
-def _warn_of_near_misses(block: Config, prefix: str, path: object) -> None:
-    siblings = [k.removeprefix(prefix) for k in _KNOWN if k.rpartition(".")[0] == prefix[:-1]]
-    for name, value in block.items():
-        key = f"{prefix}{name}"
-        if key not in _KNOWN:
-            for close in difflib.get_close_matches(str(name).upper(), siblings, 1, cutoff=0.85):
-                message = f"Config '{path}': {key} is not read. Did you mean {prefix}{close}?"
-                warnings.warn(message, DataWarning, stacklevel=2)
-        elif isinstance(value, Config) and key != _CATALOG:
-            _warn_of_near_misses(value, f"{key}.", path)

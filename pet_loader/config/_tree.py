@@ -3,17 +3,20 @@
 import copy
 import difflib
 import os
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pet_loader.config import _benchmark
 from pet_loader.config._keys import INSTANCE_ONLY, KEYS, OLDER_NAMES
+from pet_loader.config._unread import unread_keys
 from pet_loader.config._values import Expected
-from pet_loader.errors import ConfigError
+from pet_loader.errors import ConfigError, DataWarning
 
 MISSING: Any = object()
 
 _CLASSIFICATION = "image_folder_dataset", "cifar_dataset"
+_CROPS = *_CLASSIFICATION, "coco_instance_dataset"  # whose models take images of an exact size
 
 
 class Config(dict[str, Any]):
@@ -48,7 +51,8 @@ def lookup(tree: Any, key: str) -> Any:
             return MISSING
         if isinstance(tree, str | int | float | list | tuple):
             where = ".".join(parts[:depth]) or "The config"
-            raise ConfigError(f"{where} should be a block of keys such as {part}, got {tree!r}.")
+            message = f"{where} should be a block of keys such as {part}, got {tree!r}."
+            raise ConfigError(message, record=where)
         tree = (
             tree.get(part, MISSING) if isinstance(tree, Mapping) else getattr(tree, part, MISSING)
         )
@@ -87,6 +91,8 @@ def checked_values(cfg: Any) -> dict[str, Any]:
             check = _benchmark.CHECKS.get(key, check)
         elif key == "TEST.TRANSFORMS" and _crops_for_testing(values):
             default = ["resize", "center_crop", "to_tensor", "normalize"]
+        elif key.endswith(".SIZE_DIVISIBILITY") and values["DATA.DATASET_TYPE"] in _CROPS:
+            default = 0
         value = lookup(cfg, name)
         if value is MISSING and key in OLDER_NAMES:
             value = lookup(cfg, OLDER_NAMES[key])
@@ -95,7 +101,7 @@ def checked_values(cfg: Any) -> dict[str, Any]:
         except Expected as expected:
             if key in INSTANCE_ONLY and not instances:
                 continue
-            raise ConfigError(f"{name} takes {expected}, got {value!r}.") from None
+            raise ConfigError(f"{name} takes {expected}, got {value!r}.", record=name) from None
     values["DATA.ROOT"] = values["DATA.ROOT"] or data_root()
     return values
 
@@ -105,9 +111,43 @@ def _crops_for_testing(values: Mapping[str, Any]) -> bool:
     return by_short_side and values["DATA.DATASET_TYPE"] in _CLASSIFICATION
 
 
+def warn_of_unread_keys(cfg: Any, values: Mapping[str, Any], path: str | None = None) -> None:
+    """Warns of the keys that look meant for us. A `Config` is told of each just once.
+
+    Args:
+        cfg: Any config.
+        values: Its `checked_values`.
+        path: The file that it came from.
+    """
+    told = vars(cfg).setdefault("_told", set()) if isinstance(cfg, Config) else set()
+    where = "" if path is None else f"Config '{path}': "
+    for key, advice in [*unread_keys(cfg, foreign=is_foreign(cfg)), *_overruled(cfg, values)]:
+        if key not in told:
+            told.add(key)
+            message = f"{where}{key} is not read. {advice}"
+            warnings.warn(DataWarning(message, kind="config", path=path, record=key), stacklevel=3)
+
+
+def _overruled(cfg: Any, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yields the keys that are another name for one that is read, and disagree with it."""
+    foreign = is_foreign(cfg)
+    other_names = {key: name for key, (name, _) in _benchmark.RENAMED.items()} | OLDER_NAMES
+    for key, name in other_names.items():
+        unread, read = (key, name) if foreign and key not in OLDER_NAMES else (name, key)
+        check = _benchmark.CHECKS.get(key) if unread == name else None
+        try:
+            given = lookup(cfg, unread)
+            differs = given is not MISSING and (check or KEYS[key][1])(given) != values[key]
+        except (Expected, ConfigError, KeyError):  # it means something else to the user's model
+            continue
+        if differs:
+            yield unread, f"In this config, {read} takes its place."
+
+
 def settings(cfg: Any) -> Config:
     """Returns a complete, checked tree of our keys from any config."""
-    tree = Config()
-    for key, value in checked_values(cfg).items():
+    tree, values = Config(), checked_values(cfg)
+    warn_of_unread_keys(cfg, values)
+    for key, value in values.items():
         assign(tree, key, value)
     return tree

@@ -18,9 +18,11 @@ class Expected(Exception):
 
 
 def literal(value: Any) -> Any:
-    """Returns what a string such as "(800,)", "1e-4" or "None" spells, and all else unchanged."""
+    """Returns what a string such as "(800,)", "1e-4" or "None" spells, or an array's values."""
+    if isinstance(value, range):
+        return list(value)
     if not isinstance(value, str):
-        return value
+        return value.tolist() if hasattr(value, "tolist") else value
     try:
         return ast.literal_eval(value.strip())
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -66,7 +68,7 @@ def optional(check: Check) -> Check:
 
 def choice(*names: str) -> Check:
     def check(value: Any) -> str:
-        if value not in names:
+        if not isinstance(value, str) or value not in names:
             raise Expected("one of " + ", ".join(names))
         return str(value)
 

@@ -7,7 +7,7 @@ from typing import IO, Any, NoReturn
 import yaml
 
 from pet_loader import _limits
-from pet_loader.errors import ConfigError
+from pet_loader.errors import ConfigError, with_kind
 
 _NO_BREAK_SPACE = "\xa0"
 
@@ -63,17 +63,21 @@ class _Loader(yaml.SafeLoader):
         self._nodes += nodes
         self._deepest = max(self._deepest, self._depth + depth)
         if self._nodes > self._most_nodes:
-            _refuse(f"it {_limits.YAML_NODES.refusal()}", event)
+            _refuse(f"it {_limits.YAML_NODES.refusal()}", event, "limit")
         if self._deepest > self._most_depth:
-            _refuse(f"it {_limits.NESTING.refusal()}", event)
+            _refuse(f"it {_limits.NESTING.refusal()}", event, "limit")
 
 
 class _Refused(yaml.MarkedYAMLError):
     """Well-formed YAML that is not accepted."""
 
+    kind = "config"
 
-def _refuse(problem: str, where: Any) -> NoReturn:
-    raise _Refused(problem=problem.removesuffix("."), problem_mark=where.start_mark)
+
+def _refuse(problem: str, where: Any, kind: str = "config") -> NoReturn:
+    error = _Refused(problem=problem.removesuffix("."), problem_mark=where.start_mark)
+    error.kind = kind
+    raise error
 
 
 def yaml_value(text: str, key: str) -> Any:
@@ -81,7 +85,9 @@ def yaml_value(text: str, key: str) -> Any:
     try:
         return yaml.load(text, _Loader)
     except _Refused as error:
-        raise ConfigError(f"The override of {key}: {error.problem}.") from None
+        raise ConfigError(
+            f"The override of {key}: {error.problem}.", kind=error.kind, record=key
+        ) from None
     except ConfigError:
         raise
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
@@ -94,22 +100,29 @@ def read_yaml(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             tree = yaml.load(file, _Loader)
     except FileNotFoundError:
-        raise FileNotFoundError(f"Config file '{path}' not found.") from None
+        missing = FileNotFoundError(f"Config file '{path}' not found.")
+        raise with_kind(missing, "not-found", path=str(path)) from None
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        line = f"line {error.problem_mark.line + 1}" if error.problem_mark else None
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
         if _NO_BREAK_SPACE.encode() in path.read_bytes():
             hint += " It has no-break spaces, as text from a web page may; use plain ones."
-        raise ConfigError(f"Config file '{path}'{line}: {error.problem}.{hint}") from None
+        where = f"'{path}', {line}" if line else f"'{path}'"
+        message, kind = f"Config file {where}: {error.problem}.{hint}", getattr(error, "kind", None)
+        raise ConfigError(message, kind=kind, path=str(path), record=line) from None
     except IsADirectoryError:
-        raise ConfigError(f"Config file '{path}' is a folder.") from None
+        raise _bad_file(path, "is a folder.") from None
     except RecursionError:
-        raise ConfigError(f"Config file '{path}' is nested too deeply for Python.") from None
+        raise _bad_file(path, "is nested too deeply for Python.") from None
     except ConfigError:
         raise
     except (yaml.YAMLError, ValueError, OverflowError) as error:
-        raise ConfigError(f"Config file '{path}' is not UTF-8 YAML: {error}") from None
+        raise _bad_file(path, f"is not UTF-8 YAML: {' '.join(str(error).split())}") from None
     if not isinstance(tree, dict):
         found = "is empty" if tree is None else f"holds a {type(tree).__name__}"
-        raise ConfigError(f"Config file '{path}' {found}, but should hold keys such as TRAIN.")
+        raise _bad_file(path, f"{found}, but should hold keys such as TRAIN.")
     return tree
+
+
+def _bad_file(path: Path, fault: str) -> ConfigError:
+    return ConfigError(f"Config file '{path}' {fault}", path=str(path))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data import BatchSampler, Sampler
 
+from pet_loader.errors import ConfigError
 from pet_loader.samplers._distributed import DistributedSampler
 from pet_loader.samplers._elastic import ElasticBatchSampler
 from pet_loader.samplers._grouped import GroupedBatchSampler
@@ -34,9 +35,9 @@ class IterationBasedBatchSampler(Sampler[list[int]]):
         start_iter: int = 1,
     ):
         if (iterations is None) == (epochs is None):
-            raise ValueError(f"Give either iterations or epochs, got {iterations=} and {epochs=}.")
+            raise ConfigError(f"Give either iterations or epochs, got {iterations=} and {epochs=}.")
         if start_iter < 1:
-            raise ValueError(f"start_iter counts from 1, got {start_iter}.")
+            raise ConfigError(f"start_iter counts from 1, got {start_iter}.")
         self.batch_sampler = batch_sampler
         self.start_iter = start_iter
         self.iterations = int(self._begin_pass(0) * epochs if epochs else iterations or 0)
@@ -87,7 +88,7 @@ class IterationBasedBatchSampler(Sampler[list[int]]):
         if not length:
             items = len(sampler) if hasattr(sampler, "__len__") else "its"
             size = getattr(self.batch_sampler, "batch_size", "the wanted size")
-            raise ValueError(
+            raise ConfigError(
                 f"A pass over {items} samples on this rank gives no batch of {size}. Use more "
                 "data or a smaller batch, or keep short batches (MISC.CUDNN: false)."
             )

@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from pet_loader.errors import ConfigError
+
 FLIP_LEFT_RIGHT = 0
 FLIP_TOP_BOTTOM = 1
 
@@ -124,7 +126,7 @@ def partners_of(flip_map: Any, count: int) -> np.ndarray:
     except (TypeError, ValueError):
         pairs = np.array([[-1, -1]])
     if len(np.unique(pairs)) < pairs.size or not ((pairs >= 0) & (pairs < count)).all():
-        raise ValueError(
+        raise ConfigError(
             f"flip_map takes pairs of distinct numbers below {count}, got {flip_map!r}."
         )
     partners = np.arange(count)

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.structures import _base
 from pet_loader.structures._base import Device, Rows, Structure
 from pet_loader.structures._rle import mask_api, paint_rles
@@ -57,7 +58,10 @@ class DenseposeUVs(Structure):
                 mirrored(*decoded, self.uv_root) if self.flip and entry else decoded
             )
             points[position] = padded(own)
-        return torch.from_numpy(points).to(self.device), torch.from_numpy(parts).to(self.device)
+        return (
+            _base.sent(torch.from_numpy(points), self.device),
+            _base.sent(torch.from_numpy(parts), self.device),
+        )
 
     def resize(self, size: Any) -> Self:
         """Returns the same entries, with the new (width, height)."""
@@ -106,7 +110,7 @@ def decode(entry: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
 def padded(points: np.ndarray) -> np.ndarray:
     """Returns (5, m) points as (5, 196) float32."""
     if points.shape[1] > MAX_POINTS:
-        raise ValueError(f"A person has {points.shape[1]} DensePose points; {MAX_POINTS} fit.")
+        raise AnnotationError(f"A person has {points.shape[1]} DensePose points; {MAX_POINTS} fit.")
     result = np.zeros((5, MAX_POINTS), np.float32)
     result[:, : points.shape[1]] = points
     return result
@@ -150,10 +154,11 @@ def symmetry_tables(uv_root: Any) -> np.ndarray:
     """Returns the (2, 24, 256, 256) tables of U and V on the mirrored body."""
     path = os.path.join(os.path.expanduser(uv_root or "<uv_root>"), _TABLES)
     if not os.path.isfile(path):
-        raise FileNotFoundError(
+        error = FileNotFoundError(
             f"Flipping DensePose annotations needs '{path}', from the DensePose project. Put it "
             "there, or set annotation_fields.uv.uv_root, or turn flipping off."
         )
+        raise with_kind(error, "not-found", path=path)
     return _read_tables(os.path.abspath(path))
 
 
@@ -167,6 +172,6 @@ def _read_tables(path: str) -> np.ndarray:
         tables = [list(cell.ravel()) if cell.dtype == object else cell for cell in cells]
         return np.array(tables, np.float32).reshape(2, 24, SIDE, SIDE)
     except (OSError, ValueError, KeyError, TypeError, IndexError, matlab.MatReadError) as error:
-        raise ValueError(
-            f"'{path}' does not hold DensePose's symmetry tables: {error!r}."
+        raise AnnotationError(
+            f"'{path}' does not hold DensePose's symmetry tables: {error!r}.", path=path
         ) from error

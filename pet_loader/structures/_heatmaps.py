@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pet_loader.errors import ConfigError
+
 
 def check_heatmaps(
     target_type: str, sigma: float, size_wh: Sequence[int], image_wh: Sequence[int]
@@ -13,7 +15,7 @@ def check_heatmaps(
     if target_type != "gaussian":  # Pet asserts this, so callers catch AssertionError
         raise AssertionError(f"Only 'gaussian' heatmaps are supported, got {target_type!r}.")
     if sigma <= 0 or not all(0 < a <= b for a, b in zip(size_wh, image_wh, strict=True)):
-        raise ValueError(
+        raise ConfigError(
             f"Heatmaps need a positive sigma and a size within the crop's {tuple(image_wh)}, "
             f"got sigma {sigma} and size {tuple(size_wh)}."
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from pet_loader.structures import _base, _densepose
 from pet_loader.structures._heatmaps import check_heatmaps, render_heatmaps
-from pet_loader.structures._keypoints import NO_PAIRS, PERSON_PARTNERS
+from pet_loader.structures._keypoints import PERSON_PARTNERS, no_pairs
 from pet_loader.structures._rings import Rings
 from pet_loader.structures._rle import decode_rle
 
@@ -36,7 +36,7 @@ class HeatMapKeypoints:
     def flip(self, image_w: int) -> Self:
         """Mirrors the joints in place, exchanging left and right, and returns them."""
         if len(self.flip_inds) != len(self.joints):
-            raise ValueError(NO_PAIRS)
+            raise no_pairs()
         points = self._points()[list(self.flip_inds)]
         points[:, 0] = image_w - points[:, 0] - 1
         points[points[:, 2] == 0] = 0

@@ -5,15 +5,21 @@ from typing import Any, ClassVar, Self
 
 import torch
 
+from pet_loader.errors import ConfigError
 from pet_loader.structures import _base
 from pet_loader.structures._base import Device, Rows, Structure
 
-NO_PAIRS = (
-    "These keypoints cannot be mirrored, because their left/right pairs are unknown. Name them "
-    "left_* and right_* in the category, or give the dataset "
-    "annotation_fields={'keypoints': {'flip_map': [[1, 2], ...]}}, or turn flipping off."
-)
 NO_VERTICAL_FLIP = "Keypoints cannot be flipped vertically."
+
+
+def no_pairs() -> ConfigError:
+    """Returns the error for mirroring keypoints that have no partners."""
+    return ConfigError(
+        "These keypoints cannot be mirrored, because their left/right pairs are unknown. Name them "
+        "left_* and right_* in the category, or give the dataset "
+        "annotation_fields={'keypoints': {'flip_map': [[1, 2], ...]}}, or turn flipping off.",
+        kind="flip-pairs",
+    )
 
 
 class Keypoints(Structure):
@@ -64,7 +70,7 @@ class Keypoints(Structure):
         if not len(self):
             return self._with()
         if self.flip_inds is None or len(self.flip_inds) != self.keypoints.shape[1]:
-            raise ValueError(NO_PAIRS)
+            raise no_pairs()
         partners = _base.sent(torch.as_tensor(self.flip_inds), self.keypoints.device)
         x, y, v = self.keypoints[:, partners].unbind(dim=2)
         points = torch.stack([self.size[0] - x - self.to_remove, y, v], dim=2)

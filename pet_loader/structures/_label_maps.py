@@ -49,7 +49,9 @@ class _LabelMaps(Structure):
         _base.check_flip(method)
         maps = self._maps.flip(2 if method == _base.FLIP_LEFT_RIGHT else 1)
         if method == _base.FLIP_LEFT_RIGHT and len(self.flip_map):
-            maps = torch.from_numpy(mirror_table(self.flip_map)).to(maps.device)[maps.int()]
+            maps = _base.sent(torch.from_numpy(mirror_table(self.flip_map)), maps.device)[
+                maps.int()
+            ]
         return self._with(_maps=maps)
 
     def crop(self, box: Any) -> Self:

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any, ClassVar
 
 from pet_loader.engine._draws import Draws, current_draws
+from pet_loader.errors import with_kind
 from pet_loader.transforms._direct import DirectCall
 from pet_loader.transforms._planner import Planner
 
@@ -80,14 +81,14 @@ def is_built_in(step: Any) -> bool:
 def plan_steps(steps: Sequence[Transform], plan: Planner, draws: Draws) -> None:
     """Writes the steps into the plan, each with draws of its own."""
     for step in steps:
+        name = type(step).__name__
         if step._for_instances not in (None, plan.instances is not None):
             wanted = "needs" if step._for_instances else "does not take"
-            raise TypeError(
-                f"{type(step).__name__} {wanted} a KeypointsInstance, the target of "
-                "COCOInstanceDataset."
-            )
+            message = f"{name} {wanted} a KeypointsInstance, the target of COCOInstanceDataset."
+            raise with_kind(TypeError(message), "config")
         if refused := [kind for kind in step._refuses if kind in plan.kinds]:
-            raise TypeError(f"{type(step).__name__} cannot transform targets that have {refused}.")
+            message = f"{name} cannot transform targets that have {refused}."
+            raise with_kind(TypeError(message), "config")
         step._plan(plan, draws.next_slot())
 
 

@@ -1,12 +1,12 @@
 """Builds transforms from a config."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 from pet_loader import transforms as t
+from pet_loader.config._idle import warn_of_idle_keys
 from pet_loader.config._tree import Config, nearest, settings
-from pet_loader.errors import ConfigError, DataWarning
+from pet_loader.errors import ConfigError
 
 
 def build_transforms(cfg: Any, is_train: bool = True) -> t.Compose:
@@ -15,20 +15,22 @@ def build_transforms(cfg: Any, is_train: bool = True) -> t.Compose:
     An instance dataset gets the fixed sequence of a top-down model instead.
     """
     cfg = settings(cfg)
-    _warn_of_range(cfg.DATA)
+    phase = "TRAIN" if is_train else "TEST"
+    warn_of_idle_keys(cfg, phase)
     if cfg.DATA.DATASET_TYPE == "coco_instance_dataset":
         return t.Compose(_instance_steps(cfg, is_train))
-    phase = "TRAIN" if is_train else "TEST"
     builders = _builders(cfg, is_train)
     steps = []
     for name in cfg[phase].TRANSFORMS:
         if name not in builders:
             hint = nearest(name, builders) or f" The known ones are {', '.join(builders)}."
-            raise ConfigError(f"Unknown transform in {phase}.TRANSFORMS: {name}.{hint}")
+            key = f"{phase}.TRANSFORMS"
+            raise ConfigError(f"Unknown transform in {key}: {name}.{hint}", record=key)
         try:
             steps.append(builders[name]())
         except ValueError as error:
-            raise ConfigError(f"{phase}.{name.upper()}: {error}") from None
+            block = f"{phase}.{name.upper()}"
+            raise ConfigError(f"{block}: {error}", record=block) from None
     return t.Compose(steps)
 
 
@@ -83,7 +85,7 @@ def _builders(cfg: Config, is_train: bool) -> dict[str, Callable[[], Any]]:
 
 def _ssd_normalize(data: Config) -> t.SSD_Normalize:
     if data.FORMAT.IMAGE != "bgr255":
-        raise ValueError(f"it needs DATA.FORMAT.IMAGE: bgr255, got {data.FORMAT.IMAGE}.")
+        raise ConfigError(f"it needs DATA.FORMAT.IMAGE: bgr255, got {data.FORMAT.IMAGE}.")
     return t.SSD_Normalize(data.PIXEL_MEAN, data.PIXEL_STD)
 
 
@@ -104,14 +106,3 @@ def _instance_steps(cfg: Config, is_train: bool) -> list[Any]:
         )
     normalize = t.BGR_Normalize(data.PIXEL_MEAN, data.PIXEL_STD, mode=data.FORMAT.IMAGE)
     return [*steps, normalize, t.ExtractTargetTensor()]
-
-
-def _warn_of_range(data: Config) -> None:
-    largest, wide = max(data.PIXEL_MEAN), data.FORMAT.IMAGE.endswith("255")
-    if largest > 0 and wide == (largest <= 1):
-        warnings.warn(
-            f"DATA.PIXEL_MEAN is {data.PIXEL_MEAN}, but DATA.FORMAT.IMAGE: {data.FORMAT.IMAGE} "
-            f"has pixels in 0..{255 if wide else 1}.",
-            DataWarning,
-            stacklevel=3,
-        )

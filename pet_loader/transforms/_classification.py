@@ -5,7 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from dali_pipes.plan import Filter
+from pet_loader.config._values import many, positive
 from pet_loader.engine._draws import Draws
+from pet_loader.errors import ConfigError
+from pet_loader.transforms._arguments import checked, pixels
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._planner import Planner
 
@@ -20,9 +23,9 @@ _PER_OBJECT = "bbox", "mask", "keypoints", "parsing", "uv"
 
 
 def _height_and_width(size: int | Sequence[int]) -> tuple[int, int]:
-    sides = np.ravel(size).astype(int).tolist()
+    sides = pixels("size", size)
     if len(sides) not in (1, 2) or min(sides) < 1:
-        raise ValueError(f"Expected a positive size or (height, width), got {size}.")
+        raise ConfigError(f"Expected a positive size or (height, width), got {size}.")
     return sides[0], sides[-1]
 
 
@@ -47,13 +50,16 @@ class RandomResizedCrop(Transform):
         interpolation: str = "bilinear",
     ):
         self.size = _height_and_width(size)
-        self.scale, self.ratio = tuple(scale), tuple(ratio)
+        self.scale = tuple(checked("scale", scale, many(positive, 2)))
+        self.ratio = tuple(checked("ratio", ratio, many(positive, 2)))
         self.interpolation = getattr(interpolation, "value", interpolation)
         if self.interpolation not in _FILTERS:
-            raise ValueError(f"interpolation takes one of {list(_FILTERS)}, got {interpolation!r}.")
+            raise ConfigError(
+                f"interpolation takes one of {list(_FILTERS)}, got {interpolation!r}."
+            )
         for limits in self.scale, self.ratio:
-            if len(limits) != 2 or not 0 < limits[0] <= limits[1]:
-                raise ValueError(f"scale and ratio take a positive (low, high), got {limits}.")
+            if limits[0] > limits[1]:
+                raise ConfigError(f"scale and ratio take a positive (low, high), got {limits}.")
 
     def _plan(self, plan: Planner, draws: Draws) -> None:
         image, tries = plan.size_wh, draws.branch(_TRIES)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from dali_pipes.plan import Color, Jitter
+from pet_loader.config._values import number
 from pet_loader.engine._draws import Draws
+from pet_loader.transforms._arguments import checked
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._planner import Planner
 
@@ -25,12 +27,10 @@ class ColorJitter(Transform):
         saturation: float | None = 0,
         hue: float | None = 0,
     ):
-        self.brightness = float(brightness or 0)
-        self.contrast = float(contrast or 0)
-        self.saturation = float(saturation or 0)
-        self.hue = float(hue or 0)
-        if min(self.brightness, self.contrast, self.saturation, self.hue) < 0 or self.hue > 0.5:
-            raise ValueError(f"Amounts cannot be negative, nor hue above 0.5, got {self!r}.")
+        self.brightness = checked("brightness", brightness or 0, number(0))
+        self.contrast = checked("contrast", contrast or 0, number(0))
+        self.saturation = checked("saturation", saturation or 0, number(0))
+        self.hue = checked("hue", hue or 0, number(0, 0.5))
 
     def _plan(self, plan: Planner, draws: Draws) -> None:
         amounts = self.brightness, self.contrast, self.saturation, self.hue

@@ -8,9 +8,12 @@ import numpy as np
 
 from dali_pipes.layers import Sampled
 from pet_loader import _ragged
+from pet_loader.config._values import integer, many, number, positive
 from pet_loader.engine._draws import Draws
 from pet_loader.engine._layers import Geometry
 from pet_loader.engine._numpy_layers import draw_layer
+from pet_loader.errors import ConfigError
+from pet_loader.transforms._arguments import SHARE, checked, pixels
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._planner import Planner
 from pet_loader.transforms._tensor import check_mode, rgb_levels
@@ -52,19 +55,17 @@ class RandomCrop(Transform):
         *,
         to_remove: int = 0,
     ):
-        sizes = np.atleast_2d(np.asarray(crop_sizes, np.int64))
+        sizes = np.atleast_2d(np.reshape(pixels("crop_sizes", crop_sizes), np.shape(crop_sizes)))
         if sizes.shape[1:] != (2,) or sizes.min() < 1:
-            raise ValueError(f"crop_sizes takes positive (height, width) pairs, got {crop_sizes}.")
-        if not np.size(iou_threshs) or len(pad_pixel) != 3:
-            raise ValueError(f"Expected thresholds and a colour, got {iou_threshs=}, {pad_pixel=}.")
+            raise ConfigError(f"crop_sizes takes positive (height, width) pairs, got {crop_sizes}.")
         self.crop_sizes = sizes.tolist()
-        self.iou_threshs = np.ravel(iou_threshs).tolist()
-        self.border = border
-        self.cat_max_ths = cat_max_ths
-        self.ignore_label = ignore_label
-        self.pad_pixel = tuple(pad_pixel)
+        self.iou_threshs = checked("iou_threshs", np.ravel(iou_threshs), many(SHARE))
+        (self.border,) = pixels("border", border)
+        self.cat_max_ths = checked("cat_max_ths", cat_max_ths, positive)
+        self.ignore_label = checked("ignore_label", ignore_label, integer())
+        self.pad_pixel = tuple(checked("pad_pixel", pad_pixel, many(number(), 3)))
         self.mode = check_mode(mode)
-        self.to_remove = to_remove
+        self.to_remove = checked("to_remove", int(to_remove), integer(0, 1))
 
     def _plan(self, plan: Planner, draws: Draws) -> None:
         crop_wh = draws.choice(self.crop_sizes)[:, ::-1]

@@ -6,6 +6,7 @@ import numpy as np
 
 from dali_pipes.erase import MODES, NOISE_LENGTH
 from pet_loader.engine._draws import Draws
+from pet_loader.errors import ConfigError
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._planner import Planner
 
@@ -36,13 +37,15 @@ class RandomErasing(Transform):
         self.min_aspect = min_aspect
         self.mode = mode
         if mode not in MODES:
-            raise ValueError(f"mode takes one of {MODES}, got {mode!r}.")
+            raise ConfigError(f"mode takes one of {MODES}, got {mode!r}.")
         if not (0 <= probability <= 1 and 0 <= min_area <= max_area and min_aspect > 0):
-            raise ValueError(f"A probability, area or aspect is out of range in {self!r}.")
+            raise ConfigError(f"A probability, area or aspect is out of range in {self!r}.")
 
     def _plan(self, plan: Planner, draws: Draws) -> None:
         if plan.format is None or plan.erased is not None:
-            raise ValueError("RandomErasing must come after ToTensor and Normalize, and only once.")
+            raise ConfigError(
+                "RandomErasing must come after ToTensor and Normalize, and only once."
+            )
         image, tries, bound = plan.size_wh, draws.branch(_TRIES), math.log(self.min_aspect)
         area = image.prod(axis=1)[:, None] * tries.uniform(self.min_area, self.max_area)
         aspect = np.exp(tries.uniform(bound, -bound))

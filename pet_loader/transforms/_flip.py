@@ -1,6 +1,7 @@
 """Random mirrors."""
 
 from pet_loader.engine._draws import Draws
+from pet_loader.errors import ConfigError
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._planner import Planner
 
@@ -14,9 +15,9 @@ class RandomFlip(Transform):
 
     def __init__(self, method: str = "horizontal", prob: float = 0.5):
         if method not in _METHODS:
-            raise ValueError(f"method takes one of {_METHODS}, got {method!r}.")
+            raise ConfigError(f"method takes one of {_METHODS}, got {method!r}.")
         if not 0 <= prob <= 1:
-            raise ValueError(f"prob takes a number from 0 to 1, got {prob!r}.")
+            raise ConfigError(f"prob takes a number from 0 to 1, got {prob!r}.")
         self.method = method
         self.prob = prob
 

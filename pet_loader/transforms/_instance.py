@@ -10,8 +10,11 @@ from typing import cast
 import numpy as np
 
 from dali_pipes.plan import Heatmaps
+from pet_loader.config._values import boolean, number, positive
 from pet_loader.engine._draws import Draws
+from pet_loader.errors import AnnotationError, ConfigError
 from pet_loader.structures._heatmaps import check_heatmaps
+from pet_loader.transforms._arguments import checked, pixels
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._planner import Instances, Planner
 
@@ -26,14 +29,15 @@ class _InstanceTransform(Transform):
         """Returns the plan's objects, with their centres and scales."""
         objects = cast(Instances, plan.instances)
         if objects.center is None or objects.scale is None:
-            raise ValueError(f"{type(self).__name__} must come after Box2CS.")
+            raise ConfigError(f"{type(self).__name__} must come after Box2CS.")
         return objects, objects.center, objects.scale
 
 
 def _size(size: Sequence[int]) -> tuple[int, int]:
     if len(size) != 2 or min(size) < 1:
-        raise ValueError(f"Expected a positive (width, height), got {size}.")
-    return int(size[0]), int(size[1])
+        raise ConfigError(f"Expected a positive (width, height), got {size}.")
+    width, height = pixels("size", size)
+    return width, height
 
 
 class Xy2Xyz(_InstanceTransform):
@@ -47,10 +51,8 @@ class Box2CS(_InstanceTransform):
     """Sets `center`, and `scale`: the box grown to `aspect_ratio`, times 1.25, over `pixel_std`."""
 
     def __init__(self, aspect_ratio: float, pixel_std: float = 200):
-        if aspect_ratio <= 0 or pixel_std <= 0:
-            raise ValueError(f"Expected positive values, got {aspect_ratio=} and {pixel_std=}.")
-        self.aspect_ratio = aspect_ratio
-        self.pixel_std = pixel_std
+        self.aspect_ratio = checked("aspect_ratio", aspect_ratio, positive)
+        self.pixel_std = checked("pixel_std", pixel_std, positive)
 
     def _plan(self, plan: Planner, draws: Draws) -> None:
         objects = cast(Instances, plan.instances)
@@ -67,7 +69,7 @@ class Scale(_InstanceTransform):
 
     def __init__(self, scale_factor: float):
         if not 0 <= scale_factor < 1:
-            raise ValueError(f"scale_factor takes a number from 0 to under 1, got {scale_factor}.")
+            raise ConfigError(f"scale_factor takes a number from 0 to under 1, got {scale_factor}.")
         self.scale_factor = scale_factor
 
     def _plan(self, plan: Planner, draws: Draws) -> None:
@@ -79,7 +81,7 @@ class Rotate(_InstanceTransform):
     """Sets `rotation` in 60% of samples to `rotation_factor` times a normal draw clipped at 2."""
 
     def __init__(self, rotation_factor: float):
-        self.rotation_factor = rotation_factor
+        self.rotation_factor = checked("rotation_factor", rotation_factor, number(0))
 
     def _plan(self, plan: Planner, draws: Draws) -> None:
         angles = self.rotation_factor * np.clip(draws.normal(), -2, 2)
@@ -92,7 +94,7 @@ class Flip(_InstanceTransform):
     """If `flip` is true, mirrors half of the source images, with `center` and the joints."""
 
     def __init__(self, flip: bool = True):
-        self.flip = flip
+        self.flip = checked("flip", flip or False, boolean)
 
     def _plan(self, plan: Planner, draws: Draws) -> None:
         if self.flip:
@@ -113,9 +115,11 @@ class Affine(_InstanceTransform):
     def _plan(self, plan: Planner, draws: Draws) -> None:
         objects, center, scale = self._framed(plan)
         for row in np.flatnonzero(~(scale[:, 0] > 0)):
-            raise ValueError(
+            raise AnnotationError(
                 f"The box {objects.boxes_xywh[row].tolist()} in image {objects.image_ids[row]!r} "
-                "has zero size, so it cannot be cropped."
+                "has zero size, so it cannot be cropped.",
+                kind="empty-box",
+                record=f"image {objects.image_ids[row]!r}",
             )
         zoom = self.train_size[0] / (scale[:, 0] * objects.pixel_std)
         angle = np.radians(objects.rotation)
@@ -141,6 +145,7 @@ class InstanceOperate(_InstanceTransform):
     ):
         self.target_type = target_type
         self.sigma = sigma
+        checked("sigma", sigma, positive)
         self.heatmap_size = _size(heatmap_size)
         self.train_size = _size(train_size)
         check_heatmaps(target_type, sigma, self.heatmap_size, self.train_size)

@@ -9,6 +9,7 @@ from dali_pipes.layers import Sampled
 from dali_pipes.plan import Op
 from pet_loader.engine._layers import warped
 from pet_loader.engine._numpy_layers import draw_layer
+from pet_loader.errors import ConfigError
 from pet_loader.structures import KeypointsInstance, _densepose
 from pet_loader.structures._label_maps import mirror_table
 
@@ -50,7 +51,7 @@ def _mirror(instance: KeypointsInstance, width: float) -> None:
         instance.parsing = cv2.LUT(cv2.flip(instance.parsing, 1), mirror_table(instance.flip_map))
     if instance.uv is not None and instance.uv_mask is not None:
         if instance._uv_box is None:
-            raise ValueError("With DensePose annotations, Flip must come before Affine.")
+            raise ConfigError("With DensePose annotations, Flip must come before Affine.")
         flipped = _densepose.mirrored(instance.uv, instance.uv_mask, instance.uv_root)
         instance.uv, instance.uv_mask = flipped
         instance._uv_box[0] = width - instance._uv_box[0] - instance._uv_box[2]

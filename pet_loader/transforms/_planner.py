@@ -19,6 +19,7 @@ from dali_pipes.plan import (
     Window,
 )
 from pet_loader.engine._numpy_targets import move_boxes
+from pet_loader.errors import ConfigError, with_kind
 from pet_loader.structures import _densepose, _keypoints
 
 
@@ -131,9 +132,9 @@ class Planner:
         """Mirrors the chosen rows along x (0) or y (1)."""
         for kind, module in ("keypoints", _keypoints), ("uv", _densepose):
             if axis == 1 and kind in self.kinds:
-                raise NotImplementedError(module.NO_VERTICAL_FLIP)
+                raise with_kind(NotImplementedError(module.NO_VERTICAL_FLIP), "config")
         if "keypoints" in self.kinds and not self._paired:
-            raise ValueError(_keypoints.NO_PAIRS)
+            raise _keypoints.no_pairs()
         offset = np.full(len(self), self.to_remove if to_remove is None else to_remove)
         code = np.where(rows, Op.FLIP_Y if axis else Op.FLIP_X, Op.NONE)
         self._add_op(code, self.size_wh[:, axis], offset)
@@ -226,7 +227,7 @@ class Planner:
 
     def _check_8_bit(self) -> None:
         if self.format is not None:
-            raise ValueError(
+            raise ConfigError(
                 "Geometric and colour transforms work on 8-bit images, so they must come before "
                 "ToTensor or BGR_Normalize."
             )
@@ -234,7 +235,7 @@ class Planner:
     def _add_op(self, code: Any, *parameters: np.ndarray) -> None:
         self._check_8_bit()
         if self._final is not None:
-            raise ValueError(f"No geometric transform can come after {self._final}.")
+            raise ConfigError(f"No geometric transform can come after {self._final}.")
         op = np.zeros((len(self), 1, OP_WIDTH), np.float32)
         values = np.column_stack(parameters)
         op[:, 0, 0] = code

@@ -1,10 +1,14 @@
 """Resizing by the short side."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from pet_loader.engine._draws import Draws, current_draws
+from pet_loader.config._values import integer, many, number, optional
+from pet_loader.engine._draws import Draws, current_draws, drawing_from
+from pet_loader.errors import ConfigError
+from pet_loader.transforms._arguments import checked, pixels
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._planner import Planner
 
@@ -34,19 +38,23 @@ class Resize(Transform):
         *,
         to_remove: int = 0,
     ):
-        self.min_size = tuple(np.ravel(min_size).astype(int).tolist())
+        self.min_size = tuple(pixels("min_size", min_size))
         self.max_size = max_size
+        if max_size != math.inf:
+            checked("max_size", max_size, optional(number()))
         self.scales_sampling = scales_sampling
-        self.scale_factor = tuple(np.ravel(scale_factor).tolist())
-        self.to_remove = to_remove
+        self.scale_factor = tuple(checked("scale_factor", scale_factor, many(number(), empty=True)))
+        self.to_remove = checked("to_remove", int(to_remove), integer(0, 1))
         if scales_sampling not in _SAMPLINGS:
-            raise ValueError(f"scales_sampling takes one of {_SAMPLINGS}, got {scales_sampling!r}.")
+            raise ConfigError(
+                f"scales_sampling takes one of {_SAMPLINGS}, got {scales_sampling!r}."
+            )
         name = "scale_factor" if scales_sampling == "scale_factor" else "min_size"
         values = getattr(self, name)
         if not values or min(values) <= 0:
-            raise ValueError(f"Resize needs positive values in {name}, got {values}.")
+            raise ConfigError(f"Resize needs positive values in {name}, got {values}.")
         if scales_sampling in ("range", "force_size") and len(values) != 2:
-            raise ValueError(f"'{scales_sampling}' needs two values in min_size, got {values}.")
+            raise ConfigError(f"'{scales_sampling}' needs two values in min_size, got {values}.")
 
     def get_size(self, image_size: Sequence[int]) -> tuple[int, int]:
         """Draws the (height, width) for an image of (width, height)."""
@@ -54,11 +62,16 @@ class Resize(Transform):
         return height, width
 
     def _plan(self, plan: Planner, draws: Draws) -> None:
-        if type(self).get_size is Resize.get_size:
+        if getattr(self.get_size, "__func__", None) is Resize.get_size:
             plan.resize(self._draw(plan.size_wh, draws))
-        else:  # a subclass has its own rule
-            sizes = [self.get_size(tuple(size))[::-1] for size in plan.size_wh.tolist()]
-            plan.resize(np.array(sizes, np.int64))
+            return
+        sizes_hw = np.empty_like(plan.size_wh)
+        for row, size_wh in enumerate(plan.size_wh.tolist()):
+            with drawing_from(draws.take(np.array([row]))):  # for a rule that calls ours
+                size_hw = self.get_size(tuple(size_wh))
+            name = f"The result of {type(self).__name__}.get_size({tuple(size_wh)})"
+            sizes_hw[row] = checked(name, size_hw, many(number(1), 2))
+        plan.resize(sizes_hw[:, ::-1].copy())
 
     def _draw(self, size_wh: np.ndarray, draws: Draws) -> np.ndarray:
         if self.scales_sampling == "force_size":

@@ -11,7 +11,9 @@ import numpy as np
 
 from dali_pipes.plan import Distort, Filter, TensorFormat
 from pet_loader.engine._draws import Draws
+from pet_loader.errors import ConfigError
 from pet_loader.structures._base import partners_of
+from pet_loader.transforms._arguments import pixels
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._planner import Planner
 from pet_loader.transforms._tensor import Normalize
@@ -76,10 +78,10 @@ class SSD_Resize(_SSDTransform):
     """
 
     def __init__(self, img_size: int | Sequence[int], is_train: bool = True):
-        self.img_size = tuple(np.broadcast_to(img_size, 2).astype(int).tolist())
+        self.img_size = tuple(pixels("img_size", np.broadcast_to(img_size, 2)))
         self.is_train = is_train
         if min(self.img_size) < 1:
-            raise ValueError(f"Expected a positive (width, height), got {img_size}.")
+            raise ConfigError(f"Expected a positive (width, height), got {img_size}.")
 
     def _plan(self, plan: Planner, draws: Draws) -> None:
         self._resize(plan, draws.choice(list(Filter) if self.is_train else [Filter.LINEAR]))

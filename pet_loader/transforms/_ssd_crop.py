@@ -6,6 +6,7 @@ import numpy as np
 
 from pet_loader import _ragged
 from pet_loader.engine._draws import Draws
+from pet_loader.errors import ConfigError
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._planner import Planner
 from pet_loader.transforms._tensor import check_mode, rgb_levels
@@ -35,7 +36,7 @@ class SSDCropAndExpand(Transform):
         self, expand_prob: float = 0.5, pad_pixel: Sequence[float] = (0, 0, 0), mode: str = "bgr255"
     ):
         if not 0 <= expand_prob <= 1:
-            raise ValueError(f"The probability must lie in 0..1, got {expand_prob!r}.")
+            raise ConfigError(f"The probability must lie in 0..1, got {expand_prob!r}.")
         self.expand_prob = expand_prob
         self.pad_pixel = tuple(np.broadcast_to(pad_pixel, 3).tolist())
         self.mode = check_mode(mode)

@@ -1,11 +1,15 @@
 """From 8-bit pixels to normalised tensors."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
 from dali_pipes.plan import TensorFormat
+from pet_loader.config._values import many, number, positive
 from pet_loader.engine._draws import Draws
+from pet_loader.errors import ConfigError, DataWarning
+from pet_loader.transforms._arguments import checked
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._planner import Planner
 
@@ -15,7 +19,7 @@ _MODES = "rgb", "bgr", "rgb255", "bgr255"
 def check_mode(mode: str) -> str:
     """Returns a valid pixel format."""
     if mode not in _MODES:
-        raise ValueError(f"mode takes one of {_MODES}, got {mode!r}.")
+        raise ConfigError(f"mode takes one of {_MODES}, got {mode!r}.")
     return mode
 
 
@@ -25,9 +29,19 @@ def rgb_levels(colour: Sequence[float], mode: str) -> tuple[int, ...]:
     return tuple(levels.astype(int).tolist()[:: -1 if mode.startswith("bgr") else 1])
 
 
+def _warn_of_range(mean: Sequence[float], mode: str) -> None:
+    largest, wide = max(mean), mode.endswith("255")
+    if largest > 0 and wide == (largest <= 1):
+        message = (
+            f"The mean (DATA.PIXEL_MEAN) is {list(mean)}, but the mode (DATA.FORMAT.IMAGE) is "
+            f"{mode}, which has pixels in 0..{255 if wide else 1}."
+        )
+        warnings.warn(DataWarning(message, kind="config", record="DATA.PIXEL_MEAN"), stacklevel=3)
+
+
 def _make_tensor(plan: Planner) -> None:
     if plan.format is not None:
-        raise ValueError("The image is a tensor already: use ToTensor or BGR_Normalize only once.")
+        raise ConfigError("The image is a tensor already: use ToTensor or BGR_Normalize only once.")
     plan.format, plan.as_bgr_array = TensorFormat(), False
 
 
@@ -56,16 +70,16 @@ class Normalize(Transform):
         *,
         to_bgr255: bool | None = None,
     ):
-        self.mean, self.std = tuple(map(float, mean)), tuple(map(float, std))
-        if len(self.mean) != 3 or len(self.std) != 3 or 0 in self.std:
-            raise ValueError(f"mean and std take three values, and std no 0, got {mean} and {std}.")
+        self.mean = tuple(checked("mean", [*map(float, mean)], many(number(), 3)))
+        self.std = tuple(checked("std", [*map(float, std)], many(positive, 3)))
         self.mode = check_mode(mode if to_bgr255 is None else "bgr255" if to_bgr255 else "rgb")
+        _warn_of_range(self.mean, self.mode)
 
     def _plan(self, plan: Planner, draws: Draws) -> None:
         if plan.format is None:
-            raise ValueError("Normalize works on a tensor, so it must come after ToTensor.")
+            raise ConfigError("Normalize works on a tensor, so it must come after ToTensor.")
         if plan.erased is not None:
-            raise ValueError("Normalize must come before RandomErasing.")
+            raise ConfigError("Normalize must come before RandomErasing.")
         reverses = self.mode.startswith("rgb")
         mean, std = np.array([plan.format.mean, plan.format.std])[:, :: -1 if reverses else 1]
         unit = std * (1 if self.mode.endswith("255") else 255)

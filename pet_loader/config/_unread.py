@@ -1,0 +1,81 @@
+"""Finds the keys of a config that look meant for the loader, but that it does not read."""
+
+import difflib
+import inspect
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pet_loader.config import _benchmark
+from pet_loader.config._keys import KEYS, OLDER_NAMES
+
+_READ = *KEYS, *OLDER_NAMES.values(), *(name for name, _ in _benchmark.RENAMED.values())
+
+# Every key that is read, and every block that holds one.
+KNOWN = {key.rsplit(".", up)[0] for key in _READ for up in range(key.count(".") + 1)}
+
+_BLOCKS = KNOWN - set(_READ)
+_PHASES = {"TRAIN", "TEST"}
+_SHARED_BLOCKS = "MODEL", "KEYPOINT"  # full of a model's keys, whose names may be ours by chance
+_OTHER_WORDS = {
+    "TEST.BATCH_SIZE": "TEST.IMS_PER_GPU",
+    "TRAIN.IMS_PER_GPU": "TRAIN.BATCH_SIZE",
+    "TRAIN.IMS_PER_BATCH": "TRAIN.BATCH_SIZE",
+    "DATA.NUM_WORKERS": "DATA.LOADER_THREADS",
+}
+
+
+def unread_keys(block: Any, prefix: str = "", *, foreign: bool) -> Iterator[tuple[str, str]]:
+    """Yields each misspelt or misplaced key, with a sentence on what may have been meant.
+
+    Args:
+        block: A mapping or any object with attributes.
+        prefix: The block's own key and a dot.
+        foreign: Whether the config is maskrcnn-benchmark's, whose other keys lie where they should.
+    """
+    for name, value in _entries(block):
+        key = prefix + name
+        if key not in KNOWN:
+            meant = _misspelt(prefix, name) or (not foreign and _misplaced(prefix, name, value))
+            if meant:
+                yield key, f"Did you mean {meant}?"
+        elif "." in name:
+            yield key, "Only overrides take dotted keys; write it as blocks within blocks."
+        elif key in _BLOCKS:
+            yield from unread_keys(value, f"{key}.", foreign=foreign)
+
+
+def _entries(block: Any) -> list[tuple[str, Any]]:
+    if isinstance(block, Mapping):
+        return [(str(name), value) for name, value in block.items()]
+    # Static, so that no property of the user's is run unless it is one of our blocks.
+    names = [name for name in dir(block) if name[0] != "_"]
+    found = [(name, inspect.getattr_static(block, name, None)) for name in names]
+    return [
+        (name, getattr(block, name) if isinstance(value, property) and name.isupper() else value)
+        for name, value in found
+        if not inspect.isroutine(value)
+    ]
+
+
+def _misspelt(prefix: str, name: str) -> str | None:
+    if "." in name:
+        return next(iter(difflib.get_close_matches(prefix + name.upper(), KNOWN, 1, 0.9)), None)
+    siblings = [key.removeprefix(prefix) for key in KNOWN if key.rpartition(".")[0] == prefix[:-1]]
+    close = difflib.get_close_matches(name.upper(), siblings, 1, cutoff=0.85)
+    return prefix + close[0] if close else None
+
+
+def _misplaced(prefix: str, name: str, value: Any) -> str | None:
+    """Returns the key of ours that has this name in another block."""
+    if prefix + name in _OTHER_WORDS:
+        return _OTHER_WORDS[prefix + name]
+    section = prefix.partition(".")[0]
+    if section in _SHARED_BLOCKS:
+        return None
+    is_block = not isinstance(value, str | int | float | list | tuple | None)
+    if is_block and not prefix:  # a section of the model's
+        return None
+    candidates = _BLOCKS if is_block else KEYS
+    homes = sorted(key for key in candidates if key.endswith(f".{name}"))
+    homes = [key for key in homes if {section, key.partition(".")[0]} != _PHASES]
+    return " or ".join(homes) or None

@@ -1,0 +1,29 @@
+"""Holds a transform's arguments to the checks that the same values get in a config."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from pet_loader.config._values import Check, Expected, many, number
+from pet_loader.errors import ConfigError, DataWarning
+
+SHARE = number(0, 1)
+
+
+def checked(name: str, value: Any, check: Check) -> Any:
+    """Returns the clean value of an argument, or raises an error that names it."""
+    try:
+        return check(value)
+    except Expected as expected:
+        raise ConfigError(f"{name} takes {expected}, got {value!r}.", record=name) from None
+
+
+def pixels(name: str, sizes: Any) -> list[int]:
+    """Returns one or more lengths as a flat list of whole numbers. Cutting a fraction warns."""
+    given = checked(name, np.ravel(sizes), many(number(), empty=True))
+    whole = [int(size) for size in given]
+    if whole != given:
+        message = f"{name} counts whole pixels, so {given} is cut to {whole}."
+        warnings.warn(DataWarning(message, kind="config", record=name), stacklevel=3)
+    return whole

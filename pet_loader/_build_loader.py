@@ -9,20 +9,29 @@ from torch.utils.data import BatchSampler
 
 from pet_loader import _build_samplers as samplers
 from pet_loader._build_dataset import build_each
+from pet_loader._dropped import summary
 from pet_loader._fingerprint import fingerprint
 from pet_loader._job import Job
 from pet_loader._per_sample import plan_per_sample
-from pet_loader._planned import OffFastPath, chunk_samples, members, plan_batches, plannable_steps
+from pet_loader._planned import (
+    OffFastPath,
+    chunk_samples,
+    gives_crops,
+    members,
+    plan_batches,
+    plannable_steps,
+)
 from pet_loader._schedule import OnePass, Training
-from pet_loader.config._tree import Config, settings
+from pet_loader.config._tree import MISSING, Config, is_foreign, lookup, settings
 from pet_loader.datasets import ConcatDataset
 from pet_loader.datasets._listing import forget_stale_sizes
 from pet_loader.engine import Loader
 from pet_loader.engine._placement import find_device, find_shard, share_of
 from pet_loader.engine._work import Options, Source
-from pet_loader.errors import ConfigError
+from pet_loader.errors import ConfigError, with_kind
 from pet_loader.samplers import DistributedSampler, IterationBasedBatchSampler
 from pet_loader.samplers._elastic import ElasticBatchSampler
+from pet_loader.samplers._wrapped import innermost
 
 _Device = torch.device | str | int | None
 _Adapter = Callable[[Any], Any] | None
@@ -52,10 +61,12 @@ def make_train_data_loader(
         world_size: By default the process group's, else `WORLD_SIZE`, else 1.
         adapter: Called on each batch, in the consumer's thread; see `ClassAdapter`.
     """
-    cfg = settings(cfg)
+    cfg = _settings_for(cfg, datasets)
     rank, world_size = find_shard(rank, world_size)
     if not len(datasets):
-        raise ValueError("The training dataset is empty: it has 0 samples left after filtering.")
+        drops = summary(_gathered(datasets, "_dropped"))
+        message = f"The training dataset is empty: it has 0 samples left after filtering. {drops}"
+        raise with_kind(ValueError(message.strip()), "no-samples")
     batch_size = share_of(cfg.TRAIN.BATCH_SIZE, world_size, "TRAIN.BATCH_SIZE")
     shard, split = (rank, world_size), (0, 1)
     if cfg.DATA.SAMPLER.ELASTIC:
@@ -77,13 +88,15 @@ def make_train_data_loader(
         raise ConfigError("SOLVER.SCHEDULER needs TOTAL_EPOCHS or TOTAL_ITERS, but both are null.")
     schedule = IterationBasedBatchSampler(one_pass, iterations=iterations, start_iter=start_iter)
     schedule._begin_pass(0)  # an empty pass is an error now, not at the first batch
-    place = find_device(device)
+    place, training = find_device(device), Training(schedule, rank, world_size)
     source = Source(
         dataset=datasets,
         batch_sampler=schedule,
-        schedule=Training(schedule, rank, world_size),
+        schedule=training,
+        epochs=training,
         batch_size=batch_size,
-        fingerprint=partial(fingerprint, cfg, datasets, training=True, world_size=world_size),
+        fingerprint=fingerprint(cfg, datasets, training=True, world_size=world_size).copy,
+        restore_hints=_gathered(datasets, "_restore_hints"),
         groups=getattr(one_pass, "group_ids", None),
         **_planning(cfg, datasets, cfg.TRAIN.SIZE_DIVISIBILITY, place),
     )
@@ -104,7 +117,7 @@ def make_test_data_loader(
     Ranks get equal shares, so the last ranks may repeat the first indices; `gather_results` drops
     those. A bad image is always an error. The keywords are those of `make_train_data_loader`.
     """
-    cfg = settings(cfg)
+    cfg = _settings_for(cfg, dataset)
     rank, world_size = find_shard(rank, world_size)
     sampler = DistributedSampler(dataset, world_size, rank, shuffle=False)
     batch_size = cfg.TEST.IMS_PER_GPU
@@ -116,7 +129,8 @@ def make_test_data_loader(
         batch_sampler=one_pass,
         schedule=OnePass(one_pass, rank, world_size),
         batch_size=batch_size,
-        fingerprint=partial(fingerprint, cfg, dataset, training=False, world_size=world_size),
+        fingerprint=fingerprint(cfg, dataset, training=False, world_size=world_size).copy,
+        restore_hints=_gathered(dataset, "_restore_hints"),
         **_planning(cfg, dataset, cfg.TEST.SIZE_DIVISIBILITY, place),
     )
     return Loader(source, _options(cfg, place, adapter, "error"))
@@ -162,6 +176,22 @@ def make_data_loader(
     if is_train:
         return make_train_data_loader(cfg, joined, start_iter + 1, **options)
     return make_test_data_loader(cfg, joined, **options)
+
+
+def _settings_for(given: Any, dataset: Any) -> Config:
+    """Returns the settings. The dataset, not its type in the config, says if padding is default."""
+    cfg = settings(given)
+    schemas = [getattr(member, "_schema", None) for member in innermost(dataset)]
+    if all(schema is not None and gives_crops(schema) for schema in schemas):
+        for phase in "TRAIN", "TEST":
+            if lookup(given, f"{phase}.SIZE_DIVISIBILITY") is MISSING and not is_foreign(given):
+                cfg[phase].SIZE_DIVISIBILITY = 0
+    return cfg
+
+
+def _gathered(dataset: Any, name: str) -> tuple[Any, ...]:
+    """Returns what the datasets inside all wrappers list under a private attribute."""
+    return tuple(entry for member in innermost(dataset) for entry in getattr(member, name, ()))
 
 
 def _planning(

@@ -38,7 +38,7 @@ def make_batch_data_sampler(
 
 
 def private_copy(batch_sampler: Any) -> Any:
-    """Returns a copy whose epoch and rank can be set without touching the original's."""
+    """Returns a copy whose epoch can be set without touching the original's."""
     twin = copy.copy(batch_sampler)
     for name in "batch_sampler", "sampler":
         if name in vars(twin):
@@ -52,8 +52,7 @@ def longest_pass(batch_sampler: Any) -> int:
     Grouping gives ranks different counts. Each works out all of them, so that they agree on the
     schedule without communicating.
     """
-    twin, lengths = private_copy(batch_sampler), []
-    for rank in range(twin.sampler.num_replicas):
-        twin.sampler.rank = rank
-        lengths.append(len(twin))
-    return max(lengths)
+    if isinstance(batch_sampler, GroupedBatchSampler):
+        sampler: Any = batch_sampler.sampler
+        return max(map(batch_sampler._count, sampler._shares()))
+    return len(batch_sampler)

@@ -1,7 +1,10 @@
 """What one rank loads."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field
 from typing import Any
+
+from pet_loader.errors import DataWarning
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,3 +18,10 @@ class Job:
     threads: int = 1
     dtype: str = "float32"
     channels_last: bool = False
+    _warned: set[str] = field(default_factory=set)
+
+    def warn_once(self, message: str) -> None:
+        """Warns of a setting that shows itself to be doubtful only while batches are planned."""
+        if message not in self._warned:
+            self._warned.add(message)
+            warnings.warn(DataWarning(message, kind="config"), stacklevel=2)

@@ -10,6 +10,7 @@ from pet_loader._job import Job
 from pet_loader.datasets import ImageFolderList
 from pet_loader.engine._per_sample import per_sample
 from pet_loader.engine._work import Plan
+from pet_loader.samplers._wrapped import image_info, locate
 from pet_loader.structures import ImageContainer, ImageList, Label
 
 
@@ -37,11 +38,11 @@ def _collate(job: Job, samples: list[Any]) -> tuple[Any, Any, Any]:
 
 def _load(job: Job, idx: int) -> tuple[Any, Any, int]:
     image, target, *_ = job.dataset[idx]
-    if isinstance(job.dataset, ImageFolderList) and isinstance(target, int):
+    if isinstance(target, int) and isinstance(locate(job.dataset, idx)[0], ImageFolderList):
         label, target = target, ImageContainer(image.shape[:0:-1])
         target["label"] = Label(target.size, [label])
     image_id = idx
-    if job.form == "torchvision" and hasattr(job.dataset, "get_img_info"):
-        image_id = job.dataset.get_img_info(idx).get("id", idx)
-    as_given = isinstance(image_id, str)
+    if job.form == "torchvision":
+        image_id = image_info(job.dataset, idx).get("id", idx)
+    as_given = isinstance(image_id, str) or abs(image_id) >= 2**63
     return image, in_form(target, job.form, image_id if as_given else torch.tensor(image_id)), idx

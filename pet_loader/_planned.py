@@ -14,7 +14,7 @@ from pet_loader._job import Job
 from pet_loader.datasets import ConcatDataset
 from pet_loader.datasets._base import PlannedDataset
 from pet_loader.datasets._mosaic import mosaic_plan
-from pet_loader.datasets._samples import Samples
+from pet_loader.datasets._samples import Samples, Schema
 from pet_loader.engine._draws import Draws
 from pet_loader.engine._pool import Pool
 from pet_loader.engine._work import Batch, Work
@@ -80,6 +80,8 @@ def plan_batches(job: Job, steps: Sequence[Transform], batches: Sequence[Batch])
     items = np.array([idx for batch in batches for idx in batch.items])
     draws = Draws.of(job.seed, [place for batch in batches for place in batch.places])
     samples, plan = _plan(job.dataset, items, steps, draws, job.threads)
+    _warn_of_idle_steps(job, steps)
+    _warn_of_padding(job, samples.schema, plan.size_wh)
     pixels, ops, first = _pixel_plan(job, samples, plan), plan.ops(), 0
     if plan.labels is not None:
         samples = replace(samples, labels=plan.labels).keep(plan.kept)
@@ -90,6 +92,11 @@ def plan_batches(job: Job, steps: Sequence[Transform], batches: Sequence[Batch])
             yield ImageBatch(pixels.rows(rows), samples, rows, ops[rows], job.form).work(idxs)
         else:
             yield instance_work(pixels.rows(rows), samples, rows, ops[rows], idxs, plan.instances)
+
+
+def gives_crops(schema: Schema) -> bool:
+    """Tells whether the samples are for a model that takes one exact size, without padding."""
+    return schema.instances or ("label" in schema.kinds and "bbox" not in schema.kinds)
 
 
 def members(dataset: Any) -> list[Any]:
@@ -107,6 +114,24 @@ def members(dataset: Any) -> list[Any]:
     if isinstance(dataset, ConcatDataset):
         return [member for part in dataset.datasets for member in members(part)]
     return [dataset]
+
+
+def _warn_of_idle_steps(job: Job, steps: Sequence[Transform]) -> None:
+    if list(flatten(members(job.dataset)[0].transforms)) != list(steps):
+        job.warn_once(
+            "The dataset's transforms have changed, but this loader keeps those that it was built "
+            "with. Build a new one."
+        )
+
+
+def _warn_of_padding(job: Job, schema: Schema, size_wh: np.ndarray) -> None:
+    is_one_size = len(size_wh) > 1 and not np.ptp(size_wh, axis=0).any()
+    if gives_crops(schema) and is_one_size and (size_wh[0] % max(job.size_divisible, 1)).any():
+        width, height = size_wh[0].tolist()
+        job.warn_once(
+            f"Crops of {width} x {height} are padded to a multiple of {job.size_divisible}. To "
+            "keep their size, set TRAIN.SIZE_DIVISIBILITY and TEST.SIZE_DIVISIBILITY to 0."
+        )
 
 
 def _plan(

@@ -9,6 +9,11 @@ from pet_loader.engine._state import is_count
 from pet_loader.engine._work import Batch, placed
 from pet_loader.samplers import IterationBasedBatchSampler
 
+# What each epoch adds to a shuffle's seed. Torch reads its low 32 bits, which this step spreads.
+_EPOCH_SEEDS = 0x9E3779B1
+# What each epoch adds to a sample's place. Places wrap before they reach those of substitutes.
+_EPOCH_PLACES, _PLACES = 2**32, 2**47
+
 
 class OnePass:
     """The batches of a batch sampler, once."""
@@ -31,39 +36,48 @@ class OnePass:
 
 
 class Training:
-    """A schedule of many passes.
+    """A schedule of many passes, which each epoch runs with another order and other draws.
 
-    A pass is shuffled by the number of iterations before it, and passes differ in length, even
-    between ranks. So the position holds the start of every rank's current pass. Each rank works
-    out all of them, which makes states equal without communicating, and resuming replays no pass.
+    A pass is shuffled by the number of iterations before it, and passes may differ in length. If
+    all ranks have the same lengths, the position holds the start of the current pass. If grouping
+    makes them differ, knowing every rank's start would take a shuffle for each pass of each rank.
+    The position then holds none, and a rank that resumes counts its own passes.
     """
 
     def __init__(self, schedule: IterationBasedBatchSampler, rank: int, world_size: int):
         self._schedule, self._shard = schedule, (rank, world_size)
-        sampler = schedule.batch_sampler.sampler  # an elastic order has just one shard
-        self._own = sampler.rank
-        self._passes = [(0, 0)] * sampler.num_replicas  # a start, and the end if it is known
+        self._sampler = schedule.batch_sampler.sampler  # an elastic order has just one shard
+        self._ranks_agree = schedule._ranks_agree()
+        schedule._in_loader = True
+        self.set_epoch(0)
+        self.position(min(schedule.start_iter - 1, len(self)))  # not in the first `state_dict`
 
     def __len__(self) -> int:
         return len(self._schedule)
 
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+        self._schedule._seed = epoch * _EPOCH_SEEDS % 2**32
+        self._starts = [0]  # of the passes that this rank has met, in order
+
     def after(self, done: int) -> Iterator[Batch]:
-        batches = private_copy(self._schedule)._after(done, self._pass_start(self._own, done))
-        return placed(batches, done, self._schedule.batch_sampler.batch_size, *self._shard)
+        schedule, world_size = private_copy(self._schedule), self._shard[1]
+        batch_size = schedule.batch_sampler.batch_size
+        earlier = self.epoch * _EPOCH_PLACES % _PLACES // (batch_size * world_size)
+        return placed(schedule._after(done, self._starts), earlier + done, batch_size, *self._shard)
 
     def position(self, done: int) -> dict[str, Any]:
-        return {"pass_starts": [self._pass_start(rank, done) for rank in range(len(self._passes))]}
+        position: dict[str, Any] = {"epoch": self.epoch} if self.epoch else {}
+        if self._ranks_agree:
+            start, _ = private_copy(self._schedule)._pass_around(done, self._starts)
+            position["pass_starts"] = [start] * self._sampler.num_replicas
+        return position
 
     def seek(self, position: Mapping[str, Any]) -> None:
-        starts = position.get("pass_starts")
-        if not isinstance(starts, list) or [*map(is_count, starts)] != [True] * len(self._passes):
+        ranks = self._sampler.num_replicas
+        epoch, starts = position.get("epoch", 0), position.get("pass_starts", [0] * ranks)
+        has_starts = isinstance(starts, list) and len(starts) == ranks
+        if not (has_starts and all(map(is_count, [epoch, *starts]))):
             raise ValueError(f"This is not the position of a training loader: {position!r}.")
-        self._passes = [(start, start) for start in starts]
-
-    def _pass_start(self, rank: int, done: int) -> int:
-        start, end = self._passes[rank]
-        if not start <= done < end:
-            twin = private_copy(self._schedule)
-            twin.batch_sampler.sampler.rank = rank
-            self._passes[rank] = twin._pass_around(done, start if start <= done else 0)
-        return self._passes[rank][0]
+        self.set_epoch(epoch)
+        self._starts.append(starts[self._sampler.rank])

@@ -164,24 +164,80 @@ def test_gathering_one_shard_without_its_group_is_refused():
         gather_results(loader, [0, 1])
 
 
-@pytest.mark.parametrize("elastic", [False, True])
+def counting_passes():
+    begin_pass = IterationBasedBatchSampler._begin_pass
+    return mock.patch.object(
+        IterationBasedBatchSampler, "_begin_pass", autospec=True, side_effect=begin_pass
+    )
+
+
+@pytest.mark.parametrize("order", [{"ELASTIC": True}, {"ASPECT_RATIO_GROUPING": []}])
 @pytest.mark.parametrize("kind", ["DistributedSampler", "RepeatFactorTrainingSampler"])
-def test_a_state_replays_no_earlier_pass(kind, elastic):
-    sampler = {"TYPE": kind, "ELASTIC": elastic, "RFTSAMPLER": {"REPEAT_THRESHOLD": 0.4}}
+def test_a_state_replays_no_pass_if_the_ranks_have_the_same_ones(kind, order):
+    sampler = {"TYPE": kind, "RFTSAMPLER": {"REPEAT_THRESHOLD": 0.4}, **order}
     cfg = {"DATA": {"SAMPLER": sampler}, "TRAIN": {"BATCH_SIZE": 4}}
-    begin_pass, counts = IterationBasedBatchSampler._begin_pass, []
+    counts = []
     for done in 10, 3000:
         cfg["SOLVER"] = {"SCHEDULER": {"TOTAL_ITERS": done + 1}}
         replayed, _ = loaders_of(Numbers(40), 2, cfg, start_iter=done + 1)
         state, (loader, _) = replayed.state_dict(), loaders_of(Numbers(40), 2, cfg)
-        with mock.patch.object(
-            IterationBasedBatchSampler, "_begin_pass", autospec=True, side_effect=begin_pass
-        ) as counted:
+        with counting_passes() as counted:
             loader.load_state_dict(state)
             batches = seen(loader)
         counts.append(counted.call_count)
         assert batches == seen(replayed)
     assert counts[0] == counts[1] > 0
+
+
+@pytest.mark.parametrize("grouping", [[], [1]])
+@pytest.mark.parametrize("kind", ["DistributedSampler", "RepeatFactorTrainingSampler"])
+def test_taking_a_state_costs_two_shuffles_at_most(kind, grouping):
+    sampler = {"TYPE": kind, "ASPECT_RATIO_GROUPING": grouping}
+    cfg = {"DATA": {"SAMPLER": sampler}, "TRAIN": {"BATCH_SIZE": 2048}}
+    cfg["SOLVER"] = {"SCHEDULER": {"TOTAL_ITERS": 230}}
+    loader = make_train_data_loader(cfg, Numbers(5000), 201, rank=7, world_size=1024)
+    for done in 200, 230:
+        with counting_passes() as counted:
+            assert loader.state_dict()["batches_done"] == done
+        assert counted.call_count <= 2
+        if done == 200:
+            list(loader)
+
+
+@given(run=runs(), epoch=st.sampled_from([1, 2, 300, 70_000]), data=st.data())
+def test_an_epoch_has_its_own_draws_and_resumes(run, epoch, data):
+    first, resumed = (loaders_of(*run)[-1] for _ in range(2))
+    before = seen(first)
+    first.set_epoch(epoch)
+    stop = data.draw(st.integers(0, len(first)))
+    head = seen(islice(first, stop))
+    resumed.load_state_dict(json.loads(json.dumps(first.state_dict())))
+    expected = seen(first)
+    assert head + seen(resumed) == expected
+    draws = [{draw for batch in batches for _, draw in batch} for batches in (before, expected)]
+    assert not draws[0] & draws[1]
+    first.set_epoch(0)
+    assert seen(first) == before
+
+
+def test_each_epoch_is_a_new_order_of_all_samples():
+    cfg = {"TRAIN": {"BATCH_SIZE": 4}, "SOLVER": {"SCHEDULER": {"TOTAL_EPOCHS": 1}}}
+    loaders, orders = loaders_of(Numbers(24), 2, cfg | {"DATA": {"SAMPLER": {"ELASTIC": 1}}}), set()
+    for epoch in range(5):
+        for loader in loaders:
+            loader.set_epoch(epoch)
+        order = tuple(idx for batch in global_batches(loaders) for idx, _ in batch)
+        assert sorted(order) == list(range(24))
+        orders.add(order)
+    assert len(orders) == 5
+
+
+def test_assigning_to_the_batch_sampler_takes_effect_or_is_refused():
+    (loader,) = loaders_of(Numbers(8), 1, {"TRAIN": {"BATCH_SIZE": 2}})
+    loader.batch_sampler.iterations = 3
+    assert len(loader) == len(list(loader)) == 3
+    with pytest.raises(AttributeError, match="start_iter"):
+        loader.batch_sampler.start_iter = 2
 
 
 def small_loader(folder, file=None, overrides=(), **options):

@@ -2,7 +2,8 @@
 
 Version 1 has `batches_done`, the schedule's `position`, and a `fingerprint` of data and config.
 Only the saved keys of a fingerprint are compared, so a later release may add keys, but must keep
-the meaning of those that exist.
+the meaning of those that exist. A fingerprint's `notes` explain a refusal but never cause one,
+unless an earlier release saved the same key as a fact.
 """
 
 import hashlib
@@ -15,6 +16,7 @@ import numpy as np
 from pet_loader._printable import printable
 
 VERSION = 1
+NOTES = "notes"
 
 
 def save(done: int, position: Mapping[str, Any], fingerprint: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,15 +38,24 @@ def load(
     done, position, saved = map(state.get, ("batches_done", "position", "fingerprint"))
     if not (is_count(done) and isinstance(position, Mapping) and isinstance(saved, Mapping)):
         raise ValueError(f"This is not a complete loader state: {state!r}.")
-    differences = [
-        f"{key} was {value!r} and is now {fingerprint.get(key)!r}"
-        for key, value in as_json(dict(saved)).items()
-        if value != fingerprint.get(key)
-    ]
-    if differences:
+    facts, current = as_json(dict(saved)), {**fingerprint.get(NOTES, {}), **fingerprint}
+    notes = facts.pop(NOTES, None)
+    if differences := _differences(facts, current):
+        differences += _differences(notes, current) if isinstance(notes, Mapping) else []
         refusal = f"The state belongs to another run: {'; '.join(differences)}."
         raise ValueError(printable(" ".join([refusal, *dict.fromkeys(hints)])))
     return done, position
+
+
+def _differences(saved: Mapping[str, Any], current: Mapping[str, Any]) -> list[str]:
+    changed = [key for key, value in saved.items() if value != current.get(key)]
+    # Where the steps differ, so do the settings of all later ones.
+    lists = tuple(f"{key}[" for key in changed)
+    return [
+        f"{key} was {saved[key]!r} and is now {current.get(key)!r}"
+        for key in changed
+        if not key.startswith(lists)
+    ]
 
 
 def is_count(value: Any) -> bool:

@@ -21,6 +21,7 @@ import torch
 
 _PATH_NAME = re.compile(r"(^|_)(path|root|dir|directory|folder|file|filename|url)s?$")
 _MAX_DEPTH = 8  # steps may refer to each other
+_MAX_VALUES = 4096  # more are data, such as pictures to paste, and only counted
 _MAX_CHARACTERS = 200  # a longer value is hashed
 
 
@@ -49,7 +50,10 @@ def step_facts(key: str, steps: Iterable[Any], *, ignore: Collection[str] = ()) 
 def _plain(value: Any, name: str, held: list[tuple[str, Any]], depth: int) -> Any:
     """Returns a value for JSON, with steps as their names. Those steps are appended to `held`."""
     if isinstance(value, np.ndarray | np.generic | torch.Tensor):
-        value = value.tolist()
+        is_small = math.prod(value.shape) <= _MAX_VALUES
+        value = value.tolist() if is_small else f"an array of {tuple(value.shape)}"
+    if isinstance(value, Mapping | list | tuple | set | range) and len(value) > _MAX_VALUES:
+        return f"{len(value)} values"
     if depth > _MAX_DEPTH or _is_path(value):
         return None
     if isinstance(value, enum.Enum):

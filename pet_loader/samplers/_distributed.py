@@ -31,8 +31,12 @@ class ShardedSampler(Sampler[int]):
         """Chooses the order of the next pass."""
         self.epoch = epoch
 
-    def _share(self, order: np.ndarray, count: int) -> Iterator[int]:
-        return iter(order[self.rank * count : (self.rank + 1) * count].tolist())
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._shares()[self.rank].tolist())
+
+    def _shares(self) -> np.ndarray:
+        """Returns this pass's items, with a row for each rank."""
+        raise NotImplementedError
 
 
 class DistributedSampler(ShardedSampler):
@@ -53,12 +57,12 @@ class DistributedSampler(ShardedSampler):
         self.dataset = dataset
         self.seed = seed
 
-    def __iter__(self) -> Iterator[int]:
+    def _shares(self) -> np.ndarray:
         order = np.arange(len(self.dataset))
         if self.shuffle:
             generator = torch.Generator().manual_seed(self.seed + self.epoch)
             order = torch.randperm(len(order), generator=generator, device="cpu").numpy()
-        return self._share(np.resize(order, len(self) * self.num_replicas), len(self))
+        return np.resize(order, (self.num_replicas, len(self)))
 
     def __len__(self) -> int:
         return -(-len(self.dataset) // self.num_replicas)

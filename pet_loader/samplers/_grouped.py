@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from torch.utils.data import BatchSampler, Sampler
 
+from pet_loader.samplers._wrapped import sizes_of
+
 
 class GroupedBatchSampler(BatchSampler):
     """Batches a sampler's pass so that each batch holds one group.
@@ -57,21 +59,13 @@ class GroupedBatchSampler(BatchSampler):
         return (batch for _, batch in sorted(runs))
 
     def __len__(self) -> int:
-        groups = self.group_ids[np.fromiter(self.sampler, np.int64)]
-        return sum(map(self._runs, np.unique(groups, return_counts=True)[1].tolist()))
+        return self._count(np.fromiter(self.sampler, np.int64))
+
+    def _count(self, order: np.ndarray) -> int:
+        """Returns the number of batches that these items make."""
+        return sum(
+            map(self._runs, np.unique(self.group_ids[order], return_counts=True)[1].tolist())
+        )
 
     def _runs(self, items: int) -> int:
         return items // self.batch_size if self.drop_last else -(-items // self.batch_size)
-
-
-def sizes_of(dataset: Any) -> np.ndarray:
-    """Returns the (width, height) of each item's image."""
-    if hasattr(dataset, "_sizes_wh"):
-        return dataset._sizes_wh()
-    if not hasattr(dataset, "get_img_info"):
-        raise TypeError(
-            f"Grouping by aspect ratio needs {type(dataset).__name__}.get_img_info(idx), with "
-            "width and height. Add it, or set DATA.SAMPLER.ASPECT_RATIO_GROUPING to []."
-        )
-    infos = map(dataset.get_img_info, range(len(dataset)))
-    return np.array([(info["width"], info["height"]) for info in infos], float).reshape(-1, 2)

@@ -1,5 +1,6 @@
 """A training schedule counted in iterations."""
 
+import bisect
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -27,6 +28,9 @@ class IterationBasedBatchSampler(Sampler[list[int]]):
         start_iter: The first iteration to yield, counted from 1.
     """
 
+    _seed = 0  # added to the base sampler's epoch
+    _in_loader = False
+
     def __init__(
         self,
         batch_sampler: Any,
@@ -43,53 +47,70 @@ class IterationBasedBatchSampler(Sampler[list[int]]):
         self.iterations = int(self._begin_pass(0) * epochs if epochs else iterations or 0)
 
     def __iter__(self) -> Iterator[list[int]]:
-        return self._after(self.start_iter - 1)
+        return self._after(self.start_iter - 1, [0])
 
     def __len__(self) -> int:
         return self.iterations
 
-    def _after(self, skipped: int, known_start: int = 0) -> Iterator[list[int]]:
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "start_iter" and self._in_loader and value != self.start_iter:
+            raise AttributeError(
+                "Setting start_iter would not move a built loader. Pass start_iter to its builder, "
+                "or call load_state_dict."
+            )
+        super().__setattr__(name, value)
+
+    def _after(self, skipped: int, starts: list[int]) -> Iterator[list[int]]:
         """Yields the schedule without its first batches, whose passes are only counted."""
         while skipped < self.iterations:
-            start, end = self._pass_around(skipped, known_start)
+            start, end = self._pass_around(skipped, starts)
             yield from islice(self.batch_sampler, skipped - start, self.iterations - start)
-            skipped = known_start = end
+            skipped = end
 
-    def _pass_around(self, done: int, start: int) -> tuple[int, int]:
+    def _pass_around(self, done: int, starts: list[int]) -> tuple[int, int]:
         """Begins the pass that has batch number `done`, and returns its start and end.
 
-        `start` is that of any pass up to that one.
+        `starts` are the known starts of passes, in order and from 0. It gains those counted here.
         """
-        length = self._begin_pass(start)
         if self._passes_are_alike():
+            length = self._begin_pass(0)
             start = done - done % length
             return start, start + self._begin_pass(start)
-        while start + length <= done:
-            start += length
-            length = self._begin_pass(start)
-        return start, start + length
+        end = starts[bisect.bisect_right(starts, done) - 1]
+        while end <= done:
+            start, end = end, end + self._begin_pass(end)
+            if starts[bisect.bisect_right(starts, end) - 1] != end:
+                bisect.insort(starts, end)
+        return start, end
 
     def _passes_are_alike(self) -> bool:
-        batches = self.batch_sampler
-        if type(batches) is ElasticBatchSampler:
-            batches = batches.batch_sampler
-        sampler = getattr(batches, "sampler", None)
-        if type(sampler) is not DistributedSampler:
-            return False
-        if type(batches) is GroupedBatchSampler:
-            return sampler.num_replicas == 1 or not np.ptp(batches.group_ids)
-        return type(batches) is BatchSampler
+        batches = self._batches()
+        is_plain = type(batches) in (BatchSampler, GroupedBatchSampler)
+        return is_plain and type(batches.sampler) is DistributedSampler and self._ranks_agree()
+
+    def _ranks_agree(self) -> bool:
+        """Tells whether each pass of our own samplers has the same length on all ranks."""
+        batches = self._batches()
+        if type(batches) is not GroupedBatchSampler:
+            return True
+        sampler: Any = batches.sampler
+        return sampler.num_replicas == 1 or not np.ptp(batches.group_ids)
+
+    def _batches(self) -> Any:
+        is_elastic = type(self.batch_sampler) is ElasticBatchSampler
+        return self.batch_sampler.batch_sampler if is_elastic else self.batch_sampler
 
     def _begin_pass(self, done: int) -> int:
         sampler: Any = getattr(self.batch_sampler, "sampler", None)
         if hasattr(sampler, "set_epoch"):
-            sampler.set_epoch(done)
+            sampler.set_epoch(self._seed + done)
         length = len(self.batch_sampler)
         if not length:
             items = len(sampler) if hasattr(sampler, "__len__") else "its"
             size = getattr(self.batch_sampler, "batch_size", "the wanted size")
             raise ConfigError(
                 f"A pass over {items} samples on this rank gives no batch of {size}. Use more "
-                "data or a smaller batch, or keep short batches (MISC.CUDNN: false)."
+                "data or a smaller batch, or keep short batches (MISC.CUDNN: false).",
+                kind="no-samples",
             )
         return length

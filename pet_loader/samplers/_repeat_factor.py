@@ -1,12 +1,14 @@
 """Oversampling of images with rare categories, as in the LVIS paper."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
+from pet_loader.errors import ConfigError
 from pet_loader.samplers._distributed import ShardedSampler
+from pet_loader.samplers._wrapped import item_labels
 
 _DEFAULTS = {
     "REPEAT_THRESHOLD": 0.001,
@@ -36,13 +38,17 @@ class RepeatFactorTrainingSampler(ShardedSampler):
         shuffle: bool = True,
     ):
         super().__init__(num_replicas, rank, shuffle)
-        if not hasattr(dataset, "_item_labels"):
-            raise TypeError(f"Repeat factors need a COCO dataset, got {type(dataset).__name__}.")
         threshold, power, least, most = (
             float(config.get(k, v) if isinstance(config, Mapping) else getattr(config, k, v))
             for k, v in _DEFAULTS.items()
         )
-        items, labels = dataset._item_labels()
+        if not (threshold >= 0 and power >= 0 and 0 <= least <= most):
+            raise ConfigError(
+                "RFTSAMPLER takes no negative value, and no MIN_REPEAT_TIMES above "
+                f"MAX_REPEAT_TIMES, got {config!r}.",
+                record="DATA.SAMPLER.RFTSAMPLER",
+            )
+        items, labels = item_labels(dataset)
         base = int(labels.max(initial=0)) + 1
         items, labels = np.divmod(np.unique(items * base + labels), base)
         frequency = np.bincount(labels)[labels] / len(dataset)
@@ -51,12 +57,13 @@ class RepeatFactorTrainingSampler(ShardedSampler):
         factors[np.bincount(items, minlength=len(dataset)) == 0] = 1
         self.repeat_factors = torch.from_numpy(factors.astype(np.float32))
 
-    def __iter__(self) -> Iterator[int]:
+    def _shares(self) -> np.ndarray:
         repeats, generator = self._repeats()
         order = np.repeat(np.arange(len(repeats)), repeats)
         if self.shuffle:
             order = order[torch.randperm(len(order), generator=generator, device="cpu").numpy()]
-        return self._share(order, len(order) // self.num_replicas)
+        count = len(order) // self.num_replicas
+        return order[: count * self.num_replicas].reshape(self.num_replicas, count)
 
     def __len__(self) -> int:
         return int(self._repeats()[0].sum()) // self.num_replicas

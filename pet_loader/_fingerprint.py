@@ -9,7 +9,7 @@ from pet_loader.config._keys import KEYS
 from pet_loader.config._tree import MISSING, Config, lookup
 from pet_loader.datasets import ConcatDataset, ImageFolderList
 from pet_loader.datasets._base import PlannedDataset
-from pet_loader.engine._state import NOTES, digest
+from pet_loader.engine._state import NOTES, RETIRED, digest
 from pet_loader.engine._step_facts import step_facts
 from pet_loader.samplers._wrapped import innermost, subset_indices
 from pet_loader.transforms._base import flatten
@@ -35,7 +35,8 @@ def fingerprint(cfg: Config, dataset: Any, *, training: bool, world_size: int) -
         (notes if described and not key.startswith(_OF_BATCHES) else facts)[key] = value
 
     has_paths = any(isinstance(member, ImageFolderList) for member in members)
-    (notes if has_paths else facts)["contents"] = _contents(dataset)
+    contents = {"contents": _contents(dataset)}
+    facts |= {RETIRED: contents} if has_paths else contents
     is_wrapped = any(
         isinstance(member, data.Subset | data.ConcatDataset) for member in _joined(dataset)
     )

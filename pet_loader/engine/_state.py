@@ -2,8 +2,8 @@
 
 Version 1 has `batches_done`, the schedule's `position`, and a `fingerprint` of data and config.
 Only the saved keys of a fingerprint are compared, so a later release may add keys, but must keep
-the meaning of those that exist. A fingerprint's `notes` explain a refusal but never cause one,
-unless an earlier release saved the same key as a fact.
+the meaning of those that exist. Two entries of a fingerprint hold keys that only older states are
+held to: `notes`, which are saved to explain a refusal, and `retired`, which are not saved.
 """
 
 import hashlib
@@ -16,12 +16,13 @@ import numpy as np
 from pet_loader._printable import printable
 
 VERSION = 1
-NOTES = "notes"
+NOTES, RETIRED = "notes", "retired"
 
 
 def save(done: int, position: Mapping[str, Any], fingerprint: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a state that shares nothing with the arguments."""
-    state = {"batches_done": done, "position": position, "fingerprint": fingerprint}
+    facts = {key: value for key, value in fingerprint.items() if key != RETIRED}
+    state = {"batches_done": done, "position": position, "fingerprint": facts}
     return as_json({"version": VERSION, **state})
 
 
@@ -38,7 +39,8 @@ def load(
     done, position, saved = map(state.get, ("batches_done", "position", "fingerprint"))
     if not (is_count(done) and isinstance(position, Mapping) and isinstance(saved, Mapping)):
         raise ValueError(f"This is not a complete loader state: {state!r}.")
-    facts, current = as_json(dict(saved)), {**fingerprint.get(NOTES, {}), **fingerprint}
+    facts = as_json(dict(saved))
+    current = {**fingerprint.get(RETIRED, {}), **fingerprint.get(NOTES, {}), **fingerprint}
     notes = facts.pop(NOTES, None)
     if differences := _differences(facts, current):
         differences += _differences(notes, current) if isinstance(notes, Mapping) else []

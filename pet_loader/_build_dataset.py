@@ -2,6 +2,7 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,8 @@ from pet_loader.datasets import (
     ImageFolderDataset,
 )
 from pet_loader.datasets._on_threads import read_timeout
-from pet_loader.errors import ConfigError
+from pet_loader.datasets._options import block
+from pet_loader.errors import ConfigError, DataWarning, with_kind
 from pet_loader.transforms._build import build_transforms
 
 _CLASSES: dict[str, Any] = {
@@ -33,18 +35,33 @@ def build_dataset(cfg: Any, is_train: bool = True) -> Any:
 
     Several names give a `ConcatDataset`.
     """
-    datasets = build_each(settings(cfg), is_train, filtered=is_train)
+    cfg = settings(cfg)
+    datasets = build_each(cfg, is_train, filtered=is_train)
+    if is_train and (warning := lack_of_targets(cfg)):
+        warnings.warn(warning, stacklevel=2)
     return datasets[0] if len(datasets) == 1 else ConcatDataset(datasets)
+
+
+def lack_of_targets(cfg: Config) -> DataWarning | None:
+    """Returns a warning if a config would train on a COCO file without its annotations."""
+    if _annotation_types(cfg.MODEL) or not cfg.DATA.DATASET_TYPE.startswith("coco"):
+        return None
+    message = (
+        "No annotation type is switched on, so training gets no annotations. Set MODEL.HAS_BOX, "
+        "HAS_MASK, HAS_KEYPOINTS, HAS_PARSING, HAS_SEMSEG or HAS_UV to true."
+    )
+    return DataWarning(message, kind="no-targets", record="MODEL")
 
 
 def build_each(cfg: Config, is_train: bool, *, filtered: bool) -> list[Any]:
     """Returns each named dataset. `filtered` leaves out empty images and boxes."""
     phase = "TRAIN" if is_train else "TEST"
-    names = cfg[phase].DATASETS
+    names, key = cfg[phase].DATASETS, f"{phase}.DATASETS"
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"dataset_list should be a list of strings, got {names}.")
+        error = TypeError(f"dataset_list should be a list of strings, got {names}.")
+        raise with_kind(error, "config", record=key)
     if not names:
-        raise ValueError(f"{phase}.DATASETS is empty: name at least one dataset.")
+        raise ConfigError(f"{key} is empty: name at least one dataset.", record=key)
     ann_types = _annotation_types(cfg.MODEL)
     known = catalog._entries(cfg.DATA.ROOT)
     known |= {name: _config_entry(name, entry) for name, entry in cfg.DATA.CATALOG.items()}
@@ -61,7 +78,7 @@ def build_each(cfg: Config, is_train: bool, *, filtered: bool) -> list[Any]:
     for entry in entries:
         fields = copy.deepcopy(entry[catalog._ANN_FIELDS])
         for kind in ann_types & formats.keys():
-            fields[kind] = {**(fields.get(kind) or {}), **formats[kind]}
+            fields[kind] = {**block(fields, kind), **formats[kind]}
         if "semseg" in ann_types:
             fields["semseg"].setdefault("ignore_label", cfg.TRAIN.RANDOM_CROP.IGNORE_LABEL)
         with read_timeout(cfg.DATA.TIMEOUT):
@@ -73,8 +90,9 @@ def build_each(cfg: Config, is_train: bool, *, filtered: bool) -> list[Any]:
                 transforms=transforms,
                 is_train=is_train,
                 filter_invalid_ann=filtered,
-                filter_empty_ann=filtered,
-                filter_crowd_ann=True,
+                filter_empty_ann=filtered and cfg.DATA.FILTER.EMPTY,
+                filter_crowd_ann=cfg.DATA.FILTER.CROWD,
+                min_keypoints=cfg.DATA.FILTER.MIN_KEYPOINTS if filtered else None,
                 bbox_file=cfg.TEST.INSTANCE_BBOX_FILE,
                 image_thresh=cfg.TEST.IMAGE_THRESH,
                 mosaic_prob=cfg.TRAIN.MOSAIC_PROB if is_train else 0.0,
@@ -87,7 +105,8 @@ def build_each(cfg: Config, is_train: bool, *, filtered: bool) -> list[Any]:
 
 def _annotation_types(model: Config) -> set[str]:
     if model.HAS_PANOSEG:
-        raise NotImplementedError("MODEL.HAS_PANOSEG is not supported.")
+        error = NotImplementedError("MODEL.HAS_PANOSEG is not supported.")
+        raise with_kind(error, "config", record="MODEL.HAS_PANOSEG")
     flags = {
         "cls": model.HAS_CLS,
         "bbox": model.HAS_BOX,
@@ -101,25 +120,27 @@ def _annotation_types(model: Config) -> set[str]:
 
 
 def _config_entry(name: str, entry: Any) -> dict[str, Any]:
-    where = f"DATA.CATALOG.{name}"
+    def refusal(problem: str) -> ConfigError:
+        return ConfigError(f"DATA.CATALOG.{name} {problem}", record=f"DATA.CATALOG.{name}")
+
     if not isinstance(entry, Mapping):
-        raise ConfigError(f"{where} takes the keys {', '.join(_ENTRY_KEYS)}, got {entry!r}.")
+        raise refusal(f"takes the keys {', '.join(_ENTRY_KEYS)}, got {entry!r}.")
     for key in entry.keys() - set(_ENTRY_KEYS):
-        raise ConfigError(f"{where} has an unknown key: {key}.{nearest(key, _ENTRY_KEYS)}")
+        raise refusal(f"has an unknown key: {key}.{nearest(key, _ENTRY_KEYS)}")
     for key in catalog._IM_DIR, catalog._ANN_TYPES:
         if entry.get(key) is None:
-            raise ConfigError(f"{where} lacks {key}.")
+            raise refusal(f"lacks {key}.")
     types = dataset_names(entry[catalog._ANN_TYPES])
     try:
         return catalog._entry(**{catalog._ANN_FN: None, **entry, catalog._ANN_TYPES: types})
     except TypeError as error:
-        raise ConfigError(f"{where} has a value of the wrong type: {error}.") from None
+        raise refusal(f"has a value of the wrong type: {error}.") from None
 
 
 def _checked_entry(name: str, known: dict[str, Any], ann_types: set[str]) -> dict[str, Any]:
     if name not in known:
         hint = nearest(name, known) or " Add it with register_dataset, or under DATA.CATALOG."
-        raise ValueError(f"Unknown dataset name: {name}.{hint}")
+        raise ConfigError(f"Unknown dataset name: {name}.{hint}")
     entry = known[name]
     images, annotations = entry[catalog._IM_DIR], entry[catalog._ANN_FN]
     if not os.path.isdir(images):
@@ -127,9 +148,10 @@ def _checked_entry(name: str, known: dict[str, Any], ann_types: set[str]) -> dic
         error.add_note(
             "Built-in datasets lie under DATA.ROOT, or else under PET_DATA_DIR or ./data."
         )
-        raise error
+        raise with_kind(error, "not-found", path=images)
     if (annotations or "cls" not in entry[catalog._ANN_TYPES]) and not os.path.isfile(annotations):
-        raise FileNotFoundError(f"Ann file '{annotations}' not found.")
+        missing = FileNotFoundError(f"Ann file '{annotations}' not found.")
+        raise with_kind(missing, "not-found", path=annotations)
     if lacking := ann_types - set(entry[catalog._ANN_TYPES]):
-        raise ValueError(f"{name} does not support annotation types: {lacking}.")
+        raise ConfigError(f"{name} does not support annotation types: {lacking}.")
     return entry

@@ -2,8 +2,10 @@
 
 import logging
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from pet_loader._printable import printable
 from pet_loader.errors import DataWarning
@@ -35,12 +37,49 @@ class Dropped:
         return f"{self.count:,} of {self.total:,} {self.unit} {self.reason}. {self.keep}".strip()
 
 
-def announce(path: str, drops: Sequence[Dropped]) -> None:
+class Tally:
+    """Applies filters to numbered records, and counts what each drops.
+
+    Args:
+        unit: What the records are.
+        count: How many there are.
+        lost: How many more the file has, which `note` accounts for.
+
+    Attributes:
+        kept: Which records no filter has dropped so far.
+        drops: What each filter dropped, if anything.
+    """
+
+    def __init__(self, unit: str, count: int, *, lost: int = 0):
+        self.kept = np.ones(count, bool)
+        self.drops: list[Dropped] = []
+        self._unit, self._total = unit, count + lost
+        self._quiet: list[Dropped] = []
+
+    def drop(self, chosen: np.ndarray, reason: str, keep: str = "", *, quiet: bool = False) -> None:
+        """Drops the chosen records. A `quiet` filter has a warning of its own, or needs none."""
+        self.note(int(np.count_nonzero(chosen & self.kept)), reason, keep, quiet=quiet)
+        self.kept &= ~chosen
+
+    def note(self, count: int, reason: str, keep: str = "", *, quiet: bool = False) -> None:
+        """Counts records that were dropped."""
+        drop = Dropped(unit=self._unit, reason=reason, count=count, total=self._total, keep=keep)
+        if count:
+            self.drops.append(drop)
+        if quiet:
+            self._quiet.append(drop)
+
+    def announce(self, path: str) -> None:
+        """Tells the user what was dropped from the data at `path`."""
+        announce(path, self.drops, quiet=self._quiet)
+
+
+def announce(path: str, drops: Sequence[Dropped], *, quiet: Collection[Dropped] = ()) -> None:
     """Logs what was dropped from the data at `path`, and warns of each large share."""
     if text := summary(drops):
         logging.getLogger("pet_loader").info("'%s': %s", printable(path), printable(text))
     for drop in drops:
-        if drop.count > LARGE_SHARE * drop.total and not drop.asked_for:
+        if drop.count > LARGE_SHARE * drop.total and not drop.asked_for and drop not in quiet:
             message = f"Left out of '{path}': {drop}"
             warning = DataWarning(message, kind="dropped", path=path, count=drop.count)
             warnings.warn(warning, stacklevel=3)

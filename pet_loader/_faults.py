@@ -1,7 +1,7 @@
 """Lets a parser go on after a fault, when its caller wants to hear of them all."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 
 _callback: ContextVar[Callable[[Exception], None] | None] = ContextVar("faults", default=None)
@@ -25,6 +25,14 @@ def collecting(callback: Callable[[Exception], None]) -> Iterator[None]:
         _callback.reset(token)
 
 
+@contextmanager
+def rewording(change: Callable[[Exception], Exception]) -> Iterator[None]:
+    """Passes each fault that is collected in this block through `change`."""
+    outer = _callback.get()
+    with nullcontext() if outer is None else collecting(lambda error: outer(change(error))):
+        yield
+
+
 def is_collecting() -> bool:
-    """Tells whether faulty records may have been left out, so that a result must not be cached."""
+    """Tells whether `report` returns."""
     return _callback.get() is not None

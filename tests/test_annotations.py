@@ -19,7 +19,7 @@ from pet_loader import AnnotationError, DataWarning, ImageError
 from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset, _json_list, _json_text
 from pet_loader.datasets._index import Index
-from pet_loader.datasets._parse_masks import _runs
+from pet_loader.datasets._parse_rle import compressed, pixel_counts
 
 ALL = ["bbox", "mask", "keypoints"]
 NAN = float("nan")
@@ -101,7 +101,7 @@ def test_a_bom_crlf_and_non_ascii_names_load(backend, tmp_path):
         (json.dumps(small_coco()).encode("utf-16"), "not UTF-8"),
         (b"<html>", "not valid JSON.*<html>"),
         (b'[{"image_id": 1}]', "results file"),
-        (b'{"shapes": []}', "no 'images' list.*shapes"),
+        (b'{"shapes": []}', "no 'images' list.*shapes.*LabelMe"),
         (b'{"images": [], "annotations": [{"caption": "a"}]}', "captions file"),
         (b'{"images": 3}', "'images' should be a list"),
         (b'{"images": [], "annotations": [3]}', "'annotations' should be a list of objects"),
@@ -126,12 +126,15 @@ def test_a_broken_file_is_named_with_the_cause(content, cause, tmp_path):
         (setting("categories", id=5), "id 5 is repeated in 'categories'"),
         (setting("annotations", category_id=9), "annotation 11 has category_id 9"),
         (setting("annotations", bbox=[1, 2, 3]), "bbox of annotation 11 should hold 4"),
-        (setting("annotations", bbox=None), "bbox of annotation 11"),
+        (setting("annotations", bbox=None, segmentation=[]), "annotation 11 has no bbox"),
+        (setting("annotations", bbox=[1, 2, 3, 4, 30]), r"\[1, 2, 3, 4, 30\]; boxes with an angle"),
+        (setting("annotations", bbox={"x": 1}), r"bbox of annotation 11.*\{'x': 1\}"),
+        (setting("annotations", keypoints=[1, 1, 2] * 16 + [1, None, 2]), "None at index 49"),
         (setting("annotations", bbox=[1, 2, NAN, 4]), "bbox of annotation 11.*finite"),
         (setting("annotations", bbox=[1, 2, None, 4]), "bbox of annotation 11.*finite"),
         (without("annotations", "bbox", "segmentation"), "annotation 11 has no bbox"),
         (setting("annotations", segmentation=[[1] * 7]), "annotation 11 has an odd count"),
-        (setting("annotations", segmentation=[1] * 6), "polygon of annotation 11"),
+        (setting("annotations", segmentation=[1, [2]]), "polygon of annotation 11"),
         (setting("annotations", segmentation={"size": [9, 9], "counts": [81]}), r"11.*\[48, 64\]"),
         (setting("annotations", segmentation={"size": [48, 64], "counts": "52"}), "do not cover"),
         (setting("annotations", segmentation=[[[1]] * 6]), "polygon of annotation 11"),
@@ -175,7 +178,7 @@ def test_doubtful_records_warn_once_and_fields_stay_aligned(
 ):
     with pytest.warns(DataWarning, match=warning) as caught:
         dataset = dataset_of(tmp_path, edit)
-    assert len(caught) == 1
+    assert sum(own.message.kind != "dropped" for own in caught) == 1
     dataset.transforms = t.Compose([t.Resize(30, 50), t.RandomHorizontalFlip(1), t.ToTensor()])
     for targets in load_targets(dataset, executor), [target for _, target, _ in dataset]:
         assert [{len(entry) for _, entry in target.items()} for target in targets] == [
@@ -199,11 +202,11 @@ def test_a_file_without_annotations_can_be_evaluated(backend, tmp_path):
     assert [len(target) for target in load_all(dataset, backend)[0][1]] == [0, 0]
 
 
-@pytest.mark.parametrize("compressed", [True, False])
-def test_an_rle_makes_its_image_masks_pixels(compressed, backend, tmp_path):
+@pytest.mark.parametrize("as_text", [True, False])
+def test_an_rle_makes_its_image_masks_pixels(as_text, backend, tmp_path):
     mask = np.zeros((48, 64), np.uint8, order="F")
     mask[:, 2:5] = 1
-    counts = mask_utils.encode(mask)["counts"].decode() if compressed else [96, 144, 59 * 48]
+    counts = mask_utils.encode(mask)["counts"].decode() if as_text else [96, 144, 59 * 48]
     extra = {"image_id": 1, "category_id": 5, "segmentation": {"size": [48, 64], "counts": counts}}
     steps = t.Compose([t.RandomHorizontalFlip(1), t.ToTensor()])
     dataset = dataset_of(tmp_path, lambda f: f["annotations"].append(extra), transforms=steps)
@@ -215,10 +218,25 @@ def test_an_rle_makes_its_image_masks_pixels(compressed, backend, tmp_path):
     assert first["bbox"].tensor[1].tolist() == [59, 0, 62, 48]
 
 
-@given(st.lists(st.integers(0, 5000), min_size=1, max_size=12))
-def test_compressed_runs_are_read_as_pycocotools_writes_them(runs):
-    rle = mask_utils.frPyObjects({"size": [1, sum(runs)], "counts": runs}, 1, sum(runs))
-    assert _runs(rle["counts"].decode()).tolist() == runs
+RUNS = st.lists(st.integers(0, 40) | st.integers(0, 10**7), min_size=1, max_size=12)
+
+
+@given(st.lists(RUNS, max_size=6))
+def test_runs_are_written_and_read_as_pycocotools_does(masks):
+    texts = [mask_utils.frPyObjects({"size": [1, 1], "counts": r}, 1, 1)["counts"] for r in masks]
+    assert compressed([np.array(runs) for runs in masks]) == texts
+    assert pixel_counts(texts).tolist() == [sum(runs) for runs in masks]
+
+
+@given(st.lists(RUNS, min_size=1, max_size=6), st.data())
+def test_a_malformed_rle_spoils_only_itself(masks, data):
+    bad = data.draw(st.integers(0, len(masks) - 1))
+    texts, place = compressed([np.array(runs) for runs in masks]), len(masks[bad]) // 2
+    negative = compressed([np.insert(masks[bad], place, -1)])[0]
+    spoilt = negative, texts[bad] + b"P", b" " + texts[bad], b"PPPPPPP1" + texts[bad]
+    texts[bad] = data.draw(st.sampled_from(spoilt))
+    expected = [-1 if i == bad else sum(runs) for i, runs in enumerate(masks)]
+    assert pixel_counts(texts).tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -388,7 +406,11 @@ def test_runs_of_any_length_give_each_object_its_own_fields(tmp_path, drawn, run
     expected = sorted((r for r in records if r["image_id"] < 4), key=lambda r: r["image_id"])
     ids = [record["id"] for record in expected]
     assert index.ann_ids.tolist() == index.boxes_xywh[:, 0].tolist() == ids
-    assert index.keypoints[:, 0, 0].tolist() == (index.positions + 1).tolist() == ids
+    assert (
+        index.keypoints(np.arange(len(ids)))[:, 0, 0].tolist()
+        == (index.positions + 1).tolist()
+        == ids
+    )
     rings = index.rings(np.arange(len(ids)))
     for i, mask in enumerate(record["segmentation"] for record in expected):
         assert index.has("rle", np.array([i])) == isinstance(mask, dict)

@@ -198,7 +198,7 @@ def test_only_our_own_old_partial_files_are_removed(data, cache):
 
 def test_a_changed_file_is_parsed_again_and_running_jobs_keep_their_data(data, calls):
     path = data / "ann.json"
-    running, status = COCODataset(data, path, ["bbox"]), path.stat()
+    running, status = COCODataset(data, path, ["bbox", "mask"]), path.stat()
     assert (left_edge(data), calls()) == (8, ["parse_coco"])
     path.write_text(path.read_text().replace("[8, 10, 22", "[9, 10, 22"))
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))

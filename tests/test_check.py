@@ -11,7 +11,7 @@ from commands import command, generated_for
 from helpers import PET_CONFIGS, ROOT, pattern, small_coco, write_coco
 from PIL import Image
 
-from pet_loader.cli import _salvage, main
+from pet_loader.cli import main
 from pet_loader.tracking import generate_sequences
 
 SHARED = ROOT.parent / "shared/data"
@@ -105,6 +105,7 @@ def test_every_planted_fault_is_found_at_once(faulty, tmp_path):
         **dict.fromkeys(["image-cut-off", "exif-turned", "exif-unconfirmed", "short-polygon"], 1),
         **dict.fromkeys(["no-mask", "annotation-ids", "unknown-image", "empty-box"], 1),
         "no-objects": 10,  # 15 to 22 and 27 have lost their one annotation, and 28 has a crowd
+        "dropped": 9,  # those without annotations are a large share
     }
     assert found(report) == {
         **{("error", kind): count for kind, count in errors.items()},
@@ -120,7 +121,7 @@ def test_every_planted_fault_is_found_at_once(faulty, tmp_path):
 
 def test_the_text_has_counts_examples_and_advice(faulty):
     status, out, _ = command("check", *faulty)
-    assert status == 1 and out.endswith("22 errors and 18 warnings.\n")
+    assert status == 1 and out.endswith("22 errors and 27 warnings.\n")
     assert "error: unknown-category (2) in TRAIN mine\n    Annotation file '" in out
     assert "  To do: Run `git lfs pull`.\n" in out
     assert out.rindex("\nerror: ") < out.index("\nwarning: ")
@@ -129,7 +130,7 @@ def test_the_text_has_counts_examples_and_advice(faulty):
 @pytest.mark.parametrize("config", PET_CONFIGS)
 def test_generated_data_have_no_fault(config, data_root):
     report = check(config, "DATA.ROOT", data_root, "TRAIN.BATCH_SIZE", 4, *SHORT)
-    assert set(found(report)) <= {("warning", "no-objects")}
+    assert set(found(report)) <= {("warning", "no-objects"), ("warning", "dropped")}
     assert len(report["datasets"]) >= 2 and len(report["padding"]) == 2
     assert all(own["files_read"] >= 5 and own["classes"][0][1] for own in report["datasets"])
 
@@ -153,14 +154,16 @@ def test_class_balance_and_padding_are_exact(tmp_path):
     assert report["padding"][0]["shares"] == [0.375] * 3  # of two images of 96 x 64
 
 
-def test_faults_past_the_bound_are_said_to_remain(tmp_path, monkeypatch):
-    monkeypatch.setattr(_salvage, "MOST_FAULTS", 3)
-    file = small_coco([(64, 48)] * 12)
-    for record in file["annotations"][4:]:
-        record["category_id"] = 2
+def test_every_faulty_record_is_listed_with_its_place(tmp_path):
+    file = small_coco([(64, 48)] * 2)
+    faulty = [file["annotations"][0] | {"id": key, "category_id": 2} for key in range(20, 1520)]
+    file["annotations"] += faulty
     write_coco(tmp_path, file)
-    counts = found(check(*own_config(tmp_path)))
-    assert (counts["error", "unknown-category"], counts["error", "more-faults"]) == (3, 1)
+    for _ in "first", "again":  # an index that lacks records is not cached
+        (problem,) = check(*own_config(tmp_path))["problems"]
+        assert (problem["kind"], problem["count"]) == ("unknown-category", 1500)
+    path = str(tmp_path / "ann.json")
+    assert problem["places"] == [{"path": path, "record": f"annotation {r['id']}"} for r in faulty]
 
 
 @pytest.mark.parametrize(
@@ -189,6 +192,8 @@ def test_a_fault_of_the_whole_file_is_not_blamed_on_its_records(tmp_path):
     assert found(check(*own_config(tmp_path))) == {
         ("error", "unknown-category"): 1,
         ("error", "no-mask"): 1,
+        ("warning", "no-objects"): 1,
+        ("warning", "dropped"): 1,
     }
 
 
@@ -197,7 +202,7 @@ def test_a_bad_image_that_training_leaves_out_is_a_warning(tmp_path):
     del file["annotations"][0]
     write_coco(tmp_path, file)
     (tmp_path / "1.png").unlink()
-    expected = {("warning", "file-missing"): 1, ("warning", "no-objects"): 1}
+    expected = {("warning", kind): 1 for kind in ("file-missing", "no-objects", "dropped")}
     assert found(check(*own_config(tmp_path))) == expected
 
 
@@ -325,17 +330,17 @@ def test_corners_written_as_sizes_are_doubted(tmp_path):
     write_coco(tmp_path, file, images=False)
     report = check(*own_config(tmp_path))
     assert found(report) == {("warning", "box-outside"): 2}
-    assert "In 20% of the annotations" in examples(report, "box-outside")
+    assert "in 20% of the annotations" in examples(report, "box-outside")
 
 
 def test_sided_keypoints_without_a_partner_are_doubted(tmp_path):
     file = small_coco()
-    names = ["left_eye", "right_eye", "lwrist", "rwrist", "lip", "rump", "tail"]
+    names = ["left_eye", "right_eye", "leftwrist", "rightpaw", "lip", "rump", "tail"]
     file["categories"][0]["keypoints"] = names + [f"point_{number}" for number in range(10)]
     write_coco(tmp_path, file)
     report = check(*own_config(tmp_path, "keypoint_rcnn"))
     assert found(report) == {("warning", "unpaired-keypoints"): 2}
-    assert "(2: 'lwrist', 'rwrist')" in examples(report, "unpaired-keypoints")
+    assert "(2: 'leftwrist', 'rightpaw')" in examples(report, "unpaired-keypoints")
 
 
 def test_doubtful_scans_are_warnings(tmp_path):

@@ -43,7 +43,7 @@ def own_catalog(monkeypatch):
 
 @pytest.mark.parametrize("block", [2, 2048])
 def test_filters(block, files, monkeypatch):
-    monkeypatch.setattr("pet_loader.datasets._coco._BLOCK_IMAGES", block)
+    monkeypatch.setattr("pet_loader.datasets._filters._BLOCK_IMAGES", block)
     assert COCODataset(*files, ["bbox"]).ids == [1, 4]
     assert COCODataset(*files, ["keypoints"]).ids == [1]
     assert COCODataset(*files, ["bbox"], filter_crowd_ann=False).ids == [1, 2, 4]

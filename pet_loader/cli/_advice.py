@@ -13,6 +13,7 @@ class Kind(NamedTuple):
 
 
 _FETCH = "Download or copy these files again"
+_IN_PIXELS = "Check that boxes are x, y, w, h in pixels"
 _REMOVE = "or remove those annotations"
 _OTHER = Kind("other", "", "Change what the message names.")
 CONFIG = Kind(
@@ -62,7 +63,11 @@ _KINDS = (
         r"keypoints (of|are)|of keypoints",
         "Give x, y and visibility for each of the category's points.",
     ),
-    Kind("class-lists", r"different meanings", "Give all the datasets the same list of classes."),
+    Kind(
+        "class-lists",
+        r"different meanings",
+        "List the same classes, or give annotation_fields.cls.class_map.",
+    ),
     Kind("folder", r"^Image folder|Found 0 images", "Lay the files out as <root>/<class>/<image>."),
     Kind("annotation-file", r"^Annotation file", "Correct the file, or export it again."),
     CONFIG,
@@ -70,6 +75,27 @@ _KINDS = (
 
 
 ADVICE = {kind.name: kind.advice for kind in (*_KINDS, _OTHER)} | {
+    "box-outside": f"{_IN_PIXELS}, not two corners, and are of these images.",
+    "box-mismatch": f"{_IN_PIXELS}, and that all coordinates are of the same image size.",
+    "not-pixels": "Multiply x by the image's width, and y by its height.",
+    "sequence-rejected": f"{_IN_PIXELS}, not 0 to 1, or widen the filter.",
+    "unpaired-keypoints": "Name each side's partner alike, or give all the pairs as flip_map.",
+    "keypoints-at-origin": "Give keypoints that are not labelled the visibility 0.",
+    "unused-field": "Apply it in the file, or list it in annotation_fields.bbox.skip_fields.",
+    "no-objects": "Nothing, if these images show nothing to learn.",
+    "no-targets": "Switch on what the model learns from.",
+    "no-samples": "Set the keys that are named, or correct the annotations.",
+    "file-changed": "Check again once the file is written.",
+    "file-stalled": "Check the mount, or raise the time-out.",
+    "label-ignored": "Give each class a label other than the one that is ignored.",
+    "label-range": "Correct num_classes or label_shift, and save label maps without smoothing.",
+    "empty-parsing": "Give each person the parsing_id that its pixels have in Human_ids.",
+    "image-dark": "Scale the pictures to the full range of 8 or 16 bits, and save them again.",
+    "class-folder": "Set annotation_fields.cls.class_folder.",
+    "label-list": "Correct the list, or name its columns in annotation_fields.cls.",
+    "class-map": "List one folder name per line.",
+    "no-effect": "Correct or remove the setting.",
+    "absent-target": "Set the dataset's drop_absent.",
     "dropped": "Nothing, if that is meant. Otherwise set the key that is named.",
     "scan-not-finite": "Remove those points and their labels, or correct load_dim.",
     "scan-empty": "Copy these scans again, or leave them out of the annotation file.",

@@ -1,66 +1,74 @@
 """Finds annotations that load without an error, but are unlikely to be what was meant."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from pet_loader import _ragged
-from pet_loader.cli._advice import Kind
 from pet_loader.cli._report import Report
+from pet_loader.datasets._findings import Note
 from pet_loader.datasets._index import Index
-from pet_loader.datasets._json import read_json, summary, unpack_ids
+from pet_loader.datasets._json import summary
+from pet_loader.errors import DataWarning
 from pet_loader.tracking._boxes import xyxy2xywh
 from pet_loader.tracking._filter import rejects
 from pet_loader.tracking._table import Table
 
-_IN_PIXELS = "Check that boxes are x, y, w, h in pixels"
-_OUTSIDE = Kind("box-outside", "", f"{_IN_PIXELS}, not two corners, and are of these images.")
-_REJECTED = Kind("sequence-rejected", "", f"{_IN_PIXELS}, not 0 to 1, or widen the filter.")
-_UNPAIRED = Kind("unpaired-keypoints", "", "Make the side a word of its own, as in left_wrist.")
-
 _FAR = 0.1  # of an image's width or height
 _MANY = 0.1  # of a file's boxes
-_SIDE = re.compile(r"left|right|^[lr]|[lr]$")
-_OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
+_SAMPLED = 4096  # objects whose box is compared with their polygons and keypoints
+_PERCENT = 100.5
+_LEAST_FOR_PERCENT = 10  # boxes in images of over three times that size
 
 
-def doubt_boxes(report: Report, where: str, index: Index) -> None:
-    """Warns if many of a COCO file's boxes reach far outside their images."""
+def annotation_doubts(index: Index) -> Iterator[Note]:
+    """Yields what is doubtful in the geometry of a COCO file."""
     sizes, boxes = index.sizes_wh[_ragged.owners(index.object_starts)], index.boxes_xywh
-    beyond = np.maximum(-boxes[:, :2], boxes[:, :2] + boxes[:, 2:] - sizes)
-    far = (beyond > _FAR * sizes).any(axis=1) & sizes.all(axis=1)
+    far_corners = boxes[:, :2] + boxes[:, 2:]
+    far = (np.maximum(-boxes[:, :2], far_corners - sizes) > _FAR * sizes).any(axis=1)
     if far.sum() > _MANY * len(far):
-        problem = f"In {far.mean():.0%} of the annotations, the box reaches far outside its image"
-        message = summary(problem, unpack_ids(index.ann_ids[far]))
-        report.add(where, "warning", f"{message}.", _OUTSIDE)
+        problem = f"in {far.mean():.0%} of the annotations, the box reaches far outside its image"
+        yield Note.about("box-outside", problem, index.ann_ids.at(np.flatnonzero(far)))
+
+    in_large_images = (sizes > 3 * _PERCENT).all(axis=1).sum()
+    if in_large_images >= _LEAST_FOR_PERCENT and 2 < far_corners.max() <= _PERCENT:
+        problem = "all boxes lie within 100 x 100 of far larger images, as percentages would"
+        yield Note(f"{problem}, but boxes must be in pixels", "not-pixels", len(boxes))
+
+    objects = np.arange(0, len(boxes), -(-len(boxes) // _SAMPLED) or 1)
+    objects = objects[(boxes[objects, 2:] > 1).all(axis=1)]
+    for kind, what, differ in (
+        ("mask", "is not the one around the polygons", _polygons_differ),
+        ("keypoints", "misses most of the keypoints", _keypoints_differ),
+    ):
+        if kind in index.ann_types:
+            compared, differing = differ(index, objects)
+            if 2 * differing.sum() > len(compared):
+                problem = f"in {differing.mean():.0%} of the annotations compared, the box {what}"
+                yield Note.about("box-mismatch", problem, index.ann_ids.at(compared[differing]))
 
 
-def doubt_keypoint_names(report: Report, where: str, index: Index) -> None:
-    """Warns of names that differ only in their side, but which a flip does not exchange."""
-    if index.partners is None:  # then flipping is an error
-        return
-    unpaired: list[str] = []
-    for category in read_json(index.path).get("categories") or ():
-        if isinstance(names := category.get("keypoints"), list):
-            alone = [str(name) for i, name in enumerate(names) if index.partners[i] == i]
-            unpaired += _sided(alone)
-    if unpaired:
-        problem = "Keypoints look sided but have no partner, so a flip leaves their sides wrong"
-        message = summary(problem, list(dict.fromkeys(unpaired)))
-        report.add(where, "warning", f"{message}.", _UNPAIRED)
+def _polygons_differ(index: Index, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the objects with polygons, and whose extent has an IoU under 0.5 with the box."""
+    rings = index.rings(objects)
+    drawn = np.diff(rings.object_starts) > 0
+    firsts = rings.ring_starts[rings.object_starts[:-1][drawn]]
+    low = np.minimum.reduceat(rings.vertices, firsts).astype(np.float64)
+    high = np.maximum.reduceat(rings.vertices, firsts).astype(np.float64)
+    corner, sides = np.hsplit(index.boxes_xywh[objects[drawn]].astype(np.float64), 2)
+    shared = np.maximum(np.minimum(high, corner + sides) - np.maximum(low, corner), 0).prod(axis=1)
+    united = (high - low).prod(axis=1) + sides.prod(axis=1) - shared
+    return objects[drawn], 2 * shared < united
 
 
-def _sided(names: Sequence[str]) -> list[str]:
-    """Returns the names that become another of them when their side is changed."""
-    known = set(map(str.lower, names))
-
-    def mirrored(name: str) -> set[str]:
-        sides = _SIDE.finditer(name)
-        return {name[: own.start()] + _OTHER_SIDE[own[0]] + name[own.end() :] for own in sides}
-
-    return [name for name in names if mirrored(name.lower()) & known]
+def _keypoints_differ(index: Index, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the objects with labelled keypoints, and whose box holds under half of them."""
+    objects = objects[index.labelled_keypoints(objects) > 0]
+    points, boxes = index.keypoints(objects), index.boxes_xywh[objects, None]
+    offsets = (points[..., :2] - boxes[..., :2]) / boxes[..., 2:]
+    inside = ((offsets >= -_FAR) & (offsets <= 1 + _FAR)).all(axis=2) & (points[..., 2] > 0)
+    return objects, 2 * inside.sum(axis=1) < index.labelled_keypoints(objects)
 
 
 def doubt_sequences(
@@ -82,8 +90,9 @@ def doubt_sequences(
         if limits is not None and rejects(sizes, boxes, limits).all():
             rejected.append(folder)
     for kind, problem, folders in (
-        (_OUTSIDE, "Most boxes of these sequences lie mostly outside their frames", outside),
-        (_REJECTED, "The filter rejects every box of these sequences", rejected),
+        ("box-outside", "Most boxes of these sequences lie mostly outside their frames", outside),
+        ("sequence-rejected", "The filter rejects every box of these sequences", rejected),
     ):
         if folders:
-            report.add(where, "warning", f"{summary(problem, folders)}.", kind)
+            message = f"{summary(problem, folders)}."
+            report.add(where, "warning", DataWarning(message, kind=kind, count=len(folders)))

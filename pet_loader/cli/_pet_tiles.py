@@ -148,12 +148,19 @@ def _draw_skeleton(tile: Tile, points: np.ndarray, dataset: Any, label: int) -> 
     limbs: Sequence[Any] = _PERSON_LIMBS
     if tuple(partners) != PERSON_PARTNERS:
         category = dataset.coco.cats[dataset.contiguous_id_to_category_id[label]]
-        joints = range(len(points))
-        pairs = (limb for limb in category.get("skeleton") or () if isinstance(limb, list))
-        limbs = [(a - 1, b - 1) for a, b in pairs if a - 1 in joints and b - 1 in joints]
+        limbs = _limbs(category.get("skeleton"), len(points))
     for first, second in limbs:
         if points[first, 2] > 0 and points[second, 2] > 0:
             tile.line(points[first, :2], points[second, :2], WHITE)
     for joint in np.flatnonzero(points[:, 2] > 0):
         side = np.sign(partners[joint] - joint)
         tile.dot(points[joint, :2], (WHITE, LEFT, RIGHT)[side])
+
+
+def _limbs(skeleton: Any, count: int) -> list[tuple[int, int]]:
+    """Returns a category's limbs as pairs of indices. COCO counts joints from 1, others from 0."""
+    listed = skeleton if isinstance(skeleton, list) else []
+    pairs = [limb for limb in listed if isinstance(limb, list) and len(limb) == 2]
+    pairs = [limb for limb in pairs if all(joint in range(count + 1) for joint in limb)]
+    first = 0 if any(0 in limb for limb in pairs) else 1
+    return [(int(a) - first, int(b) - first) for a, b in pairs if max(a, b) - first < count]

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from pet_loader import _faults
 from pet_loader._dropped import Dropped
@@ -19,7 +20,10 @@ _SUMMARY = re.compile(r" \((\d+): .*\)\.?$", re.DOTALL)  # ends a warning about 
 
 @dataclass(kw_only=True)
 class Problem:
-    """All the faults of one kind in one place. An error would stop a run."""
+    """All the faults of one kind in one place. An error would stop a run.
+
+    `places` has the "path" and the "record" of every fault, where `examples` has a few messages.
+    """
 
     where: str
     severity: str
@@ -27,6 +31,7 @@ class Problem:
     count: int = 0
     examples: list[str] = field(default_factory=list)
     advice: str
+    places: list[dict[str, str | None]] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -84,6 +89,9 @@ class Report:
             self.problems.append(problem)
         many = _SUMMARY.search(message)
         problem.count += int(many[1]) if many else getattr(fault, "_count", 1)
+        place = {key: getattr(fault, key, None) for key in ("path", "record")}
+        if any(place.values()):
+            problem.places.append({key: value and str(value) for key, value in place.items()})
         if len(problem.examples) < _EXAMPLES:
             problem.examples.append(message)
 
@@ -102,19 +110,9 @@ class Report:
         self.datasets.append(contents)
 
     @contextlib.contextmanager
-    def catching(self, where: str, renamed: Mapping[str, str] | None = None) -> Iterator[None]:
-        """Notes the block's warnings, the faults that parsers report, and an error that ends it.
-
-        Args:
-            where: What the block works on.
-            renamed: Paths to replace in the messages. The block may add to them.
-        """
-
-        def add(severity: str, fault: BaseException) -> None:
-            for old, new in (renamed or {}).items():
-                if old in str(fault):
-                    fault.args = (str(fault).replace(old, new),)
-            self.add(where, severity, fault)
+    def catching(self, where: str) -> Iterator[None]:
+        """Notes the block's warnings, the faults that parsers report, and an error that ends it."""
+        add = partial(self.add, where)
 
         def show(warning: Warning | str, *_: object) -> None:
             if isinstance(warning, DataWarning):
@@ -122,7 +120,7 @@ class Report:
 
         with (
             warnings.catch_warnings(action="always", category=DataWarning),
-            _faults.collecting(lambda error: add("error", error)),
+            _faults.collecting(partial(add, "error")),
         ):
             warnings.showwarning = show  # type: ignore[assignment]
             try:

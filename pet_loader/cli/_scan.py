@@ -1,18 +1,34 @@
 """Reads all of a dataset's files for `pet-loader check`, with a progress bar."""
 
+import threading
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any
 
-from pet_loader import DataWarning
 from pet_loader._printable import printable
 from pet_loader._progress import Progress
 from pet_loader.cli._generated import THREADS
 from pet_loader.cli._report import Report
+from pet_loader.datasets._on_threads import current_timeout
 from pet_loader.engine._monitor import Monitor, Watch
+from pet_loader.engine._pool import Pool
+from pet_loader.errors import DataWarning, with_kind
 
 _AT_ONCE = 256
+_GRACE_S = 2
+
+
+class _Doubts(Monitor):
+    """Keeps a warning for each doubtful file, where a loader gives only the first of a cause."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warnings: list[DataWarning] = []
+
+    def doubt(self, path: str, cause: str, kind: str) -> None:
+        self.warnings.append(DataWarning(f"Image '{path}' {cause}.", kind=kind, path=path))
 
 
 def read_all(
@@ -25,23 +41,44 @@ def read_all(
     """Calls `read` for each number below `count` on threads, and yields what it returns.
 
     Errors and doubtful files go into the report. An error in what is not used is a warning.
+
+    Raises:
+        TimeoutError: A file has not answered within the `read_timeout`.
     """
-    watch = Watch(Monitor())
-    pool = ThreadPoolExecutor(THREADS, initializer=watch.adopt_thread)
+    doubts, pool = _Doubts(), Pool(THREADS)
+    watch = Watch(doubts)
+
+    def run(number: int, future: Future[Any]) -> None:
+        watch.adopt_thread()
+        try:
+            future.set_result(read(number))
+        except BaseException as error:
+            future.set_exception(error)
+
     bar = Progress(desc=printable(where), total=count, unit=" files", leave=False, disable=None)
     try:
         with bar, warnings.catch_warnings(action="ignore", category=DataWarning):
             for first in range(0, count, _AT_ONCE):
-                numbers = range(count)[first : first + _AT_ONCE]
-                for number, future in [(own, pool.submit(read, own)) for own in numbers]:
+                futures = {number: Future[Any]() for number in range(count)[first:][:_AT_ONCE]}
+                pool.submit([partial(run, *pair) for pair in futures.items()])
+                for number, future in futures.items():
+                    _wait_for(future, watch)
                     if (error := future.exception()) is None:
                         yield future.result()
                     else:
-                        severity = "error" if is_used(number) else "warning"
-                        report.add(where, severity, error)
+                        report.add(where, "error" if is_used(number) else "warning", error)
                     bar.update()
     finally:
-        pool.shutdown(cancel_futures=True)
-    for cause, paths in watch.monitor.stats()["doubtful_files"].items():
-        for path in paths:
-            report.add(where, "warning", f"Image '{path}' {cause}.")
+        closer = threading.Thread(target=pool.__exit__, daemon=True)
+        closer.start()
+        closer.join(_GRACE_S)  # a read may never return
+        for warning in sorted(doubts.warnings, key=str):
+            report.add(where, "warning", warning)
+
+
+def _wait_for(future: Future[Any], watch: Watch) -> None:
+    seconds = current_timeout()
+    while wait([future], seconds or None).not_done:
+        if stalled := watch.stalled():
+            message = f"{', '.join(map(repr, stalled))} did not answer for {seconds:g} s."
+            raise with_kind(TimeoutError(message), "file-stalled", path=stalled[0])

@@ -21,8 +21,11 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import _limits
+from pet_loader import _faults, _limits
+from pet_loader._printable import printable
 from pet_loader.datasets._lock import locked
+from pet_loader.datasets._on_threads import read_once
+from pet_loader.engine._monitor import waiting_for
 
 Entry = tuple[dict[str, np.ndarray], dict[str, Any]]  # arrays, and JSON-safe facts
 Current = Callable[[Entry], bool]
@@ -50,7 +53,7 @@ def cached(
         build: Makes the entry.
         current: Tells whether an entry still fits any other files that `build` looked at.
     """
-    return shared(key_of(source, variant), [version, *_stamp(source)], build, current=current)
+    return shared(key_of(source, variant), [version, *stamp_of(source)], build, current=current)
 
 
 def shared(
@@ -69,7 +72,9 @@ def shared(
         if entry := stored():
             return entry
         _remove_abandoned(path, alone=alone)
-        entry = build()
+        entry, is_whole = _built(build)
+        if not is_whole:
+            return entry
         # Locks may not reach other machines, which lose their mapping if the file is replaced.
         return stored() or write(key, stamp, entry)
 
@@ -77,6 +82,19 @@ def shared(
 def key_of(source: str, variant: Sequence[Any]) -> list[Any]:
     """Returns the key under which `cached` keeps an entry."""
     return [os.path.realpath(source), *variant]
+
+
+def stamp_of(source: str) -> list[Any]:
+    """Returns what changes when a file does."""
+
+    def read_stamp() -> list[Any]:
+        # A small file can be rewritten within one tick of the file system's clock, so hash it too.
+        with waiting_for(source), open(source, "rb") as file:
+            status = os.fstat(file.fileno())
+            digest = hashlib.sha256(file.read(_HASHED_BYTES)).hexdigest()
+        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, digest]
+
+    return read_once(read_stamp, title="Looking for changes")
 
 
 def read(key: list[Any], stamp: list[Any]) -> Entry | None:
@@ -91,8 +109,8 @@ def write(key: list[Any], stamp: list[Any], entry: Entry) -> Entry:
     except OSError as error:
         logging.getLogger("pet_loader").warning(
             "The index of '%s' cannot be cached (%s). Set PET_LOADER_CACHE to another folder.",
-            key[0],
-            error,
+            printable(key[0]),
+            printable(error),
         )
         return entry
 
@@ -101,6 +119,20 @@ def remove(key: list[Any]) -> None:
     """Deletes an entry, if it can."""
     with contextlib.suppress(OSError):
         _path(key).unlink()
+
+
+def _built(build: Callable[[], Entry]) -> tuple[Entry, bool]:
+    """Returns a new entry, and whether it was built without leaving out a faulty record."""
+    is_whole = True
+
+    def noted(fault: Exception) -> Exception:
+        nonlocal is_whole
+        is_whole = False
+        return fault
+
+    with _faults.rewording(noted):
+        entry = build()
+    return entry, is_whole
 
 
 def _path(key: list[Any]) -> Path:
@@ -112,14 +144,6 @@ def _path(key: list[Any]) -> Path:
 def _directory() -> str:
     home = os.getenv("XDG_CACHE_HOME") or "~/.cache"
     return os.path.expanduser(os.getenv("PET_LOADER_CACHE") or os.path.join(home, "pet-loader"))
-
-
-def _stamp(source: str) -> list[Any]:
-    # A small file can be rewritten within one tick of the file system's clock, so hash it too.
-    with open(source, "rb") as file:
-        status = os.fstat(file.fileno())
-        digest = hashlib.sha256(file.read(_HASHED_BYTES)).hexdigest()
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, digest]
 
 
 def _remove_abandoned(path: Path, *, alone: bool) -> None:

@@ -1,26 +1,27 @@
 """COCO with one item per image."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from pet_loader import _ragged
+from pet_loader._dropped import Tally
+from pet_loader.datasets import _filters
 from pet_loader.datasets._coco_base import IndexedDataset, Path
-from pet_loader.datasets._index import warn_about
-from pet_loader.datasets._json import summary, unpack_ids
+from pet_loader.datasets._findings import Note
 from pet_loader.datasets._mosaic import combine, draw_tiles, mosaic_plan
+from pet_loader.datasets._options import block
 from pet_loader.datasets._samples import Samples
 from pet_loader.datasets._targets import image_target
 from pet_loader.engine._draws import Draws, current_draws
 from pet_loader.engine._images import to_rgb
 from pet_loader.engine._render import compose
+from pet_loader.errors import ConfigError
 
-_LEAST_KEYPOINTS = 10
-_BLOCK_IMAGES = 2048
 _OPTIONAL = "mask", "keypoints", "parsing", "uv", "semseg"
 
 
@@ -39,8 +40,10 @@ class COCODataset(IndexedDataset):
         is_train: Whether the file must have annotations.
         filter_crowd_ann: Whether to discard crowd annotations.
         filter_invalid_ann: Whether to discard objects whose clipped box is empty.
-        filter_empty_ann: Whether to discard images without a box over a pixel wide and high, or,
-            with keypoints, with fewer than 10 labelled ones.
+        filter_empty_ann: Whether to discard images without a box over a pixel wide and high.
+        min_keypoints: With keypoints, the least number of labelled ones in an image with objects.
+            The default is 10 for every 17 of the skeleton, at most 10, and 0 without
+            `filter_empty_ann`.
         mosaic_prob: In training, the share of items that are joined with three others.
         to_remove: 1 if a box's far corner is its last pixel.
         exif_orientation: Whether to turn images as their EXIF tags say.
@@ -58,13 +61,14 @@ class COCODataset(IndexedDataset):
         filter_invalid_ann: bool = True,
         filter_empty_ann: bool = True,
         *,
+        min_keypoints: int | None = None,
         mosaic_prob: float = 0.0,
         to_remove: int = 0,
         exif_orientation: bool = False,
         **kwargs: Any,
     ):
         if not 0 <= mosaic_prob <= 1:
-            raise ValueError(f"mosaic_prob takes a number from 0 to 1, got {mosaic_prob!r}.")
+            raise ConfigError(f"mosaic_prob takes a number from 0 to 1, got {mosaic_prob!r}.")
         super().__init__(
             root,
             ann_file,
@@ -72,14 +76,16 @@ class COCODataset(IndexedDataset):
             ann_fields,
             transforms,
             is_train,
+            min_keypoints=min_keypoints,
             exif_orientation=exif_orientation,
         )
-        self._mask_format = (self.ann_fields.get("mask") or {}).get("mask_format", "poly")
+        self._mask_format = block(self.ann_fields, "mask").get("mask_format", "poly")
         if self._mask_format not in ("poly", "mask"):
-            raise ValueError(f"mask_format takes 'poly' or 'mask', got {self._mask_format!r}.")
+            raise ConfigError(f"mask_format takes 'poly' or 'mask', got {self._mask_format!r}.")
         self.mosaic_prob = mosaic_prob if is_train else 0.0
         index, has_objects = self._index, bool(self.ann_types - {"semseg"})
-        self._listed = ~index.crowd if filter_crowd_ann else np.ones_like(index.crowd)
+        objects = _filters.listed_objects(index, drop_crowds=filter_crowd_ann)
+        self._listed = objects.kept.copy()
         self._describe(
             ["label", "bbox"] * has_objects
             + [kind for kind in _OPTIONAL if kind in self.ann_types],
@@ -88,12 +94,19 @@ class COCODataset(IndexedDataset):
             to_remove=to_remove,
             exif_orientation=exif_orientation,
         )
-        self._rows = np.arange(len(index.sizes_wh))
-        if filter_empty_ann and has_objects and index.annotated:
-            self._rows = np.flatnonzero(self._has_objects())
-        self._used = self._listed & has_objects
-        if filter_invalid_ann:
-            self._drop_empty_boxes()
+        images = Tally("images", len(index.sizes_wh))
+        if has_objects and index.annotated:
+            images = self._filter_images(filter_empty_ann, min_keypoints)
+        if has_objects and filter_invalid_ann:
+            self._drop_empty_boxes(objects)
+        is_left_out = np.repeat(~images.kept, np.diff(index.object_starts))
+        objects.drop(is_left_out, "are in the images that are left out", quiet=True)
+        self._rows, self._used = np.flatnonzero(images.kept), objects.kept & has_objects
+        shows_objects = has_objects or "mask" in index.ann_types  # as targets, or painted
+        tallies = [images, objects] if shows_objects else []
+        for tally in tallies:
+            tally.announce(self.ann_file)
+        self._dropped = tuple(drop for tally in tallies for drop in tally.drops)
 
     @cached_property
     def img_to_anns(self) -> list[list[dict[str, Any]]]:
@@ -122,7 +135,7 @@ class COCODataset(IndexedDataset):
 
     def pull_image(self, idx: int) -> Image.Image:
         """Returns an item's untransformed RGB image."""
-        return Image.fromarray(self._pixels(idx))
+        return Image.fromarray(self._pixels_of(self._rows[idx]))
 
     def pull_target(self, idx: int) -> list[dict[str, Any]]:
         """Returns a copy of an item's annotation dicts."""
@@ -133,44 +146,27 @@ class COCODataset(IndexedDataset):
         positions = self._index.positions[own][self._listed[own]]
         return [self.coco.dataset["annotations"][position] for position in positions]
 
-    def _blocks(self) -> Iterator[tuple[slice, slice, np.ndarray]]:
-        """Yields runs of images, their objects, and the offsets of each image's among those.
+    def _filter_images(self, drop_empty: bool, min_keypoints: int | None) -> Tally:
+        choose = partial(_filters.filter_images, self._index, self._listed, drop_empty=drop_empty)
+        if not (count := self._schema.keypoint_count):
+            return choose(min_keypoints=0)
+        if min_keypoints is not None or not drop_empty:
+            return choose(min_keypoints=min_keypoints or 0)
+        default, pets = _filters.default_min_keypoints(count), _filters.PETS_MIN_KEYPOINTS
+        images = choose(min_keypoints=default)
+        if default != pets and (images.kept != choose(min_keypoints=pets).kept).any():
+            self._restore_hints += (
+                f"Set DATA.FILTER.MIN_KEYPOINTS to {pets} to leave out images with fewer labelled "
+                f"keypoints, as earlier versions did; for this skeleton the default is {default}.",
+            )
+        return images
 
-        Temporary arrays for a whole file would stay in every rank's heap.
-        """
-        for first in range(0, len(self._index.sizes_wh), _BLOCK_IMAGES):
-            starts = self._index.object_starts[first : first + _BLOCK_IMAGES + 1]
-            yield slice(first, first + _BLOCK_IMAGES), slice(*starts[[0, -1]]), starts - starts[0]
-
-    def _has_objects(self) -> np.ndarray:
-        index = self._index
-        kept = np.empty(len(index.sizes_wh), bool)
-        for rows, own, starts in self._blocks():
-            listed, (_, _, width, height) = self._listed[own], index.boxes_xywh[own].T
-            kept[rows] = _ragged.sums(starts, listed & (width > 1) & (height > 1)) > 0
-            if self._schema.keypoint_count:
-                labelled = (index.keypoints[own, :, 2] > 0).sum(axis=1) * listed
-                kept[rows] &= _ragged.sums(starts, labelled) >= _LEAST_KEYPOINTS
-        return kept
-
-    def _drop_empty_boxes(self) -> None:
-        index, to_remove = self._index, self._schema.to_remove
-        empty = np.zeros_like(self._used)
-        for rows, own, starts in self._blocks():
-            corners = self._xyxy(index.boxes_xywh[own])
-            for axis in range(2):
-                limits = np.repeat(index.sizes_wh[rows, axis] - to_remove, np.diff(starts))
-                near, far = (np.clip(corners[:, side], 0, limits) for side in (axis, axis + 2))
-                empty[own] |= far <= near
-        empty &= self._used
-        self._used &= ~empty
-        if empty.any():
+    def _drop_empty_boxes(self, objects: Tally) -> None:
+        empty = _filters.empty_boxes(self._index, self._schema.to_remove) & objects.kept
+        objects.drop(empty, "have a box that is empty inside the image", quiet=True)
+        if ids := self._index.ann_ids.at(np.flatnonzero(empty)):
             problem = "annotations whose box is empty inside the image are dropped"
-            warn_about(self.ann_file, summary(problem, unpack_ids(index.ann_ids[empty])))
-
-    def _xyxy(self, xywh: np.ndarray) -> np.ndarray:
-        near = xywh[:, :2]
-        return np.hstack([near, near + np.maximum(xywh[:, 2:] - self._schema.to_remove, 0)])
+            Note.about("empty-box", problem, ids).warn(self.ann_file)
 
     def _item(self, idx: int) -> tuple[Any, Any]:
         if not self._schema.mosaic:
@@ -201,7 +197,7 @@ class COCODataset(IndexedDataset):
         starts, objects = _ragged.starts_of(used)[starts], objects[used]
         fields = self._images(items) | self._annotations_of(objects, rows[_ragged.owners(starts)])
         if "bbox" in kinds:
-            fields["boxes"] = self._xyxy(index.boxes_xywh[objects])
+            fields["boxes"] = _filters.as_xyxy(index.boxes_xywh[objects], self._schema.to_remove)
         if "mask" in kinds:
             has_rle = _ragged.sums(starts, index.has("rle", objects)) > 0
             fields["dense"] = has_rle | (self._mask_format == "mask")

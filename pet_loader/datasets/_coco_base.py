@@ -1,5 +1,6 @@
 """What the per-image and per-object COCO datasets share."""
 
+import operator
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -8,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from pet_loader._dropped import Dropped
 from pet_loader.config._values import literal
 from pet_loader.datasets._base import PlannedDataset
-from pet_loader.datasets._index import Index, reading
-from pet_loader.datasets._json import unpack_ids
-from pet_loader.datasets._label_files import LabelFiles, block, semseg_needs_objects
+from pet_loader.datasets._findings import Note, reading
+from pet_loader.datasets._index import Index
+from pet_loader.datasets._label_files import LabelFiles, semseg_needs_objects
+from pet_loader.datasets._options import block, skipped_fields, warn_of_near_misses
 from pet_loader.datasets._parse_images import image_path
+from pet_loader.datasets._pycocotools import load_coco
 from pet_loader.datasets._samples import Schema
+from pet_loader.datasets._strings import Strings
 from pet_loader.engine._images import read_image
-from pet_loader.errors import AnnotationError
+from pet_loader.errors import AnnotationError, ConfigError, with_kind
 from pet_loader.structures._base import partners_of
 
 Path = str | os.PathLike[str]
@@ -31,6 +36,7 @@ class IndexedDataset(PlannedDataset):
 
     _rows: np.ndarray  # each item's image in the index
     _files: LabelFiles
+    _dropped: tuple[Dropped, ...]
 
     def __init__(
         self,
@@ -41,6 +47,7 @@ class IndexedDataset(PlannedDataset):
         transforms: Callable[..., Any] | None,
         is_train: bool,
         *,
+        min_keypoints: int | None,
         exif_orientation: bool,
     ):
         self.root, self.ann_file = os.path.expanduser(root), os.path.expanduser(ann_file)
@@ -49,13 +56,25 @@ class IndexedDataset(PlannedDataset):
         self.transforms = transforms
         self.is_train = is_train
         if unknown := self.ann_types - _TYPES:
-            raise ValueError(f"The annotation types are {sorted(_TYPES)}, got {sorted(unknown)}.")
+            raise ConfigError(f"The annotation types are {sorted(_TYPES)}, got {sorted(unknown)}.")
         if not os.path.isdir(self.root):
-            raise NotADirectoryError(f"Im dir '{self.root}' not found.")
+            error = NotADirectoryError(f"Im dir '{self.root}' not found.")
+            raise with_kind(error, "not-found", path=self.root)
+        if min_keypoints is not None and operator.index(min_keypoints) < 0:
+            raise ConfigError(f"min_keypoints takes None or a count, got {min_keypoints!r}.")
+        warn_of_near_misses(self.ann_fields, self.ann_types)
         self._root = os.path.abspath(self.root)
         painted = "semseg" in self.ann_types and semseg_needs_objects(self.ann_fields)
         wanted = self.ann_types | ({"mask"} if painted else set())
-        self._index = Index(self.ann_file, self.root, wanted, exif_orientation=exif_orientation)
+        skipped = skipped_fields(self.ann_fields)
+        self._index = Index(
+            self.ann_file, self.root, wanted, exif_orientation=exif_orientation, skip_fields=skipped
+        )
+        self._restore_hints = tuple(
+            f"List {field} in annotation_fields.bbox.skip_fields to pass over that field, as "
+            "earlier versions did."
+            for field in self._index.honoured_fields
+        )
         if is_train and not self._index.annotated and wanted != {"semseg"}:
             with reading(self.ann_file):
                 raise AnnotationError("it has no 'annotations', so it cannot be trained on")
@@ -83,8 +102,8 @@ class IndexedDataset(PlannedDataset):
 
     @cached_property
     def coco(self) -> Any:
-        """The annotation file in pycocotools, loaded on first use."""
-        return self._index.load_coco()
+        """The annotation file in pycocotools, loaded on first use. It must not have changed."""
+        return load_coco(self._index)
 
     @cached_property
     def category_id_to_contiguous_id(self) -> dict[Any, int]:
@@ -94,15 +113,14 @@ class IndexedDataset(PlannedDataset):
     @cached_property
     def ids(self) -> list[Any]:
         """Each item's image id."""
-        return unpack_ids(self._index.image_ids[self._rows])
+        return self._index.image_ids.at(self._rows)
 
     def get_img_info(self, idx: int) -> dict[str, Any]:
         """Returns the `id`, `file_name`, `width` and `height` of an item's image."""
         index, row = self._index, self._rows[idx]
         width, height = index.sizes_wh[row].tolist()
         name = index.file_names[row].decode("utf-8", "surrogateescape")
-        (image_id,) = unpack_ids(index.image_ids[row : row + 1])
-        return {"id": image_id, "file_name": name, "width": width, "height": height}
+        return {"id": index.image_ids[row], "file_name": name, "width": width, "height": height}
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -113,15 +131,14 @@ class IndexedDataset(PlannedDataset):
     def _identity(self) -> list[np.ndarray]:
         names = [
             name.replace(b"\\", b"/").rpartition(b"/")[2]
-            for name in self._index.file_names[self._rows].tolist()
+            for name in self._index.file_names.take(self._rows).tolist()
         ]
-        return [np.array(names, bytes), self._sizes_wh(), *self._item_labels()]
+        return [Strings.of(names).joined(), self._sizes_wh(), *self._item_labels()]
 
     def _forget_sizes(self) -> bool:
         return self._index.forget_sizes()
 
-    def _pixels(self, idx: int) -> np.ndarray:
-        row = self._rows[idx]
+    def _pixels_of(self, row: int) -> np.ndarray:
         path = image_path(self._root, self._index.file_names[row])
         size_wh = self._index.sizes_wh[row].tolist()
         return read_image(path, size_wh, exif_orientation=self._schema.exif_orientation)
@@ -129,12 +146,12 @@ class IndexedDataset(PlannedDataset):
     def _images(self, items: np.ndarray) -> dict[str, Any]:
         """Returns the fields of `Samples` that describe the items' images."""
         index, rows = self._index, self._rows[items]
-        paths = [image_path(self._root, name) for name in index.file_names[rows].tolist()]
+        paths = [image_path(self._root, index.file_names[row]) for row in rows.tolist()]
         return {
             "schema": self._schema,
             "paths": np.array(paths, object),
             "size_wh": index.sizes_wh[rows].astype(np.int64),
-            "image_ids": np.array(unpack_ids(index.image_ids[rows]), object),
+            "image_ids": np.array(index.image_ids.at(rows), object),
         }
 
     def _annotations_of(self, objects: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
@@ -145,7 +162,7 @@ class IndexedDataset(PlannedDataset):
                 rings=self._index.rings(objects), bitmaps=self._files.bitmaps(objects, rows)
             )
         if "keypoints" in kinds:
-            fields["keypoints"] = self._index.keypoints[objects]
+            fields["keypoints"] = self._index.keypoints(objects)
         if "parsing" in kinds:
             fields["parsing"] = self._files.parsing(objects, rows)
         if "uv" in kinds:
@@ -157,8 +174,26 @@ class IndexedDataset(PlannedDataset):
         kinds = tuple(kinds)
         self._files = LabelFiles(self._index, self._root, set(kinds), self.ann_fields, listed)
         if "keypoints" in kinds:
-            count, partners = self._index.keypoints.shape[1], self._index.partners
-            if (flip_map := block(self.ann_fields, "keypoints").get("flip_map")) is not None:
-                partners = partners_of(literal(flip_map), count).tolist()
-            options.update(keypoint_count=count, partners=partners and tuple(partners))
+            options.update(keypoint_count=self._index.keypoint_count, partners=self._partners())
         self._schema = Schema(kinds=kinds, **self._files.schema, **options)
+
+    def _partners(self) -> tuple[int, ...] | None:
+        """Returns what each keypoint becomes in a mirror, and warns if that is in doubt."""
+        index, key = self._index, "annotation_fields.keypoints.flip_map"
+        flip_map = literal(block(self.ann_fields, "keypoints").get("flip_map"))
+        if flip_map is None:
+            if index.unpaired_keypoints:
+                problem = f"without {key}, keypoints that look sided have no partner in a mirror"
+                note = Note.about("unpaired-keypoints", problem, index.unpaired_keypoints)
+                note.warn(self.ann_file)
+            return None if index.partners is None else tuple(index.partners)
+        try:
+            partners = partners_of(flip_map, index.keypoint_count).tolist()
+        except ValueError as error:
+            raise ConfigError(f"annotation_fields.keypoints: {error}", record=key) from None
+        if len(flip_map) and index.has_keypoint_names and index.partners is not None:
+            named = [[i, other] for i, other in enumerate(index.partners) if i < other]
+            if lacking := [pair for pair in named if partners[pair[0]] != pair[1]]:
+                problem = f"{key}, which counts from 0, lacks pairs that the keypoints' names give"
+                Note.about("unpaired-keypoints", problem, lacking).warn(self.ann_file)
+        return tuple(partners)

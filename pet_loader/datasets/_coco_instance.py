@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from pet_loader import _ragged
+from pet_loader._dropped import Dropped
+from pet_loader.datasets import _filters
 from pet_loader.datasets._coco_base import IndexedDataset, Path
 from pet_loader.datasets._detections import read_detections
-from pet_loader.datasets._index import reading
-from pet_loader.datasets._json import id_key, summary, unpack_ids
+from pet_loader.datasets._findings import Note
 from pet_loader.datasets._samples import Samples
 from pet_loader.datasets._targets import instance_target
 from pet_loader.engine._draws import Draws
-from pet_loader.errors import AnnotationError
+from pet_loader.errors import ConfigError
 
 
 class COCOInstanceDataset(IndexedDataset):
@@ -36,6 +37,9 @@ class COCOInstanceDataset(IndexedDataset):
         is_train: Whether to give training items.
         bbox_file: A COCO results list, whose boxes are the test items.
         image_thresh: The score that those must exceed.
+        filter_crowd_ann: Whether to discard crowd annotations.
+        min_keypoints: With keypoints, the least number of labelled ones in a training item. By
+            default any will do.
         exif_orientation: Whether to turn images as their EXIF tags say.
     """
 
@@ -50,6 +54,8 @@ class COCOInstanceDataset(IndexedDataset):
         bbox_file: Path = "",
         image_thresh: float = 0.0,
         *,
+        filter_crowd_ann: bool = True,
+        min_keypoints: int | None = None,
         exif_orientation: bool = False,
         **kwargs: Any,
     ):
@@ -60,11 +66,12 @@ class COCOInstanceDataset(IndexedDataset):
             ann_fields,
             transforms,
             is_train,
+            min_keypoints=min_keypoints,
             exif_orientation=exif_orientation,
         )
         index, detected = self._index, bool(bbox_file) and not is_train
         if "semseg" in self.ann_types:
-            raise ValueError("Semantic maps belong to whole images, so they need a coco_dataset.")
+            raise ConfigError("Semantic maps belong to whole images, so they need a coco_dataset.")
         offered = (
             ()
             if detected
@@ -74,44 +81,42 @@ class COCOInstanceDataset(IndexedDataset):
         )
         kinds = (kind for kind in offered if kind in self.ann_types)
         self._describe(kinds, ~index.crowd, instances=True, exif_orientation=exif_orientation)
+        self._detected = detected
         if detected:
-            found = read_detections(os.path.expanduser(bbox_file), index, image_thresh)
-            self._ann_ids, self._rows, self._labels, self._boxes, self._scores = found
+            path, to_crop = os.path.expanduser(bbox_file), transforms is not None
+            found = read_detections(path, index, image_thresh, to_crop=to_crop)
+            self._objects, self._rows, self._labels, self._boxes, self._scores, drops = found
+            self._restore_hints = ()
         else:
-            rows = _ragged.owners(index.object_starts)
-            self._objects = np.flatnonzero(self._trainable(rows) if is_train else ~index.crowd)
-            self._ann_ids, self._rows = index.ann_ids[self._objects], rows[self._objects]
+            self._objects, drops = self._filter_objects(filter_crowd_ann, min_keypoints)
+            self._rows = _ragged.owners(index.object_starts)[self._objects]
             self._labels, self._boxes = index.labels[self._objects], index.boxes_xywh[self._objects]
             self._scores = np.ones(len(self._objects), np.float32)
-        if transforms is not None and len(
-            empty := np.flatnonzero(self._boxes[:, 2:].max(axis=1) <= 0)
-        ):
-            with reading(os.fspath(bbox_file) if detected else self.ann_file):
-                which = "entries" if detected else "annotations"
-                problem = f"the boxes of some {which} have zero size, and cannot be cropped"
-                raise AnnotationError(summary(problem, unpack_ids(self._ann_ids[empty])))
+        self._dropped = tuple(drops)
 
     @cached_property
     def ann_ids(self) -> list[Any]:
         """Each item's annotation id; for a detection, its position in `bbox_file`."""
-        return unpack_ids(self._ann_ids)
+        return self._objects.tolist() if self._detected else self._index.ann_ids.at(self._objects)
 
     def pull_image(self, idx: int) -> np.ndarray:
         """Returns the whole image of an item, as an (H, W, 3) RGB array."""
-        return self._pixels(idx)
+        return self._pixels_of(self._rows[idx])
 
-    def _trainable(self, rows: np.ndarray) -> np.ndarray:
+    def _filter_objects(
+        self, drop_crowds: bool, min_keypoints: int | None
+    ) -> tuple[np.ndarray, list[Dropped]]:
         index = self._index
-        reaches = (index.boxes_xywh[:, :2] <= index.sizes_wh[rows]).all(axis=1)
-        kept = ~index.crowd & (index.areas > 0) & reaches
-        if {"keypoints", "parsing", "uv"} & self.ann_types:
-            is_first = np.array([id_key(key) == 1 for key in index.category_ids], bool)
-            kept &= (is_first | np.array(index.has_skeleton, bool))[index.labels]
-        if "keypoints" in self.ann_types:
-            kept &= index.keypoints.max(axis=(1, 2)) > 0
-        if "uv" in self.ann_types:
-            kept &= index.has("uv", np.arange(len(kept)))
-        return kept
+        objects = _filters.listed_objects(index, drop_crowds=drop_crowds)
+        if self.is_train:
+            _filters.drop_untrainable(objects, index, self.ann_types, min_keypoints)
+        sizeless = (index.boxes_xywh[:, 2:].max(axis=1) <= 0) & objects.kept
+        objects.drop(sizeless, "have a box of zero size", quiet=True)
+        if ids := index.ann_ids.at(np.flatnonzero(sizeless)):
+            problem = "annotations whose box has zero size cannot be cropped, and are dropped"
+            Note.about("empty-box", problem, ids).warn(self.ann_file)
+        objects.announce(self.ann_file)
+        return np.flatnonzero(objects.kept), objects.drops
 
     def _item(self, idx: int) -> tuple[Any, Any]:
         return self.pull_image(idx), instance_target(self._samples(np.array([idx]), None), 0)

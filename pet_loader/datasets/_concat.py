@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from torch.utils import data
 
+from pet_loader._dropped import Dropped
 from pet_loader.datasets._json import summary
 from pet_loader.datasets._samples import Samples
 from pet_loader.engine._draws import Draws
@@ -34,7 +35,18 @@ class ConcatDataset(data.ConcatDataset[tuple[Any, Any, int]]):
                 pairs = enumerate(zip_longest(first, classes))
                 differing = [f"{label}: {a} / {b}" for label, (a, b) in pairs if a != b]
                 problem = f"Joined datasets 0 and {position} give labels different meanings"
-                warnings.warn(summary(problem, differing) + ".", DataWarning, stacklevel=2)
+                message = f"{summary(problem, differing)}."
+                warning = DataWarning(message, kind="class-lists", count=len(differing))
+                warnings.warn(warning, stacklevel=2)
+
+    @property
+    def _dropped(self) -> tuple[Dropped, ...]:
+        return tuple(drop for own in self.datasets for drop in getattr(own, "_dropped", ()))
+
+    @property
+    def _restore_hints(self) -> tuple[str, ...]:
+        hints = (hint for own in self.datasets for hint in getattr(own, "_restore_hints", ()))
+        return tuple(dict.fromkeys(hints))
 
     def get_idxs(self, idx: int) -> tuple[int, int]:
         """Returns which dataset holds an item, and the item's index there."""

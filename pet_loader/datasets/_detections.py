@@ -5,10 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pet_loader.datasets._index import Index, reading, warn_about
-from pet_loader.datasets._json import Places, id_key, read_json, rows_of, summary, unpack_ids
+from pet_loader._dropped import Dropped, Tally
+from pet_loader._faults import report
+from pet_loader.datasets._findings import Note, Refusals, reading
+from pet_loader.datasets._ids import Places, id_key
+from pet_loader.datasets._index import Index
+from pet_loader.datasets._json import read_json, records, rows_of, scalars, summary
+from pet_loader.datasets._parse_boxes import unit_box_notes
 from pet_loader.datasets._parse_images import check_object_counts
-from pet_loader.errors import AnnotationError
+from pet_loader.errors import AnnotationError, with_kind
 
 
 class Detections(NamedTuple):
@@ -19,34 +24,56 @@ class Detections(NamedTuple):
     labels: np.ndarray
     boxes_xywh: np.ndarray
     scores: np.ndarray
+    dropped: list[Dropped]
 
 
-def read_detections(path: str, index: Index, threshold: float) -> Detections:
-    """Returns the detections that score above the threshold."""
+def read_detections(path: str, index: Index, threshold: float, *, to_crop: bool) -> Detections:
+    """Returns the detections that score above the threshold. Those `to_crop` need a size."""
     if not os.path.isfile(path):
-        raise FileNotFoundError(f"Bbox file '{path}' not found.")
+        raise with_kind(FileNotFoundError(f"Bbox file '{path}' not found."), "not-found", path=path)
     with reading(path):
-        listed = read_json(path)
-        if not isinstance(listed, list) or not set(map(type, listed)) <= {dict}:
-            raise AnnotationError("it should be a results list, of image_id, bbox and score each")
-        boxes = rows_of([d.get("bbox") for d in listed], 4, lambda i: f"the bbox of entry {i}")
-        scores = rows_of([[d.get("score")] for d in listed], 1, lambda i: f"the score of entry {i}")
+        if not isinstance(file := read_json(path), list):
+            needed = "a results list, of image_id, bbox and score each"
+            raise AnnotationError(f"it should be {needed}, got {file!r:.60}")
+        listed, entries = records(file, "results")
+        refusals = Refusals(lambda i: f"entry {entries[i]}")
+        boxes = rows_of([d.get("bbox") for d in listed], 4, refusals.of("box", "the bbox of"))
+        scores = scalars([d.get("score") for d in listed], refusals.of("record", "the score of"))
 
-    images = Places([*map(id_key, unpack_ids(index.image_ids))])
-    rows = images.of([d.get("image_id") for d in listed])
-    only = index.category_ids[0] if len(index.category_ids) == 1 else None
-    named = [only if d.get("category_id") is None else d["category_id"] for d in listed]
-    labels = Places([*map(id_key, index.category_ids)]).of(named)
-    with reading(path):
+        image_ids = index.image_ids.tolist()
+        rows = Places([*map(id_key, image_ids)]).of([d.get("image_id") for d in listed])
+        only = index.category_ids[0] if len(index.category_ids) == 1 else None
+        named = [only if d.get("category_id") is None else d["category_id"] for d in listed]
+        labels = Places([*map(id_key, index.category_ids)]).of(named)
         if listed and rows.max() < 0:
-            raise AnnotationError(f"none of its image ids is in '{index.path}'")
-        check_object_counts(np.bincount(rows[rows >= 0]), index.image_ids)
-    for key, found in ("image_id", rows), ("category_id", labels):
-        if unknown := [listed[i].get(key) for i in np.flatnonzero(found < 0)]:
-            warn_about(
-                path, summary(f"detections whose {key} the dataset lacks are dropped", unknown)
-            )
-    confident = np.array([float(d["score"]) > threshold for d in listed], bool)
-    kept = np.flatnonzero((rows >= 0) & (labels >= 0) & confident)
+            example = f"{listed[0].get('image_id')!r:.40}"
+            raise AnnotationError(f"none of its image ids, such as {example}, is in '{index.path}'")
+        check_object_counts(np.bincount(rows[rows >= 0]), image_ids)
+
+        numbers = np.arange(len(listed))
+        tally, notes = Tally("detections", len(listed)), unit_box_notes(boxes)
+        tally.drop(~(sound := refusals.sound(numbers)), "are faulty", quiet=True)
+        for key, found in ("image_id", rows), ("category_id", labels):
+            if unknown := [listed[i].get(key) for i in np.flatnonzero((found < 0) & sound)]:
+                problem = f"detections whose {key} the dataset lacks are dropped"
+                kind = "unknown-image" if key == "image_id" else "unknown-category"
+                notes.append(Note.about(kind, problem, unknown))
+            tally.drop(found < 0, f"have an unknown {key}", quiet=True)
+        doubtful = np.zeros(len(listed), bool)
+        doubtful[sound] = [float(listed[i]["score"]) <= threshold for i in np.flatnonzero(sound)]
+        tally.drop(
+            doubtful, f"score {threshold:g} or less", "Lower TEST.IMAGE_THRESH to keep them."
+        )
+        sizeless = tally.kept & (boxes[:, 2:].max(axis=1) <= 0) & to_crop
+        if chosen := [entries[i] for i in np.flatnonzero(sizeless)]:
+            message = summary("the boxes of some entries have zero size, so have no crop", chosen)
+            first = f"entry {chosen[0]}"
+            report(AnnotationError(message, kind="empty-box", record=first, count=len(chosen)))
+        tally.drop(sizeless, "have zero size", quiet=True)
+    for note in notes:
+        note.warn(path)
+    tally.announce(path)
+    kept = numbers[tally.kept]
     kept = kept[np.argsort(rows[kept], kind="stable")]
-    return Detections(kept, rows[kept], labels[kept], boxes[kept], scores[kept, 0])
+    positions = np.array(entries, np.int64)[kept]
+    return Detections(positions, rows[kept], labels[kept], boxes[kept], scores[kept], tally.drops)

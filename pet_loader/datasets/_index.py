@@ -1,36 +1,21 @@
 """The annotation index: one COCO file as flat, read-only arrays."""
 
-import contextlib
-import io
 import os
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pet_loader import _ragged
 from pet_loader.datasets import _cache
-from pet_loader.datasets._json import id_key, read_json, unpack_ids
-from pet_loader.datasets._parse_coco import VERSION, parse_coco
+from pet_loader.datasets._findings import Note, reading
+from pet_loader.datasets._ids import Ids
+from pet_loader.datasets._json import read_json
+from pet_loader.datasets._parse_coco import OPTIONAL_TYPES, VERSION, parse_coco
 from pet_loader.datasets._parse_images import fits_the_disk
-from pet_loader.errors import AnnotationError, DataWarning
+from pet_loader.datasets._strings import Strings
+from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.structures._rings import Rings
-
-
-@contextlib.contextmanager
-def reading(path: str) -> Iterator[None]:
-    """Puts the file's name before the cause of any `AnnotationError`."""
-    try:
-        yield
-    except AnnotationError as error:
-        raise AnnotationError(f"Annotation file '{path}': {error}.") from None
-
-
-def warn_about(path: str, note: str) -> None:
-    """Gives a warning that names the file."""
-    warnings.warn(f"Annotation file '{path}': {note}.", DataWarning, stacklevel=4)
 
 
 class Index:
@@ -39,51 +24,72 @@ class Index:
     Args:
         path: The COCO JSON file.
         root: The image directory.
-        ann_types: The types whose faults are reported.
+        ann_types: The types to read. Boxes always are.
         exif_orientation: How to read a size that the file leaves out.
+        skip_fields: Exporters' fields to pass over, such as "ignore".
     """
 
-    def __init__(self, path: str, root: str, ann_types: Iterable[str], *, exif_orientation: bool):
-        if not os.path.isfile(path):
-            raise FileNotFoundError(f"Ann file '{path}' not found.")
-        variant = [os.path.realpath(root), exif_orientation]
-        self._key = _cache.key_of(path, variant)
+    def __init__(
+        self,
+        path: str,
+        root: str,
+        ann_types: Iterable[str],
+        *,
+        exif_orientation: bool,
+        skip_fields: Iterable[str] = (),
+    ):
+        self.path, self._root = os.path.abspath(path), os.path.abspath(root)
+        self.ann_types = sorted(OPTIONAL_TYPES.keys() & set(ann_types))
+        self._options: dict[str, Any] = {
+            "exif_orientation": exif_orientation,
+            "skip_fields": sorted(skip_fields),
+        }
+        self._key = _cache.key_of(path, [os.path.realpath(root), self.ann_types, self._options])
+        self._stamp = _stamp(path)
         with reading(path):
-            self._arrays, facts = _cache.cached(
-                path,
-                variant,
-                VERSION,
-                lambda: parse_coco(path, root, exif_orientation=exif_orientation),
-                current=partial(fits_the_disk, root),
-            )
-            for kind in ("any", *sorted(ann_types)):
-                if kind in facts["errors"]:
-                    raise AnnotationError(facts["errors"][kind])
-                for note in facts["notes"].get(kind, ()):
-                    warn_about(path, note)
-        self.path = os.path.abspath(path)
+            self._arrays, facts = self._entry(self._stamp)
+        for note in facts["notes"]:
+            Note(*note).warn(path)
         self.annotated: bool = facts["annotated"]
         self.category_ids: list[Any] = facts["category_ids"]
         self.classes: list[str] = facts["classes"]
         self.has_skeleton: list[bool] = facts["has_skeleton"]
         self.partners: list[int] | None = facts.get("partners")
+        self.has_keypoint_names: bool = facts.get("named", False)
+        self.unpaired_keypoints: list[str] = facts.get("unpaired", [])
+        self.unknown_images: int = facts["unknown_images"]  # annotations left out for that
+        self.honoured_fields: list[str] = facts["honoured_fields"]
 
-        self.image_ids = self._arrays["image_ids"]
-        self.file_names = self._arrays["file_names"]
+        self.image_ids = Ids.from_arrays(self._arrays, "image_ids")
+        self.file_names = Strings.from_arrays(self._arrays, "file_names")
         self.sizes_wh = self._arrays["sizes_wh"]
         self.object_starts = self._arrays["object_starts"]
         self.positions = self._arrays["positions"]  # in the file's list of annotations
-        self._slots = self._arrays["slots"]  # among the polygons and texts
-        self.ann_ids = self._arrays["ann_ids"]
+        self._slots = self._arrays["slots"]  # among the polygons, keypoints and texts
+        self.ann_ids = Ids.from_arrays(self._arrays, "ann_ids")
         self.labels = self._arrays["labels"]
         self.boxes_xywh = self._arrays["boxes_xywh"]
+        self.rewritten = self._arrays["rewritten"]  # the box is not the file's `bbox`
         self.areas = self._arrays["areas"]
         self.crowd = self._arrays["crowd"]
+        self.ignored = self._arrays["ignored"]
 
     @property
-    def keypoints(self) -> np.ndarray:
-        """(objects, K, 3) values. They are there if "keypoints" was among the types."""
-        return self._arrays["keypoints"]
+    def keypoint_count(self) -> int:
+        """The size of the skeleton."""
+        return self._arrays["keypoints"].shape[1]
+
+    def keypoints(self, objects: np.ndarray) -> np.ndarray:
+        """Returns the objects' (K, 3) keypoints."""
+        return self._arrays["keypoints"].take(self._keypoint_rows(objects), axis=0)
+
+    def labelled_keypoints(self, objects: np.ndarray | slice) -> np.ndarray:
+        """Returns how many keypoints of each object are labelled."""
+        return self._arrays["keypoints_labelled"][self._keypoint_rows(objects)]
+
+    def any_keypoint_value(self) -> np.ndarray:
+        """Tells which objects have a positive number among their keypoints, labelled or not."""
+        return (self._arrays["keypoints"].max(axis=(1, 2)) > 0)[self._keypoint_rows(slice(None))]
 
     def rings(self, objects: np.ndarray) -> Rings:
         """Returns the objects' polygons."""
@@ -106,49 +112,34 @@ class Index:
             _cache.remove(self._key)
         return measured
 
-    def load_coco(self) -> Any:
-        """Returns the file in pycocotools, with what that needs filled in from the index.
-
-        Annotation ids that are not all whole numbers become positions, counted from 1.
-        """
-        from pycocotools.coco import COCO
-
+    def read_file(self) -> Any:
+        """Returns the file's value, once sure that it is still what was indexed."""
+        _stamp(self.path)  # names a file that is gone
         with reading(self.path):
             file = read_json(self.path)
-        file["info"] = file.get("info") or {}
-        file["categories"] = file.get("categories") or []
-        file["annotations"] = file.get("annotations") or []
-        sizes = dict(
-            zip(map(id_key, unpack_ids(self.image_ids)), self.sizes_wh.tolist(), strict=True)
+            if (stamp := _stamp(self.path)) != self._stamp and not self._is(self._entry(stamp)):
+                message = "it has changed since the dataset was built; build the dataset again"
+                raise AnnotationError(message, kind="file-changed")
+        return file
+
+    def _entry(self, stamp: list[Any]) -> _cache.Entry:
+        parse = partial(parse_coco, self.path, self._root, self.ann_types, **self._options)
+        return _cache.shared(self._key, stamp, parse, current=partial(fits_the_disk, self._root))
+
+    def _is(self, entry: _cache.Entry) -> bool:
+        """Tells whether an entry is this index, as after a file was touched or copied back."""
+        arrays, facts = entry
+        return (
+            (facts["category_ids"], facts["classes"]) == (self.category_ids, self.classes)
+            and arrays.keys() == self._arrays.keys()
+            and all(np.array_equal(array, self._arrays[name]) for name, array in arrays.items())
         )
-        for image in file["images"]:
-            image["width"], image["height"] = sizes[id_key(image["id"])]
-        columns = {"bbox": self.boxes_xywh.tolist(), "area": self.areas.tolist()}
-        ann_ids, crowd = unpack_ids(self.ann_ids), self.crowd.astype(int).tolist()
-        numbered = all(type(value) is int for value in ann_ids)  # COCOeval keeps ids as floats
-        image_ids = unpack_ids(self.image_ids[_ragged.owners(self.object_starts)])
-        for i, (position, label) in enumerate(zip(self.positions, self.labels, strict=True)):
-            record = file["annotations"][position]
-            record.update({k: v[i] for k, v in columns.items() if not _numeric(record.get(k))})
-            record.update(image_id=image_ids[i], category_id=self.category_ids[label])
-            record.update(id=ann_ids[i] if numbered else int(position) + 1, iscrowd=crowd[i])
-            if "keypoints" in self._arrays and self.keypoints.size:
-                if not _numeric(record.get("keypoints")):
-                    record["keypoints"] = self.keypoints[i].ravel().tolist()
-                if not _numeric(record.get("num_keypoints")):
-                    record["num_keypoints"] = int((self.keypoints[i, :, 2] > 0).sum())
-        for position, record in enumerate(file["annotations"]):  # those of unknown images
-            for key, default in ("id", -1 - position), ("image_id", None), ("category_id", None):
-                if id_key(record.get(key)) is None:
-                    record[key] = default
-        coco = COCO()
-        coco.dataset = file
-        with contextlib.redirect_stdout(io.StringIO()):
-            coco.createIndex()
-        return coco
+
+    def _keypoint_rows(self, objects: np.ndarray | slice) -> np.ndarray:
+        return self._arrays["keypoint_rows"][self._slots[objects]]
 
 
-def _numeric(value: Any) -> bool:
-    """Tells whether a value is a number, or a list of some."""
-    values = value if isinstance(value, list) else [value]
-    return bool(values) and set(map(type, values)) <= {int, float}
+def _stamp(path: str) -> list[Any]:
+    if not os.path.isfile(path):
+        raise with_kind(FileNotFoundError(f"Ann file '{path}' not found."), "not-found", path=path)
+    return [VERSION, *_cache.stamp_of(path)]

@@ -1,20 +1,21 @@
-"""Reads JSON files and the columns of their records, with errors that name the record."""
+"""Reads JSON files and the columns of their records, and refuses the values that are faulty."""
 
-import contextlib
-import json
+import math
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from pet_loader import _faults
 from pet_loader.datasets._json_text import collector_paused, decode, read_json_text
 from pet_loader.errors import AnnotationError
 
+Refuse = Callable[[int, str], None]  # takes a value's number, and what is wrong with it
+
 _NOT_NUMBERS = (TypeError, ValueError, OverflowError)
-_LONGEST_ID = 4096  # all ids are stored as wide as the longest
 
 
 def read_json(path: str) -> Any:
@@ -23,28 +24,31 @@ def read_json(path: str) -> Any:
         return decode(read_json_text(path)[0])
 
 
-def records(value: Any, key: str) -> list[dict[str, Any]]:
-    """Returns a list of JSON objects."""
-    if not isinstance(value, list) or not set(map(type, value)) <= {dict}:
-        raise AnnotationError(f"'{key}' should be a list of objects, got {value!r:.60}")
-    return value
+def records(value: Any, key: str) -> tuple[list[dict[str, Any]], Sequence[int]]:
+    """Returns the JSON objects of the list `key` with their positions, and reports all else."""
+    needed = f"'{key}' should be a list of objects"
+    if not isinstance(value, list):
+        raise AnnotationError(f"{needed}, got {value!r:.60}")
+    if set(map(type, value)) <= {dict}:
+        return value, range(len(value))
+    positions = []
+    for position, entry in enumerate(value):
+        if type(entry) is dict:
+            positions.append(position)
+        else:
+            message = f"{needed}, but entry {position} is {entry!r:.60}"
+            record = f"entry {position} of '{key}'"
+            _faults.report(AnnotationError(message, kind="record", record=record))
+    return [value[position] for position in positions], positions
 
 
-def numbers(lists: Sequence[Any], describe: Callable[[int], str]) -> np.ndarray:
-    """Returns all lists' values as one float32 array. They must be finite numbers.
-
-    Args:
-        lists: Lists of numbers.
-        describe: Names list i, for the error.
-    """
-    values = _finite(lists)
-    if values is None:
-        bad = next(i for i, one in enumerate(lists) if _finite([one]) is None)
-        raise AnnotationError(f"{describe(bad)} should hold finite numbers, got {lists[bad]!r:.80}")
-    return values
+def is_blank(value: Any) -> bool:
+    """Tells whether a value stands for no number: null, NaN or an empty string."""
+    return value is None or value == "" or (type(value) is float and math.isnan(value))
 
 
-def _finite(lists: Sequence[Any]) -> np.ndarray | None:
+def finite(lists: Sequence[Any]) -> np.ndarray | None:
+    """Returns all lists' values as one float32 array, if they are finite numbers."""
     if not set(map(type, lists)) <= {list}:
         return None
     flat: list[Any] = reduce(operator.iadd, lists, [])
@@ -60,68 +64,38 @@ def _finite(lists: Sequence[Any]) -> np.ndarray | None:
     return values if np.isfinite(values).all() else None
 
 
-def rows_of(lists: Sequence[Any], width: int, describe: Callable[[int], str]) -> np.ndarray:
-    """Returns lists of `width` finite numbers each as an (n, width) float32 array."""
-    values = numbers(lists, describe)
-    for bad in np.flatnonzero(np.fromiter(map(len, lists), int, len(lists)) != width).tolist():
-        raise AnnotationError(f"{describe(bad)} should hold {width} numbers, got {len(lists[bad])}")
-    return values.reshape(len(lists), width)
+def numbers(lists: Sequence[Any], refuse: Refuse) -> tuple[np.ndarray, np.ndarray]:
+    """Returns all lists' values as one float32 array, and their counts. A refused list has none."""
+    if (values := finite(lists)) is not None:
+        return values, np.fromiter(map(len, lists), np.int64, len(lists))
+    sound = list(lists)
+    for i, own in enumerate(lists):
+        if finite([own]) is None:
+            refuse(i, f"should hold finite numbers, got {_shown(own)}")
+            sound[i] = []
+    return numbers(sound, refuse)
 
 
-def scalars(values: list[Any], describe: Callable[[int], str]) -> np.ndarray:
-    """Returns finite numbers as a float32 array."""
-    found = _finite([values])
-    return numbers([[value] for value in values], describe) if found is None else found
+def rows_of(lists: Sequence[Any], width: int, refuse: Refuse) -> np.ndarray:
+    """Returns lists of `width` numbers as an (n, width) float32 array; zeros where refused."""
+    values, lengths = numbers(lists, refuse)
+    whole = lengths == width
+    for bad in np.flatnonzero(~whole).tolist():
+        refuse(bad, f"should hold {width} numbers, got {lengths[bad]}: {lists[bad]!r:.80}")
+    rows = np.zeros((len(lists), width), np.float32)
+    rows[whole] = values[np.repeat(whole, lengths)].reshape(whole.sum(), width)
+    return rows
 
 
-def id_key(value: Any) -> int | str | None:
-    """Returns what an id is matched and sorted by, or None. 7, 7.0 and "7" are one id."""
-    if type(value) is int:
-        return value
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if isinstance(value, str) and len(value) <= _LONGEST_ID:
-        return int(value) if value.isdecimal() and len(value) < 100 else value
-    return None
+def scalars(values: list[Any], refuse: Refuse) -> np.ndarray:
+    """Returns finite numbers as a float32 array; zeros where refused."""
+    if (found := finite([values])) is not None:
+        return found
 
+    def refuse_value(i: int, _: str) -> None:
+        refuse(i, f"should be a finite number, got {values[i]!r:.80}")
 
-def as_int64(ids: Sequence[Any]) -> np.ndarray | None:
-    """Returns ids as an array, if all are whole numbers that fit."""
-    with contextlib.suppress(OverflowError):
-        if set(map(type, ids)) <= {int}:
-            return np.fromiter(ids, np.int64, len(ids))
-    return None
-
-
-class Places:
-    """Finds ids among keys, which are in the order of `by_id`."""
-
-    def __init__(self, keys: list[Any]):
-        self._keys, self._numbers = keys, as_int64(keys)
-
-    def of(self, ids: list[Any]) -> np.ndarray:
-        """Returns each id's place, or -1."""
-        # In a dict of all images, or out of order, most look-ups would miss the CPU's cache.
-        if self._keys and self._numbers is not None and (own := as_int64(ids)) is not None:
-            order, places = np.argsort(own), np.empty_like(own)
-            places[order] = np.searchsorted(self._numbers, own[order])
-            return np.where(self._numbers.take(places, mode="clip") == own, places, -1)
-        return np.array([self._by_key.get(id_key(value), -1) for value in ids], np.int64)
-
-    @cached_property
-    def _by_key(self) -> dict[Any, int]:
-        return {key: place for place, key in enumerate(self._keys)}
-
-
-def pack_ids(ids: Sequence[Any]) -> np.ndarray:
-    """Returns ids as an array: int64 if they all fit, and else each one's JSON text."""
-    packed = as_int64(ids)
-    return np.array([json.dumps(value).encode() for value in ids]) if packed is None else packed
-
-
-def unpack_ids(ids: np.ndarray) -> list[Any]:
-    """Returns packed ids as they were written."""
-    return ids.tolist() if ids.dtype == np.int64 else [json.loads(text) for text in ids.tolist()]
+    return rows_of([[value] for value in values], 1, refuse_value)[:, 0]
 
 
 def summary(what: str, examples: Sequence[Any], name: Callable[[Any], Any] | None = None) -> str:
@@ -129,3 +103,11 @@ def summary(what: str, examples: Sequence[Any], name: Callable[[Any], Any] | Non
     few = examples[:5] if name is None else map(name, examples[:5])
     shown = ", ".join(map(repr, few)) + (", ..." if len(examples) > 5 else "")
     return f"{what} ({len(examples)}: {shown})"
+
+
+def _shown(values: Any) -> str:
+    """Returns a faulty list as text. Of a long one it gives the first faulty value."""
+    if len(text := repr(values)) <= 80 or type(values) is not list:
+        return text[:80]
+    place = next(i for i, value in enumerate(values) if finite([[value]]) is None)
+    return f"{values[place]!r:.60} at index {place}"

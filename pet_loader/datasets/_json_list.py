@@ -3,13 +3,14 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
+from pet_loader import _ragged
 from pet_loader.datasets._json import records
 from pet_loader.datasets._json_text import (
     NOT_STANDARD,
@@ -23,6 +24,7 @@ from pet_loader.errors import AnnotationError
 S = TypeVar("S", bound=msgspec.Struct)
 
 _CHUNK_BYTES = 1 << 21
+_GAPS_AT_ONCE = 1 << 14
 
 
 class RecordList:
@@ -31,17 +33,18 @@ class RecordList:
     Args:
         data: The whole text.
         outline: The list's own brackets, and between them those of its records.
-        key: The list's name.
 
     Attributes:
+        entries: Each record's position in the file's list, where faulty entries count too.
         sizes: The length of each record's text.
     """
 
-    def __init__(self, data: bytes, outline: Outline, key: str):
-        self._data, self._key = data, key
+    def __init__(self, data: bytes, outline: Outline):
+        self._data = data
         self._first, self._last = outline.places[[0, -1]].tolist()
         self._starts = outline.places[1:-1:2]
         self.sizes = outline.places[2::2] + 1 - self._starts
+        self.entries: Sequence[int] = range(len(self._starts))
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -52,6 +55,19 @@ class RecordList:
     def text(self, position: int) -> bytes:
         """Returns a record's JSON."""
         return self._data[(start := self._starts[position]) : start + self.sizes[position]]
+
+    def holds_only_objects(self) -> bool:
+        """Tells whether all entries are JSON objects. Of other values the outline knows nothing."""
+        codes = np.frombuffer(self._data, np.uint8)
+        before = np.append(self._first + 1, self._starts + self.sizes)
+        gaps = np.append(self._starts, self._last) - before
+        for first in range(0, len(gaps), _GAPS_AT_ONCE):
+            own = slice(first, first + _GAPS_AT_ONCE)
+            offsets = _ragged.starts_of(gaps[own])
+            places = np.repeat(before[own] - offsets[:-1], gaps[own]) + np.arange(offsets[-1])
+            if codes[places].tobytes().strip(b", \t\r\n"):
+                return False
+        return bool((codes[self._starts] == ord("{")).all())
 
     def chunks(self, kind: type[S]) -> Iterator[list[S]]:
         """Yields all records in runs, of which there is at least one. `kind` checks no value."""
@@ -67,7 +83,7 @@ class RecordList:
             yield run[: len(run) - inner]
 
     def _decoded(self, text: bytes) -> list[dict[str, Any]]:
-        return records(_decode_part(text, self._data), self._key)
+        return _decode_part(text, self._data)
 
 
 def read_with_list(path: str, key: str) -> Any:
@@ -79,8 +95,9 @@ def read_with_list(path: str, key: str) -> Any:
     for first, last in reversed([*zip(edges[::2], edges[1::2], strict=False)]):
         if named.search(data, places[first - 1], places[first] + 1):
             own = slice(first, last + 1)
-            listed = RecordList(data, Outline(places[own], levels[own]), key)
-            text = data[: places[first] + 1] + data[places[last] :]
+            found = RecordList(data, Outline(places[own], levels[own]))
+            if found.holds_only_objects():
+                text, listed = data[: places[first] + 1] + data[places[last] :], found
             break
     file = _decode_part(text, data)
     if isinstance(file, dict) and isinstance(file.get(key), list):
@@ -89,11 +106,14 @@ def read_with_list(path: str, key: str) -> Any:
     return file
 
 
-def as_record_list(values: list[Any], key: str) -> RecordList:
-    """Returns records that are already decoded as a `RecordList`."""
-    data = json.dumps([values]).encode()
+def as_record_list(values: Any, key: str) -> RecordList:
+    """Returns a list that is already decoded as a `RecordList`, and reports its other entries."""
+    listed, entries = records(values, key)
+    data = json.dumps([listed]).encode()
     places, levels = outline_of(data)
-    return RecordList(data, Outline(places[1:-1], levels[1:-1]), key)
+    found = RecordList(data, Outline(places[1:-1], levels[1:-1]))
+    found.entries = entries
+    return found
 
 
 def _as_struct(record: dict[str, Any], kind: type[S]) -> S:

@@ -73,7 +73,7 @@ def outline_of(data: bytes) -> Outline:
     depth = quotes = stop = 0
     while (start := stop) < len(data):
         block = data[start : (stop := start + _BLOCK_BYTES)]
-        if b"\\" in block:
+        if _may_escape_a_quote(block):
             block = block.replace(b"\\\\", b"__").replace(b'\\"', b"__")
             stop += block.endswith(b"\\")  # it escapes the next block's first byte
         codes = np.frombuffer(block, np.uint8)
@@ -91,6 +91,15 @@ def outline_of(data: bytes) -> Outline:
             places.append(start + outside[outer])
             levels.append((own[outer] * steps[outer]).astype(np.int8))
     return Outline(np.concatenate(places), np.concatenate(levels))
+
+
+def _may_escape_a_quote(block: bytes) -> bool:
+    """Tells whether a block's backslashes matter. RLEs are full of those that do not."""
+    if b"\\" not in block:
+        return False
+    codes = np.frombuffer(block, np.uint8)
+    before_a_quote = (codes[:-1] == ord("\\")) & (codes[1:] == ord('"'))
+    return block.endswith(b"\\") or bool(before_a_quote.any())
 
 
 def _counts_before(flags: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Reads an index's masks and label maps on demand."""
 
+import contextlib
 import json
 import os
+import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -10,19 +12,18 @@ import numpy as np
 
 from pet_loader.config._values import literal
 from pet_loader.datasets._index import Index
+from pet_loader.datasets._on_threads import read_once
+from pet_loader.datasets._options import block
 from pet_loader.datasets._panoptic import Panoptic
 from pet_loader.datasets._samples import objects_array
 from pet_loader.engine._images import read_labels
+from pet_loader.errors import ConfigError, DataWarning, ImageError, with_kind
 from pet_loader.structures._label_maps import mirror_table
 from pet_loader.structures._rle import decode_rle
 
 _FORMATS = "mask", "poly"
 _LABEL_FORMATS = "thing_only", "stuff_only", "stuff_thing"
-
-
-def block(ann_fields: Mapping[str, Any], kind: str) -> Mapping[str, Any]:
-    """Returns the options of one annotation type."""
-    return ann_fields.get(kind) or {}
+_PROBED_MAPS = 16
 
 
 def semseg_needs_objects(ann_fields: Mapping[str, Any]) -> bool:
@@ -55,6 +56,7 @@ class LabelFiles:
         self._options = options = block(ann_fields, "semseg")
         self._painted = semseg_needs_objects(ann_fields)
         self._panoptic: Panoptic | None = None
+        self.has_label_images = options.get("semseg_format", "mask") == "mask"
         parsing_pairs = _pairs(block(ann_fields, "parsing").get("flip_map"))
         uv_root = block(ann_fields, "uv").get("uv_root")
         self.schema: dict[str, Any] = {}
@@ -66,6 +68,10 @@ class LabelFiles:
             self.schema["semseg_flip_map"] = _pairs(options.get("flip_map"))
             self.schema["ignore_label"] = options.get("ignore_label", 255)
             self._prepare_semseg()
+            if self.has_label_images:
+                present = read_once(self._some_labels, title="Reading label maps")
+                if warning := self.ignored_foreground(present):
+                    warnings.warn(warning, stacklevel=4)
 
     def bitmaps(self, objects: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Returns the `Load` of each object's RLE, or None. `rows` are the objects' images."""
@@ -88,6 +94,29 @@ class LabelFiles:
         """Returns the `Load` of each image's semantic map."""
         return objects_array([partial(self._semseg, row) for row in rows])
 
+    def ignored_foreground(self, present: set[int]) -> DataWarning | None:
+        """Returns a warning if label images with just these labels leave nothing to tell apart."""
+        ignored = self.schema["ignore_label"]
+        if not self.has_label_images or ignored not in present or len(present) > 2:
+            return None
+        others = " and ".join(map(str, present - {ignored})) or "nothing else"
+        message = (
+            f"The label maps read from '{self._seg_root}' hold the ignore_label {ignored} and "
+            f"{others}, so their foreground may be ignored. Save masks of 0 and 255 as 0 and 1, or "
+            "change ignore_label or label_shift in annotation_fields.semseg."
+        )
+        return DataWarning(message, kind="label-ignored", path=self._seg_root)
+
+    def _some_labels(self) -> set[int]:
+        """Returns the labels of a few maps. It stops at two classes, usually in the first."""
+        count, present = len(self._index.sizes_wh), set[int]()
+        for row in range(0, count, -(-count // _PROBED_MAPS) or 1):
+            with contextlib.suppress(ImageError):  # the loader names it, if the image is used
+                present.update(np.flatnonzero(np.bincount(self._semseg(row, {}).ravel())).tolist())
+            if len(present - {self.schema["ignore_label"]}) > 1:
+                break
+        return present
+
     def _prepare_semseg(self) -> None:
         options, ignored = self._options, self.schema["ignore_label"]
         form, labels = (
@@ -95,26 +124,34 @@ class LabelFiles:
             options.get("label_format", "thing_only"),
         )
         if form not in _FORMATS or labels not in _LABEL_FORMATS or ignored not in range(256):
-            raise ValueError(
+            raise ConfigError(
                 f"semseg takes a semseg_format in {_FORMATS}, a label_format in {_LABEL_FORMATS} "
                 f"and an ignore_label in 0..255, got {form!r}, {labels!r} and {ignored!r}."
             )
         self._shift = int(options.get("label_shift", 1 if self._painted else 0))
         if self._painted:
             if not 0 <= self._shift <= 256 - len(self._index.classes):
-                raise ValueError(
+                raise ConfigError(
                     f"{len(self._index.classes)} classes from label_shift {self._shift} do not fit "
                     "a painted semantic map, whose labels are 0..255."
                 )
+            if (label := ignored - self._shift) in self._index.labels:
+                message = (
+                    f"The class {self._index.classes[label]!r} is painted as {ignored}, which is "
+                    "the ignore_label. Change that, or label_shift, in annotation_fields.semseg."
+                )
+                warning = DataWarning(message, kind="label-ignored", path=self._index.path)
+                warnings.warn(warning, stacklevel=5)
             return
         for key in ("seg_root", "seg_json") if form == "poly" else ("seg_root",):
             if not options.get(key):
-                raise ValueError(
+                raise ConfigError(
                     f"Semantic maps in this format need annotation_fields.semseg.{key}."
                 )
         self._seg_root = os.path.abspath(os.path.expanduser(options["seg_root"]))
         if not os.path.isdir(self._seg_root):
-            raise NotADirectoryError(f"Semseg dir '{options['seg_root']}' not found.")
+            error = NotADirectoryError(f"Semseg dir '{options['seg_root']}' not found.")
+            raise with_kind(error, "not-found", path=self._seg_root)
         if form == "poly":
             self._panoptic = Panoptic(options["seg_json"], self._index, labels, ignored)
 
@@ -163,5 +200,8 @@ class LabelFiles:
 
 def _pairs(flip_map: Any) -> tuple[tuple[int, ...], ...]:
     flip_map = literal(flip_map) or ()
-    mirror_table(flip_map)  # checks it
+    try:
+        mirror_table(flip_map)
+    except ValueError as error:
+        raise ConfigError(f"annotation_fields: {error}") from None
     return tuple(map(tuple, flip_map))

@@ -1,15 +1,16 @@
 """A run of a COCO file's annotations, as the parsers of their keys see it."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import numpy as np
 
-Arrays = dict[str, np.ndarray]
-Name = Callable[[int], str]  # names object i, for a message
+from pet_loader.datasets._findings import Refusals
+from pet_loader.datasets._json import Refuse
 
+Arrays = dict[str, np.ndarray]
 
 _NULL = msgspec.Raw(b"null")
 
@@ -21,7 +22,7 @@ class Annotation(msgspec.Struct, gc=False):
     image_id: Any = None
     category_id: Any = None
     segmentation: msgspec.Raw = _NULL  # left as text, since it is most of a file
-    bbox: Any = []
+    bbox: Any = msgspec.UNSET
     area: Any = None
     iscrowd: Any = None
     keypoints: Any = None
@@ -33,17 +34,41 @@ class Annotation(msgspec.Struct, gc=False):
     dp_I: Any = None
     dp_U: Any = None
     dp_V: Any = None
+    # What exporters add; see `_parse_fields`.
+    attributes: Any = None
+    ignore: Any = None
+    rotation: Any = None
+    angle: Any = None
+    bbox_mode: Any = None
+    isfake: Any = None
+    isreflected: Any = None
+    uncertain: Any = None
+    is_crowd: Any = None
+    IsGroupOf: Any = None
+    IsDepiction: Any = None
 
 
 @dataclass(frozen=True)
 class Objects:
-    """Annotations, with the size of each one's image."""
+    """Annotations, with the size of each one's image and its position in the file."""
 
     records: list[Annotation]
     sizes_wh: np.ndarray
-    name: Name
+    positions: np.ndarray
+    refusals: Refusals
 
     def take(self, chosen: list[int]) -> "Objects":
         """Returns some of the objects."""
         records = [self.records[i] for i in chosen]
-        return Objects(records, self.sizes_wh[chosen], lambda i: self.name(chosen[i]))
+        return Objects(records, self.sizes_wh[chosen], self.positions[chosen], self.refusals)
+
+    def refuser(
+        self, kind: str, subject: str = "", owners: Sequence[int] | np.ndarray | None = None
+    ) -> Refuse:
+        """Returns what refuses object i, or with `owners`, the object that value i belongs to."""
+        refuse = self.refusals.of(kind, subject)
+
+        def refuse_object(i: int, problem: str) -> None:
+            refuse(int(self.positions[i if owners is None else owners[i]]), problem)
+
+        return refuse_object

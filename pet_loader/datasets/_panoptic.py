@@ -1,21 +1,23 @@
 """Semantic maps from COCO's panoptic files."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pet_loader import _ragged
+from pet_loader import _faults, _ragged
 from pet_loader.datasets._cache import Entry, cached
-from pet_loader.datasets._index import Index, reading
-from pet_loader.datasets._json import id_key, pack_ids, read_json, records, scalars, unpack_ids
-from pet_loader.datasets._parse_images import by_id, check_object_counts, image_path, pack_name
+from pet_loader.datasets._findings import Refusals, reading
+from pet_loader.datasets._ids import Ids, id_key
+from pet_loader.datasets._index import Index
+from pet_loader.datasets._json import read_json, records, scalars
+from pet_loader.datasets._parse_images import by_id, check_object_counts, image_path, packed_names
+from pet_loader.datasets._strings import Strings
 from pet_loader.engine._images import bad_image, read_labels
-from pet_loader.errors import AnnotationError
+from pet_loader.errors import AnnotationError, with_kind
 
-_VERSION = 2
+_VERSION = 3
 _SEGMENT_IDS = range(2**24)  # what a colour can spell
 
 
@@ -33,14 +35,20 @@ class Panoptic:
     def __init__(self, path: str, index: Index, label_format: str, ignore_label: int):
         path = os.path.expanduser(path)
         if not os.path.isfile(path):
-            raise FileNotFoundError(f"Panoptic file '{path}' not found.")
+            error = FileNotFoundError(f"Panoptic file '{path}' not found.")
+            raise with_kind(error, "not-found", path=path)
         with reading(path):
-            self._arrays, _ = cached(path, ["panoptic"], _VERSION, lambda: _parse(path))
-            places = {id_key(key): i for i, key in enumerate(unpack_ids(self._arrays["image_ids"]))}
-            image_ids = unpack_ids(index.image_ids)
+            self._arrays, facts = cached(path, ["panoptic"], _VERSION, lambda: _parse(path))
+            self._names = Strings.from_arrays(self._arrays, "file_names")
+            keys = map(id_key, Ids.from_arrays(self._arrays, "image_ids").tolist())
+            places = {key: place for place, key in enumerate(keys)}
+            image_ids = index.image_ids.tolist()
             self._places = np.array([places.get(id_key(key), -1) for key in image_ids])
+            faulty = set(facts["faulty"])
             for row in np.flatnonzero(self._places < 0).tolist():
-                raise AnnotationError(f"it has no segments for image {image_ids[row]!r}")
+                if id_key(image_ids[row]) not in faulty:
+                    image = f"image {image_ids[row]!r}"
+                    _faults.report(AnnotationError(f"it has no segments for {image}", record=image))
             stuff = ~self._arrays["is_thing"]
             if label_format == "stuff_only":
                 self._labels = np.cumsum(stuff) * stuff
@@ -55,7 +63,9 @@ class Panoptic:
     def read(self, folder: str, row: int, size_wh: Sequence[int]) -> np.ndarray:
         """Returns the (H, W) labels of an image of the index."""
         place, arrays = self._places[row], self._arrays
-        path = image_path(folder, arrays["file_names"][place])
+        if place < 0:  # its fault was collected
+            return np.full(size_wh[::-1], self._ignore_label, np.uint8)
+        path = image_path(folder, self._names[place])
         red, green, blue = np.moveaxis(read_labels(path, size_wh, rgb=True), 2, 0).astype(np.int32)
         segments = red + (green << 8) + (blue << 16)
         own = slice(*arrays["segment_starts"][place : place + 2])
@@ -73,41 +83,56 @@ class Panoptic:
 def _parse(path: str) -> Entry:
     file = read_json(path)
     if not isinstance(file, dict):
-        raise AnnotationError("it should hold a panoptic file's 'annotations' and 'categories'")
+        needed = "a panoptic file's 'annotations' and 'categories'"
+        raise AnnotationError(f"it should hold {needed}, got {file!r:.60}")
     categories = by_id(file.get("categories"), "categories")
-    listed = records(file.get("annotations"), "annotations")
+    listed, entries = records(file.get("annotations"), "annotations")
+    image_ids = [record.get("image_id") for record in listed]
+    refusals = Refusals(lambda i: f"entry {entries[i]} (image {image_ids[i]!r:.80})")
     position_of = {key: position for position, key in enumerate(categories)}
-    image_ids, names, segments = [], [], []
-    for record in listed:
-        image_ids.append(image_id := record.get("image_id"))
-        try:
-            if id_key(image_id) is None:
-                raise KeyError("image_id")
-            segments.append([_segment(own, position_of) for own in record["segments_info"]])
-        except (KeyError, TypeError) as error:
-            raise AnnotationError(
-                f"the panoptic record of image {image_id!r:.80} has a missing or unknown "
-                f"value: {error}"
-            ) from None
-        names.append(pack_name(record.get("file_name"), image_id))
-    for key, count in Counter(map(id_key, image_ids)).items():
-        if count > 1:
-            raise AnnotationError(f"the image_id {key!r} is repeated in 'annotations'")
-    flat = np.array([pair for own in segments for pair in own], np.int64).reshape(-1, 2)
+    seen: set[Any] = set()
+    for i, key in enumerate(map(id_key, image_ids)):
+        if key is None:
+            refusals.add(i, "record", "", "has no usable image_id")
+        elif key in seen:
+            refusals.add(i, "repeated-id", "the image_id of", "is repeated in 'annotations'")
+        seen.add(key)
+    segments = [_segments(record, i, position_of, refusals) for i, record in enumerate(listed)]
+    names = packed_names([record.get("file_name") for record in listed], refusals)
+    check_object_counts(np.array([len(own) for own in segments]), image_ids)
+
+    is_sound = refusals.sound(np.arange(len(listed)))
+    sound = np.flatnonzero(is_sound).tolist()
+    flat = np.array([pair for i in sound for pair in segments[i]], np.int64).reshape(-1, 2)
     things = [category.get("isthing", 0) for category in categories.values()]
+    refuse = Refusals(lambda i: f"category {[*categories][i]!r}").of("record", "isthing of")
     arrays = {
-        "image_ids": pack_ids(image_ids),
-        "file_names": np.array(names, bytes),
-        "segment_starts": _ragged.starts_of([len(own) for own in segments]),
+        **Ids.of([image_ids[i] for i in sound]).to_arrays("image_ids"),
+        **Strings.of([names[i] for i in sound]).to_arrays("file_names"),
+        "segment_starts": _ragged.starts_of([len(segments[i]) for i in sound]),
         "segment_ids": flat[:, 0],
         "segment_categories": flat[:, 1],
-        "is_thing": scalars(things, lambda i: f"isthing of category {[*categories][i]!r}") != 0,
+        "is_thing": scalars(things, refuse) != 0,
     }
-    check_object_counts(np.diff(arrays["segment_starts"]), arrays["image_ids"])
-    return arrays, {}
+    return arrays, {"faulty": [id_key(image_ids[i]) for i in np.flatnonzero(~is_sound)]}
 
 
-def _segment(segment: Any, position_of: dict[Any, int]) -> tuple[Any, int]:
-    if (key := id_key(segment["id"])) is None or isinstance(key, str) or key not in _SEGMENT_IDS:
-        raise KeyError(segment["id"])
-    return key, position_of[id_key(segment["category_id"])]
+def _segments(
+    record: dict[str, Any], position: int, position_of: dict[Any, int], refusals: Refusals
+) -> list[tuple[int, int]]:
+    """Returns the id of each segment of a record, and the position of its category."""
+    listed, found = record.get("segments_info"), []
+    if not isinstance(listed, list):
+        refusals.add(position, "record", "", f"has no list 'segments_info', got {listed!r:.60}")
+        return []
+    for segment in listed:
+        key = id_key(segment.get("id")) if isinstance(segment, dict) else None
+        if not isinstance(key, int) or key not in _SEGMENT_IDS:
+            refusals.add(position, "record", "a segment of", f"has no usable id: {segment!r:.80}")
+        elif (category := position_of.get(id_key(segment.get("category_id")))) is None:
+            shown = f"{segment.get('category_id')!r:.80}"
+            problem = f"has category_id {shown}, which is not in 'categories'"
+            refusals.add(position, "unknown-category", "a segment of", problem)
+        else:
+            found.append((key, category))
+    return found

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import _ragged
+from pet_loader import _faults, _ragged
 from pet_loader.datasets._json import rows_of
-from pet_loader.datasets._objects import Annotation, Arrays, Objects
-from pet_loader.datasets._parse_masks import checked_rle
+from pet_loader.datasets._objects import Arrays, Objects
+from pet_loader.datasets._parse_rle import checked_rles
 from pet_loader.errors import AnnotationError
 from pet_loader.structures._densepose import MAX_POINTS, SIDE
 
@@ -29,44 +29,57 @@ def parse_parsing(objects: Objects) -> Arrays:
     }
     for i, value in values.items():
         if not isinstance(value, str) and value not in range(1, 256):
-            raise AnnotationError(
-                f"the parsing_id of {objects.name(i)} should be 1..255, got {value!r:.40}"
+            objects.refuser("record", "the parsing_id of")(
+                i, f"should be 1..255, got {value!r:.40}"
             )
     return _packed(values, len(objects.records))
 
 
 def parse_uv(objects: Objects) -> Arrays:
     """Returns each object's DensePose entry."""
-    values = {
-        i: _entry(record, objects.name(i))
-        for i, record in enumerate(objects.records)
-        if record.dp_masks
-    }
-    return _packed(values, len(objects.records))
+    having = [i for i, record in enumerate(objects.records) if record.dp_masks]
+    points = {i: _points(objects, i) for i in having}
+    masks = {i: _part_masks(objects, i) for i in having}
+    drawn = [(i, part) for i in having for part, mask in enumerate(masks[i]) if mask]
+    refuse = objects.refuser("rle", "the RLE of", [i for i, _ in drawn])
+    sizes = np.full((len(drawn), 2), SIDE)
+    texts = checked_rles([masks[i][part] for i, part in drawn], sizes, refuse)
+    for (i, part), text in zip(drawn, texts, strict=True):
+        masks[i][part] = {"size": [SIDE, SIDE], "counts": text.decode()}
+    return _packed({i: [*points[i], masks[i]] for i in having}, len(objects.records))
 
 
 def finish_texts(parsed: Arrays, kind: str) -> Arrays:
     """Returns the "parsing" or "uv" of all objects."""
     if len(parsed["lengths"]) and not len(parsed["bytes"]):
-        raise AnnotationError(_IF_NONE[kind])
+        _faults.report(AnnotationError(_IF_NONE[kind]))
     starts = _ragged.starts_of(parsed["lengths"])
     return {f"{kind}_starts": starts, f"{kind}_bytes": parsed["bytes"]}
 
 
-def _entry(record: Annotation, name: str) -> list[Any]:
-    lists, masks = [getattr(record, key) or [] for key in _POINT_KEYS], record.dp_masks
+def _points(objects: Objects, i: int) -> list[Any]:
+    lists = [getattr(objects.records[i], key) or [] for key in _POINT_KEYS]
     count = len(lists[0]) if isinstance(lists[0], list) else 0
-    points = rows_of(lists, count, lambda i: f"the {_POINT_KEYS[i]} of {name}")
-    if count > MAX_POINTS or not np.isin(points[2], range(1, 25)).all():
-        raise AnnotationError(f"{name} needs at most {MAX_POINTS} points, with dp_I in 1..24")
-    if (
-        not isinstance(masks, list)
-        or len(masks) > _PARTS
-        or any(m and not isinstance(m, dict) for m in masks)
-    ):
-        raise AnnotationError(f"the dp_masks of {name} should be {_PARTS} RLEs, each perhaps []")
-    counts = [mask and checked_rle(mask, [SIDE, SIDE], name).decode() for mask in masks]
-    return [*lists, [{"size": [SIDE, SIDE], "counts": text} if text else [] for text in counts]]
+
+    def refuse(key: int, problem: str) -> None:
+        objects.refuser("record", f"the {_POINT_KEYS[key]} of")(i, problem)
+
+    patches = rows_of(lists, count, refuse)[2]
+    if count > MAX_POINTS:
+        refuse(0, f"should hold at most {MAX_POINTS} points, got {count}")
+    if len(unknown := patches[~np.isin(patches, range(1, 25))]):
+        refuse(2, f"should be in 1..24, got {unknown[0]:g}")
+    return lists
+
+
+def _part_masks(objects: Objects, i: int) -> list[Any]:
+    masks = objects.records[i].dp_masks
+    is_list = isinstance(masks, list) and len(masks) <= _PARTS
+    if is_list and all(isinstance(mask, dict) for mask in masks if mask):
+        return [mask or [] for mask in masks]
+    problem = f"should be {_PARTS} RLEs, each perhaps [], got {masks!r:.60}"
+    objects.refuser("rle", "the dp_masks of")(i, problem)
+    return []
 
 
 def _packed(values: dict[int, Any], count: int) -> Arrays:

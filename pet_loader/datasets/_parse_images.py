@@ -3,48 +3,46 @@
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from pet_loader import _limits
+from pet_loader import _faults, _limits
 from pet_loader.datasets._cache import Entry
+from pet_loader.datasets._findings import Refusals
 from pet_loader.datasets._headers import read_sizes, spot_stamp
-from pet_loader.datasets._json import as_int64, id_key, pack_ids, records, unpack_ids
+from pet_loader.datasets._ids import Ids, as_int64, id_key
+from pet_loader.datasets._json import records
 from pet_loader.datasets._objects import Arrays
-from pet_loader.datasets._text import past_limit
+from pet_loader.datasets._strings import Strings
 from pet_loader.engine._images import read_size
-from pet_loader.errors import AnnotationError
+from pet_loader.errors import AnnotationError, ImageError
 
 _LARGEST_SIDE = 2**31 - 1
-_LONGEST_NAME = 4096  # no path is longer, and all names are stored as wide as the longest
+_LONGEST_NAME = 4096  # no path is longer
 
 _ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
 def by_id(value: Any, key: str) -> dict[Any, dict[str, Any]]:
-    """Returns the records of the list `key` by their ids, in ascending order."""
-    keys, order = id_order(value, key)
-    return {name: value[position] for name, position in zip(keys, order.tolist(), strict=True)}
-
-
-def id_order(value: Any, key: str) -> tuple[list[Any], np.ndarray]:
-    """Returns the ids' keys of the list `key` in ascending order, and their records' positions."""
-    ids = [record.get("id") for record in records(value, key)]
+    """Returns the records of the list `key` by their ids' keys, in ascending order."""
+    listed, positions = records(value, key)
+    ids = [record.get("id") for record in listed]
     if (numbers := as_int64(ids)) is not None:
         order = np.argsort(numbers)
         if np.diff(numbers[order]).all():
-            return numbers[order].tolist(), order
-    found: dict[Any, int] = {}
-    for position, name in enumerate(map(id_key, ids)):
-        if name is None:
-            shown = f"{value[position]!r:.80}"
-            raise AnnotationError(f"entry {position} of '{key}' has no usable id: {shown}")
-        if found.setdefault(name, position) != position:
-            raise AnnotationError(f"the id {ids[position]!r} is repeated in '{key}'")
-    keys = sorted(found, key=lambda name: (isinstance(name, str), name))
-    return keys, np.array([found[name] for name in keys], np.int64)
+            return {ids[i]: listed[i] for i in order.tolist()}
+    found: dict[Any, dict[str, Any]] = {}
+    for position, record in zip(positions, listed, strict=True):
+        entry = f"entry {position} of '{key}'"
+        if (name := id_key(record.get("id"))) is None:
+            message = f"{entry} has no usable id: {record!r:.80}"
+            _faults.report(AnnotationError(message, kind="record", record=entry))
+        elif found.setdefault(name, record) is not record:
+            message = f"the id {record['id']!r} is repeated in '{key}', by entry {position}"
+            _faults.report(AnnotationError(message, kind="repeated-id", record=entry))
+    return dict(sorted(found.items(), key=lambda item: (isinstance(item[0], str), item[0])))
 
 
 def image_path(root: str, name: bytes) -> str:
@@ -56,40 +54,43 @@ def image_path(root: str, name: bytes) -> str:
 
 
 def parse_images(
-    images: list[dict[str, Any]], order: np.ndarray, root: str, *, exif_orientation: bool
-) -> Entry:
-    """Returns the images' ids, file names and sizes in `order`, with facts for `fits_the_disk`.
+    by_key: dict[Any, dict[str, Any]], root: str, *, exif_orientation: bool
+) -> tuple[Entry, list[Any]]:
+    """Returns the sound images' ids, file names and sizes, and their keys.
 
-    A size that is absent comes from the file; "measured" lists those images.
+    A size that is absent comes from the file; "measured" lists those images. The entry's facts are
+    for `fits_the_disk`.
     """
-    folders: dict[str, bool] = {}
+    images, folders = list(by_key.values()), dict[str, bool]()
+    refusals, rows = Refusals(lambda row: f"image {images[row]['id']!r}"), np.arange(len(images))
 
     def has_folder(folder: str) -> bool:
         if folder not in folders:
             folders[folder] = os.path.isdir(os.path.join(root, folder))
         return folders[folder]
 
-    names = [
-        pack_name(image.get("file_name") or _name_in_url(image, has_folder), image["id"])
-        for image in images
-    ]
-    sizes = np.stack([_sides(images, "width"), _sides(images, "height")], axis=1)
+    written = [image.get("file_name") or _name_in_url(image, has_folder) for image in images]
+    names = packed_names(written, refusals)
+    sizes = np.stack([_sides(images, key, refusals) for key in ("width", "height")], axis=1)
     pixels = sizes.prod(axis=1, dtype=np.int64)
     for row in np.flatnonzero(pixels > _limits.IMAGE_PIXELS.value).tolist():
-        raise past_limit(f"image {images[row]['id']!r}", _limits.IMAGE_PIXELS, int(pixels[row]))
+        refusals.add(row, "limit", "", _limits.IMAGE_PIXELS.problem(int(pixels[row])))
+    measured = np.flatnonzero((pixels == 0) & refusals.sound(rows))
+    paths = [image_path(root, names[row]) for row in measured.tolist()]
+    facts = {"folders": folders, "measured": spot_stamp(len(paths), paths.__getitem__)}
+    if paths:
+        sizes[measured], errors = _read_sizes(paths, exif_orientation)
+        for i in sorted(errors):
+            refusals.add_error(int(measured[i]), errors[i])
+
+    sound, keys = np.flatnonzero(refusals.sound(rows)).tolist(), list(by_key)
     arrays = {
-        "image_ids": pack_ids([image["id"] for image in images])[order],
-        "file_names": np.array(names, bytes)[order],
-        "sizes_wh": sizes.take(order, axis=0),
-        "measured": np.flatnonzero(pixels[order] == 0),
+        **Ids.of([images[row]["id"] for row in sound]).to_arrays("image_ids"),
+        **Strings.of([names[row] for row in sound]).to_arrays("file_names"),
+        "sizes_wh": sizes[sound],
+        "measured": np.flatnonzero(pixels[sound] == 0),
     }
-    count, path_of = _measured(arrays, root)
-    facts = {"folders": folders, "measured": spot_stamp(count, path_of)}
-    if count:
-        arrays["sizes_wh"][arrays["measured"]] = read_sizes(
-            count, lambda i: read_size(path_of(i), exif_orientation=exif_orientation)
-        )
-    return arrays, facts
+    return (arrays, facts), [keys[row] for row in sound]
 
 
 def fits_the_disk(root: str, entry: Entry) -> bool:
@@ -100,27 +101,51 @@ def fits_the_disk(root: str, entry: Entry) -> bool:
     )
 
 
-def check_object_counts(counts: np.ndarray, image_ids: np.ndarray) -> None:
-    """Refuses an image with too many objects. The ids are packed."""
+def check_object_counts(counts: np.ndarray, image_ids: Sequence[Any]) -> None:
+    """Reports each image with too many objects."""
+    refusals = Refusals(lambda row: f"image {image_ids[row]!r}")
     for row in np.flatnonzero(counts > _limits.OBJECTS_PER_IMAGE.value).tolist():
-        (image_id,) = unpack_ids(image_ids[row : row + 1])
-        raise past_limit(f"image {image_id!r}", _limits.OBJECTS_PER_IMAGE, int(counts[row]))
+        refusals.add(row, "limit", "", _limits.OBJECTS_PER_IMAGE.problem(int(counts[row])))
 
 
-def pack_name(name: Any, image_id: Any) -> bytes:
-    """Returns a record's `file_name` as the index holds it."""
-    if not name or not isinstance(name, str) or "\0" in name or len(name) > _LONGEST_NAME:
-        raise AnnotationError(f"image {image_id!r} has no usable file_name, got {name!r:.80}")
-    name = name.replace("\\", "/")
-    try:
-        return name.encode("utf-8", "surrogateescape")  # as Python lists names that are not UTF-8
-    except UnicodeError:
-        return name.encode("utf-8", "surrogatepass")
+def packed_names(written: list[Any], refusals: Refusals) -> list[bytes]:
+    """Returns records' `file_name`s as the index holds them; b"" where refused."""
+    names = []
+    for position, name in enumerate(written):
+        if not name or not isinstance(name, str) or "\0" in name or len(name) > _LONGEST_NAME:
+            refusals.add(position, "record", "", f"has no usable file_name, got {name!r:.80}")
+            name = ""
+        name = name.replace("\\", "/")
+        try:
+            # This is how Python lists names that are not UTF-8.
+            names.append(name.encode("utf-8", "surrogateescape"))
+        except UnicodeError:
+            names.append(name.encode("utf-8", "surrogatepass"))
+    return names
+
+
+def _read_sizes(
+    paths: list[str], exif_orientation: bool
+) -> tuple[np.ndarray, dict[int, Exception]]:
+    """Returns the files' sizes and, if faults are collected, the error of each that has none."""
+    errors: dict[int, Exception] = {}
+    goes_on = _faults.is_collecting()
+
+    def size_of(i: int) -> tuple[int, int]:
+        try:
+            return read_size(paths[i], exif_orientation=exif_orientation)
+        except ImageError as error:
+            if not goes_on:
+                raise
+            errors[i] = error
+            return 0, 0
+
+    return read_sizes(len(paths), size_of), errors
 
 
 def _measured(arrays: Arrays, root: str) -> tuple[int, Callable[[int], str]]:
-    rows = arrays["measured"]
-    return len(rows), lambda i: image_path(root, arrays["file_names"][rows[i]])
+    rows, names = arrays["measured"], Strings.from_arrays(arrays, "file_names")
+    return len(rows), lambda i: image_path(root, names[rows[i]])
 
 
 def _name_in_url(image: dict[str, Any], has_folder: Callable[[str], bool]) -> Any:
@@ -132,20 +157,20 @@ def _name_in_url(image: dict[str, Any], has_folder: Callable[[str], bool]) -> An
     return f"{next(folders, '.')}/{name}"
 
 
-def _sides(images: list[dict[str, Any]], key: str) -> np.ndarray:
+def _sides(images: list[dict[str, Any]], key: str, refusals: Refusals) -> np.ndarray:
     sides: list[Any] = [image.get(key) for image in images]
     if set(map(type, sides)) != {int} or min(sides) < 0 or max(sides) > _LARGEST_SIDE:
-        sides = [_side(image, key) for image in images]
+        for row, written in enumerate(sides):
+            if (side := _side(written)) is None:
+                problem = f"should be a whole number, got {written!r:.80}"
+                refusals.add(row, "record", f"the {key} of", problem)
+            sides[row] = side or 0
     return np.array(sides, np.int32)
 
 
-def _side(image: dict[str, Any], key: str) -> int:
+def _side(written: Any) -> int | None:
     try:
-        side = float(image.get(key) or 0)
+        side = float(written or 0)
     except (TypeError, ValueError, OverflowError):
-        side = -1.0
-    if not (0 <= side <= _LARGEST_SIDE and side.is_integer()):
-        raise AnnotationError(
-            f"the {key} of image {image['id']!r} should be a whole number, got {image[key]!r}"
-        )
-    return int(side)
+        return None
+    return int(side) if 0 <= side <= _LARGEST_SIDE and side.is_integer() else None

@@ -8,90 +8,91 @@ from typing import Any
 import numpy as np
 import simdjson
 
-from pet_loader import _limits, _ragged
-from pet_loader.datasets._json import numbers, summary
+from pet_loader import _faults, _limits, _ragged
+from pet_loader.datasets._findings import Note, Refusals
+from pet_loader.datasets._json import numbers
 from pet_loader.datasets._json_list import RecordList
 from pet_loader.datasets._json_text import decode
-from pet_loader.datasets._objects import Arrays, Name, Objects
-from pet_loader.datasets._text import past_limit
+from pet_loader.datasets._objects import Annotation, Arrays, Objects
+from pet_loader.datasets._parse_rle import checked_rles
 from pet_loader.errors import AnnotationError
 from pet_loader.structures._rle import mask_api
 
 _POLYGONS = re.compile(rb'"segmentation"\s*:\s*\[([^:{}]*)')
 _ID = re.compile(rb'"id"\s*:\s*([^,}]{1,80})')
+_DIGIT = re.compile(rb"\d")
 _LIST, _NULL = b"[n"  # how such a text begins
 _FARTHEST = 1_000_000
-_LONGEST_CODE = 7  # characters of a run; pycocotools counts in 32 bits
 
 
-def check_polygon_sizes(listed: RecordList) -> None:
+def check_polygon_sizes(listed: RecordList, refusals: Refusals) -> None:
     """Refuses a polygon with too many vertices, from its text: as objects it is ten times that."""
-    most = _limits.POLYGON_VERTICES.value
-    for position in np.flatnonzero(listed.sizes > 4 * most).tolist():  # "0,0," is the least
+    limit = _limits.POLYGON_VERTICES
+    for position in np.flatnonzero(listed.sizes > 4 * limit.value).tolist():  # "0,0," is the least
         text = listed.text(position)
         for polygons in _POLYGONS.findall(text):
             commas = max(ring.partition(b"]")[0].count(b",") for ring in polygons.split(b"["))
-            if (vertices := (commas + 1) // 2) > most:
-                what = f"entry {position} of 'annotations'"
+            if (vertices := (commas + 1) // 2) > limit.value:
+                what = f"entry {listed.entries[position]} of 'annotations'"
                 if found := _ID.search(text):
                     what += f" (id {found[1].decode(errors='replace').strip()})"
-                raise past_limit(what, _limits.POLYGON_VERTICES, vertices)
+                message = f"{what} {limit.problem(vertices)}"
+                refusals.add_error(position, AnnotationError(message, kind="limit", record=what))
+
+
+def has_segmentation(record: Annotation) -> bool:
+    """Tells whether an annotation has any polygon or RLE, without reading it."""
+    return _DIGIT.search(memoryview(record.segmentation)) is not None
 
 
 def parse_masks(objects: Objects) -> Arrays:
     """Returns the polygons and RLEs of some objects, with how many each has."""
     texts: list[Any] = [record.segmentation for record in objects.records]
-    starts, name = _ragged.starts_of(np.fromiter(map(len, texts), np.int64))[:-1], objects.name
-    rle_lengths, rles = np.zeros(len(texts), np.int64), []
+    starts = _ragged.starts_of(np.fromiter(map(len, texts), np.int64))[:-1]
     firsts = np.frombuffer(b"".join(texts), np.uint8)[starts]
-    for position in np.flatnonzero((firsts != _LIST) & (firsts != _NULL)).tolist():
-        value = decode(bytes(texts[position]))
-        if isinstance(value, dict) and value:
-            rles.append(checked_rle(value, objects.sizes_wh[position].tolist(), name(position)))
-            rle_lengths[position] = len(rles[-1])
-        elif value:
-            raise AnnotationError(
-                f"the segmentation of {name(position)} is not polygons or an RLE: {value!r:.60}"
-            )
+    having, rles = _rles(objects, np.flatnonzero((firsts != _LIST) & (firsts != _NULL)).tolist())
+    rle_lengths = np.zeros(len(texts), np.int64)
+    rle_lengths[having] = list(map(len, rles))
 
-    listed = np.flatnonzero(firsts == _LIST)
-    lists = [texts[position] for position in listed.tolist()]
-    owners, lengths, coordinates = _polygons(lists, lambda i: name(listed[i]))
-    owners = listed[owners]
-    for ring in np.flatnonzero(lengths % 2):
-        raise AnnotationError(
-            f"a polygon of {name(owners[ring])} has an odd count of numbers ({lengths[ring]})"
-        )
-    # pycocotools walks every edge in fifths of a pixel, and crashes if that does not fit memory.
-    for far in np.flatnonzero(
-        np.abs(coordinates) > _FARTHEST + objects.sizes_wh.max(initial=0).item()
-    ):
-        raise AnnotationError(
-            f"a polygon of {name(np.repeat(owners, lengths)[far])} has the coordinate "
-            f"{coordinates[far]:g}, which is over {_FARTHEST:,} pixels outside its image"
-        )
-    usable = lengths >= 6
+    owners, lengths, coordinates = _polygons(objects, np.flatnonzero(firsts == _LIST))
+    refuse = objects.refuser("polygon", "a polygon of", owners)
+    odd = lengths % 2 == 1
+    for ring in np.flatnonzero(odd).tolist():
+        refuse(ring, f"has an odd count of numbers ({lengths[ring]})")
+    usable = (lengths >= 6) & ~odd
     if not usable.all():
         coordinates = coordinates[np.repeat(usable, lengths)]
+    vertices, vertex_counts = coordinates.reshape(-1, 2), lengths[usable] // 2
+    _check_extent(objects, owners[usable], vertex_counts, vertices)
     return {
         "ring_counts": np.bincount(owners[usable], minlength=len(texts)),
         "short_counts": np.bincount(owners[~usable & (lengths > 0)], minlength=len(texts)),
-        "vertex_counts": lengths[usable] // 2,
-        "vertices": coordinates.reshape(-1, 2),
+        "vertex_counts": vertex_counts,
+        "vertices": vertices,
         "rle_lengths": rle_lengths,
         "rle_bytes": np.frombuffer(b"".join(rles), np.uint8),
     }
 
 
-def finish_masks(parsed: Arrays, name: Name, notes: list[str]) -> Arrays:
-    """Returns the masks of all objects, and adds one summary per kind of problem to `notes`."""
-    count = len(parsed["ring_counts"])
-    if short := np.repeat(np.arange(count), parsed["short_counts"]).tolist():
-        notes.append(summary("polygons under three points are dropped", short, name))
-    if empty := np.flatnonzero(parsed["ring_counts"] + parsed["rle_lengths"] == 0).tolist():
-        if len(empty) == count:
-            raise AnnotationError("masks are wanted, but no annotation has a segmentation")
-        notes.append(summary("objects without a segmentation get empty masks", empty, name))
+def finish_masks(
+    parsed: Arrays, positions: np.ndarray, refusals: Refusals, notes: list[Note]
+) -> Arrays:
+    """Returns the masks of all objects, and adds one note per kind of problem."""
+    sound, name = refusals.sound(positions), refusals.name
+    if short := np.repeat(positions, parsed["short_counts"] * sound).tolist():
+        problem = "polygons under three points are dropped"
+        notes.append(Note.about("short-polygon", problem, short, name))
+    bare = (parsed["ring_counts"] + parsed["rle_lengths"] == 0) & sound
+    if bare.any() and bare.sum() == sound.sum():
+        message = "masks are wanted, but no annotation has a segmentation"
+        _faults.report(AnnotationError(message, kind="no-mask"))
+    elif bare.any():
+        problem = "objects without a segmentation get empty masks"
+        notes.append(Note.about("no-mask", problem, positions[bare].tolist(), name))
+    if 0 < parsed["vertices"].max(initial=0) <= 1:
+        drawn = positions[parsed["ring_counts"] > 0].tolist()
+        problem = "its polygons lie in 0..1, but must be in pixels"
+        notes.append(Note.about("not-pixels", problem, drawn, name))
     return {
         "ring_owner_starts": _ragged.starts_of(parsed["ring_counts"]),
         "ring_starts": _ragged.starts_of(parsed["vertex_counts"]),
@@ -101,85 +102,94 @@ def finish_masks(parsed: Arrays, name: Name, notes: list[str]) -> Arrays:
     }
 
 
-def boxes_of_masks(objects: Objects) -> list[list[float]]:
-    """Returns the xywh box around each segmentation, for annotations that have no `bbox`."""
+def boxes_of_masks(objects: Objects) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the xywh box around each segmentation, or zeros, and which objects have one."""
     parsed = parse_masks(objects)
-    drawn = parsed["ring_counts"] > 0
-    for bad in np.flatnonzero(~drawn & (parsed["rle_lengths"] == 0)).tolist():
-        raise AnnotationError(f"{objects.name(bad)} has no bbox, and no mask to derive one from")
+    drawn, sound = parsed["ring_counts"] > 0, objects.refusals.sound(objects.positions)
     first_rings = _ragged.starts_of(parsed["ring_counts"])[:-1][drawn]
     firsts = _ragged.starts_of(parsed["vertex_counts"])[first_rings]
     boxes = np.zeros((len(drawn), 4))
     boxes[drawn, :2] = np.minimum.reduceat(parsed["vertices"], firsts)
     boxes[drawn, 2:] = np.maximum.reduceat(parsed["vertices"], firsts) - boxes[drawn, :2]
-    starts = _ragged.starts_of(parsed["rle_lengths"])
-    for i in np.flatnonzero(~drawn):
+    starts, encoded = _ragged.starts_of(parsed["rle_lengths"]), parsed["rle_lengths"] > 0
+    for i in np.flatnonzero(encoded & sound):
         counts = parsed["rle_bytes"][starts[i] : starts[i + 1]].tobytes()
         boxes[i] = mask_api().toBbox({"size": objects.sizes_wh[i, ::-1].tolist(), "counts": counts})
-    return boxes.tolist()
+    return boxes, drawn | encoded | ~sound
 
 
-def checked_rle(rle: dict[str, Any], size_wh: list[int], name: str) -> bytes:
-    """Returns the compressed counts of an RLE, once sure that it covers a picture of this size."""
-    width, height = size_wh
-    if rle.get("size") != [height, width]:
-        raise AnnotationError(
-            f"the RLE of {name} has size {rle.get('size')!r:.40}, but its image's [height, width] "
-            f"is {[height, width]}"
-        )
-    counts = rle.get("counts")
-    try:
-        runs = _runs(counts) if isinstance(counts, str) else np.array(counts, np.int64)
-    except (TypeError, ValueError, OverflowError):
-        runs = np.array([-1])
-    # pycocotools leaves pixels uninitialised when the runs fall short.
-    if runs.ndim != 1 or runs.sum(dtype=np.float64) != width * height or runs.min() < 0:
-        raise AnnotationError(f"the RLE counts of {name} do not cover its {width} x {height} image")
-    if isinstance(counts, str):
-        return counts.encode()
-    return mask_api().frPyObjects({"size": [height, width], "counts": runs}, height, width)[
-        "counts"
-    ]
+def as_polygons(listed: list[Any]) -> list[Any]:
+    """Returns a `segmentation` list as COCO has it: a flat x, y list for each polygon.
+
+    Exporters also leave out the outer list, and write points as [x, y].
+    """
+    if listed and (_are_points(listed) or not any(type(own) in (list, dict) for own in listed)):
+        listed = [listed]
+    return [list(chain.from_iterable(ring)) if _are_points(ring) else ring for ring in listed]
 
 
-def _polygons(texts: list[bytes], name: Name) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns each polygon's object and count of numbers, and all the numbers, from JSON lists."""
-    text = b"[%b]" % b",".join(texts)
+def _are_points(ring: Any) -> bool:
+    def is_point(value: Any) -> bool:
+        return type(value) is list and len(value) == 2 and type(value[0]) is not list
+
+    return type(ring) is list and all(map(is_point, ring))
+
+
+def _rles(objects: Objects, chosen: list[int]) -> tuple[list[int], list[bytes]]:
+    """Returns those of the chosen objects that have an RLE, and their compressed counts."""
+    values = decode(b"[%b]" % b",".join([objects.records[i].segmentation for i in chosen]))
+    having, rles = [], []
+    for i, value in zip(chosen, values, strict=True):
+        if value and type(value) is dict:
+            having.append(i)
+            rles.append(value)
+        elif value:
+            problem = f"is not polygons or an RLE: {value!r:.60}"
+            objects.refuser("polygon", "the segmentation of")(i, problem)
+    refuse = objects.refuser("rle", "the RLE of", having)
+    return having, checked_rles(rles, objects.sizes_wh[having], refuse)
+
+
+def _polygons(objects: Objects, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns each polygon's object and count of numbers, and all the numbers."""
+    text = b"[%b]" % b",".join([objects.records[i].segmentation for i in chosen.tolist()])
     # simdjson fills an array without making Python floats, which took most of a parse.
     with contextlib.suppress(ValueError, TypeError, RuntimeError), np.errstate(over="ignore"):
-        lists: Any = simdjson.Parser().parse(text)
-        owners, lengths = _counts(lists)
-        if np.count_nonzero(np.frombuffer(text, np.uint8) == _LIST) == 1 + len(texts) + len(owners):
-            values = np.frombuffer(lists.as_buffer(of_type="d")).astype(np.float32)
+        parsed: Any = simdjson.Parser().parse(text)
+        lists = list(parsed)
+        owners = np.repeat(chosen, np.fromiter(map(len, lists), np.int64))
+        lengths = np.fromiter(map(len, chain.from_iterable(lists)), np.int64)
+        brackets = np.count_nonzero(np.frombuffer(text, np.uint8) == _LIST)
+        if brackets == 1 + len(lists) + len(owners) and 2 not in lengths:
+            values = np.frombuffer(parsed.as_buffer(of_type="d")).astype(np.float32)
             if len(values) == lengths.sum() and np.isfinite(values).all():
                 return owners, lengths, values
-    lists = decode(text)  # numbers in quotes, or a fault to name
-    rings = [(owner, ring) for owner, own in enumerate(lists) for ring in own]
-    values = numbers([ring for _, ring in rings], lambda i: f"each polygon of {name(rings[i][0])}")
-    return *_counts(lists), values
+    lists = list(map(as_polygons, decode(text)))  # another spelling, or a fault to name
+    owners = np.repeat(chosen, np.fromiter(map(len, lists), np.int64))
+    refuse = objects.refuser("polygon", "each polygon of", owners)
+    values, lengths = numbers(list(chain.from_iterable(lists)), refuse)
+    return owners, lengths, values
 
 
-def _counts(lists: Any) -> tuple[np.ndarray, np.ndarray]:
-    objects = list(lists)
-    owners = np.repeat(np.arange(len(objects)), np.fromiter(map(len, objects), np.int64))
-    return owners, np.fromiter(map(len, chain.from_iterable(objects)), np.int64)
-
-
-def _runs(counts: str) -> np.ndarray:
-    """Returns the run lengths of a compressed RLE.
-
-    A number is written five bits to a character, lowest first; a sixth bit says that more follow.
-    From the fourth on, a number is the difference from the run two before it.
-    """
-    codes = np.frombuffer(counts.encode("ascii"), np.uint8).astype(np.int64) - 48
-    if not len(codes) or codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:
-        raise ValueError(counts)
-    ends = np.flatnonzero(codes & 32 == 0) + 1
-    starts = np.concatenate([[0], ends[:-1]])
-    if (ends - starts).max() > _LONGEST_CODE:
-        raise ValueError(counts)
-    shifts = 5 * (np.arange(len(codes)) - np.repeat(starts, ends - starts))
-    runs = np.add.reduceat((codes & 31) << shifts, starts)
-    runs -= (codes[ends - 1] >> 4 & 1) << 5 * (ends - starts)
-    runs[1::2], runs[2::2] = np.cumsum(runs[1::2]), np.cumsum(runs[2::2])
-    return runs
+def _check_extent(
+    objects: Objects, owners: np.ndarray, counts: np.ndarray, vertices: np.ndarray
+) -> None:
+    """Refuses polygons that would crash pycocotools, which lists every fifth of a pixel on them."""
+    reach = max(float(vertices.max(initial=0)), -float(vertices.min(initial=0)))
+    allowed = _FARTHEST + objects.sizes_wh.max(initial=0).item()
+    starts, too_far = _ragged.starts_of(counts), np.zeros(len(counts), bool)
+    if reach > allowed:
+        refuse = objects.refuser("polygon", "a polygon of", owners)
+        for vertex, axis in np.argwhere(np.abs(vertices) > allowed).tolist():
+            ring = int(np.searchsorted(starts, vertex, side="right")) - 1
+            too_far[ring], outside = True, f"over {_FARTHEST:,} pixels outside its image"
+            refuse(ring, f"has the coordinate {vertices[vertex, axis]:g}, which is {outside}")
+    refuse = objects.refuser("limit", "a polygon of", owners)
+    for ring in np.flatnonzero(counts > _limits.POLYGON_VERTICES.value).tolist():
+        refuse(ring, _limits.POLYGON_VERTICES.problem(counts[ring]))
+    most = _limits.POLYGON_LENGTH.value
+    for ring in np.flatnonzero((2 * reach * counts > most) & ~too_far).tolist():
+        points = vertices[starts[ring] : starts[ring + 1]].astype(np.float64)
+        steps = np.abs(points - np.roll(points, 1, axis=0))
+        if (length := int(steps.max(axis=1).sum())) > most:
+            refuse(ring, _limits.POLYGON_LENGTH.problem(length))

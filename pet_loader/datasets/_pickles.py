@@ -79,4 +79,5 @@ def read_plain_pickle(path: str) -> Any:
             return _Unpickler(file, encoding="latin1").load()
         except Exception as error:  # a damaged pickle can raise nearly anything
             cause = str(error) or "it ends early"
-            raise AnnotationError(f"Pickle file '{path}' cannot be read: {cause}.") from error
+            message = f"Pickle file '{path}' cannot be read: {cause}."
+            raise AnnotationError(message, path=path) from error

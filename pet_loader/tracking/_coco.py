@@ -1,6 +1,7 @@
 """COCO as still images, on the annotation index."""
 
 import os
+from collections import Counter
 from functools import partial
 from typing import Any, ClassVar
 
@@ -9,15 +10,17 @@ import numpy as np
 from pet_loader import _ragged
 from pet_loader.config._values import boolean, many, number, path, text
 from pet_loader.datasets._cache import Entry, cached
-from pet_loader.datasets._index import Index, reading
-from pet_loader.datasets._json import read_json, unpack_ids
+from pet_loader.datasets._findings import reading
+from pet_loader.datasets._index import Index
+from pet_loader.datasets._json import read_json
+from pet_loader.datasets._parse_masks import as_polygons
 from pet_loader.errors import AnnotationError
 from pet_loader.structures._rle import decode_rle
 from pet_loader.tracking._boxes import xywh2xyxy
 from pet_loader.tracking._component import TRACK_DATASETS
 from pet_loader.tracking._table import Table, TableDataset
 
-_VERSION = 1
+_VERSION = 2
 
 
 @TRACK_DATASETS.register
@@ -55,7 +58,8 @@ class COCODataset(TableDataset):
             owners = _ragged.owners(index.object_starts)[objects]
             images, counts = np.unique(owners, return_counts=True)
             sources = np.stack([np.full(len(objects), len(self._indexes)), objects], axis=1)
-            records = index.file_names[images], index.sizes_wh[images], index.boxes_xywh[objects]
+            names = np.array(index.file_names.take(images).tolist(), object)
+            records = names, index.sizes_wh[images], index.boxes_xywh[objects]
             parts.append((*records, counts, sources))
             folders += [folder] * len(images)
             self._indexes.append(index)
@@ -85,11 +89,11 @@ def _read(file: str, folder: str, *, masks: bool) -> tuple[Index, np.ndarray]:
             f"COCODataset needs the image folder '{folder}', but it is missing."
         )
     with reading(file):
-        ids, counts = np.unique(index.ann_ids, return_counts=True)
-        for repeated in unpack_ids(ids[counts > 1]):
+        counts = Counter(index.ann_ids.tolist())
+        for repeated in (key for key, count in counts.items() if count > 1):
             raise AnnotationError(f"the annotation id {repeated!r} is repeated")
         flags, _ = cached(file, ["tracking"], _VERSION, partial(_flags, file))
-        for ignored in unpack_ids(index.ann_ids[flags["ignored"][index.positions]]):
+        for ignored in index.ann_ids.at(np.flatnonzero(index.ignored)):
             raise AnnotationError(
                 f"annotation {ignored!r} has 'ignore' set, which is not supported"
             )
@@ -101,12 +105,13 @@ def _read(file: str, folder: str, *, masks: bool) -> tuple[Index, np.ndarray]:
 
 def _flags(file: str) -> Entry:
     """Returns, for each entry of "annotations", the facts that the index does not keep."""
-    records = read_json(file).get("annotations") or []
+    records = [own for own in read_json(file).get("annotations") or [] if isinstance(own, dict)]
     masks = [record.get("segmentation") for record in records]
     flags = {
-        "ignored": [record.get("ignore") not in (None, 0, "0") for record in records],
         "bare": [mask in (None, [], [[]], {}) for mask in masks],
-        "drawable": [any(map(_is_ring, m)) if isinstance(m, list) else bool(m) for m in masks],
+        "drawable": [
+            any(map(_is_ring, as_polygons(m))) if isinstance(m, list) else bool(m) for m in masks
+        ],
     }
     return {name: np.array(values, bool) for name, values in flags.items()}, {}
 

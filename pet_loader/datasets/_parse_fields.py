@@ -1,0 +1,107 @@
+"""The fields that exporters add to a COCO annotation, and that change what the object means."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from pet_loader.datasets._findings import Note
+from pet_loader.datasets._objects import Objects
+from pet_loader.datasets._parse_masks import has_segmentation
+
+IGNORE, ROTATION = "ignore", "attributes.rotation"
+
+_TURNED = "the box is turned"
+_NOT_TO_LEARN = "the object is not to be learnt"
+_GROUP = "the object is a group"
+_PICTURED = "the object is only a picture or a model of its class"
+# What each field suggests when it is set.
+MEANINGS = {
+    IGNORE: _NOT_TO_LEARN,
+    ROTATION: _TURNED,
+    "rotation": _TURNED,
+    "angle": _TURNED,
+    "bbox_mode": "the box is not x, y, w, h in pixels",
+    "isfake": _PICTURED,
+    "isreflected": "the object is a reflection",
+    "uncertain": _NOT_TO_LEARN,
+    "is_crowd": _GROUP,
+    "IsGroupOf": _GROUP,
+    "IsDepiction": _PICTURED,
+    "attributes.ignore": _NOT_TO_LEARN,
+    "attributes.outside": "the object has left the picture",
+    "attributes.iscrowd": _GROUP,
+    "attributes.is_crowd": _GROUP,
+}
+_KEYS = tuple(dict.fromkeys(field.partition(".")[0] for field in MEANINGS))
+_ALL_ABSENT = (None,) * len(_KEYS)
+_NO = "", "0", "0.0", "false", "no", "none"
+_XYWH = "1", "xywh", "xywh_abs", "boxmode.xywh_abs"  # detectron2's names
+
+
+class Fields:
+    """Honours the fields whose meaning is certain, and notes the others.
+
+    Args:
+        skipped: The fields to pass over.
+    """
+
+    def __init__(self, skipped: Collection[str]):
+        self.honoured: set[str] = set()
+        self._read = [field for field in MEANINGS if field not in skipped]
+        self._unused: dict[str, list[int]] = defaultdict(list)
+
+    def read(self, objects: Objects) -> tuple[np.ndarray, np.ndarray]:
+        """Returns which objects are to be ignored, and by how many degrees each box is turned."""
+        run = objects.records
+        ignored, degrees = np.zeros(len(run), bool), np.zeros(len(run))
+        rows = list(map(attrgetter(*_KEYS), run))
+        if rows.count(_ALL_ABSENT) == len(run):
+            return ignored, degrees
+        columns = dict(zip(_KEYS, zip(*rows, strict=True), strict=True))
+        for field in self._read:
+            for i, value in _set_values(field, columns):
+                if field == IGNORE:
+                    ignored[i] = True
+                # A segmentation may be of the shape before or after it was turned.
+                elif field == ROTATION and _is_angle(value) and not has_segmentation(run[i]):
+                    degrees[i] = float(value)
+                else:
+                    self._unused[field].append(int(objects.positions[i]))
+                    continue
+                self.honoured.add(field)
+        return ignored, degrees
+
+    def notes(self, name: Callable[[int], str]) -> list[Note]:
+        """Returns a note for each field that is set but not used."""
+        return [
+            Note.about(
+                "unused-field",
+                f"'{field}' suggests that {MEANINGS[field]}, but it is not used",
+                positions,
+                name,
+            )
+            for field, positions in self._unused.items()
+        ]
+
+
+def _set_values(field: str, columns: dict[str, Any]) -> list[tuple[int, Any]]:
+    """Returns the place and the value of each record in which a field is not at its default."""
+    key, _, inner = field.partition(".")
+    values = columns[key]
+    if inner:
+        values = [own.get(inner) if type(own) is dict else None for own in values]
+    if field == "bbox_mode":
+        given = [(i, value) for i, value in enumerate(values) if value is not None]
+        return [(i, value) for i, value in given if str(value).lower() not in _XYWH]
+    return [(i, value) for i, value in enumerate(values) if value and str(value).lower() not in _NO]
+
+
+def _is_angle(value: Any) -> bool:
+    try:
+        return math.isfinite(float(value))
+    except (TypeError, ValueError, OverflowError):
+        return False

@@ -1,0 +1,121 @@
+"""Checks and compresses many of COCO's run-length masks at once.
+
+In a compressed RLE a number is written five bits to a character, lowest first, and a sixth bit
+says that more follow. From the fourth on, a number is the difference from the run two before it.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from pet_loader import _ragged
+from pet_loader.datasets._json import Refuse
+
+_ZERO = ord("0")
+_MORE, _BITS, _SIGN = 32, 31, 16
+_LONGEST_CODE = 7  # characters of a number; pycocotools counts in 32 bits
+_UNUSABLE = b"0"  # covers no picture
+_BLOCK_BYTES = 1 << 18  # what the CPU's cache holds, with the temporary arrays
+
+
+def checked_rles(rles: list[dict[str, Any]], sizes_wh: np.ndarray, refuse: Refuse) -> list[bytes]:
+    """Returns the compressed counts of RLEs, and refuses any that does not cover its picture.
+
+    pycocotools leaves pixels uninitialised when the runs fall short.
+    """
+    written, sizes_hw = [rle.get("size") for rle in rles], sizes_wh[:, ::-1].tolist()
+    for i in range(len(rles)) if written != sizes_hw else ():
+        if written[i] != sizes_hw[i]:
+            needed = f"its image's [height, width] is {sizes_hw[i]}"
+            refuse(i, f"has size {written[i]!r:.40}, but {needed}")
+    counts: list[Any] = [rle.get("counts") for rle in rles]
+    texts = [
+        own.encode("ascii", "xmlcharrefreplace") if type(own) is str else b"" for own in counts
+    ]
+    listed = [i for i, own in enumerate(counts) if type(own) is list]
+    for i, text in zip(listed, compressed([_as_runs(counts[i]) for i in listed]), strict=True):
+        texts[i] = text
+    for i in np.flatnonzero(pixel_counts(texts) != sizes_wh.prod(axis=1, dtype=np.int64)).tolist():
+        height, width = sizes_hw[i]
+        shown = f"{counts[i]!r:.60}"
+        refuse(i, f"has counts that do not cover its {width} x {height} image: {shown}")
+    return texts
+
+
+def pixel_counts(texts: list[bytes]) -> np.ndarray:
+    """Returns the sum of each compressed RLE's runs, or -1 if it is malformed."""
+    texts = [text or _UNUSABLE for text in texts]
+    blocks = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts))) // _BLOCK_BYTES
+    cuts = [0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), len(texts)]
+    return np.concatenate([_pixel_counts(texts[start:stop]) for start, stop in pairwise(cuts)])
+
+
+def compressed(runs: list[np.ndarray]) -> list[bytes]:
+    """Returns what pycocotools writes for each array of run lengths."""
+    if not runs:
+        return []
+    flat, starts = np.concatenate(runs), _ragged.starts_of([len(own) for own in runs])
+    values = flat.copy()
+    values[2:] -= flat[:-2]
+    for offset in range(3):
+        plain = (starts[:-1] + offset)[np.diff(starts) > offset]
+        values[plain] = flat[plain]
+    widths, magnitudes = np.ones(len(values), np.int64), np.maximum(values, ~values)
+    for width in range(1, _LONGEST_CODE):
+        widths += magnitudes >= 1 << 5 * width - 1
+    ends = _ragged.starts_of(widths)
+    codes, places = np.empty(ends[-1], np.uint8), ends[:-1]
+    while len(values):
+        more = widths > 1
+        codes[places] = (values & _BITS) + more * _MORE + _ZERO
+        values, places, widths = values[more] >> 5, places[more] + 1, widths[more] - 1
+    text = codes.tobytes()
+    return [text[start:stop] for start, stop in pairwise(ends[starts].tolist())]
+
+
+def _as_runs(counts: list[Any]) -> np.ndarray:
+    try:
+        runs = np.array(counts, np.int32)
+    except (TypeError, ValueError, OverflowError):
+        return np.array([-1])
+    return runs.astype(np.int64) if runs.ndim == 1 else np.array([-1])
+
+
+def _pixel_counts(texts: list[bytes]) -> np.ndarray:
+    # The last text only gives every real one a successor, for `reduceat`.
+    numbers, starts, malformed = _numbers([*texts, b"00"])
+    totals = numbers[starts]
+    malformed |= totals < 0
+    numbers[starts] = 0
+    # The other runs of a text are the running sums of its numbers at even and at odd places.
+    for parity in 0, 1:
+        sums = np.concatenate([[0], numbers[parity::2]])
+        np.cumsum(sums, out=sums)
+        firsts = (starts + 1 - parity) // 2
+        before, counts = sums[firsts], np.diff(firsts, append=len(sums) - 1)
+        totals += (np.add.reduceat(sums[1:], firsts) - before * counts) * (counts > 0)
+        malformed |= (np.minimum.reduceat(sums[1:], firsts) < before) & (counts > 0)
+    return np.where(malformed, -1, totals)[:-1]
+
+
+def _numbers(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns all texts' numbers, where each text's begin, and which texts are malformed."""
+    codes = np.frombuffer(b"".join(texts), np.uint8) - np.uint8(_ZERO)
+    starts = _ragged.starts_of(np.fromiter(map(len, texts), np.int64, len(texts)))
+    firsts, lasts = starts[:-1], starts[1:] - 1
+    malformed = (np.maximum.reduceat(codes, firsts) >= 2 * _MORE) | (codes[lasts] >= _MORE)
+    codes[lasts] &= _BITS
+    continued = codes >= _MORE
+    numbers = ((codes[~continued] ^ _SIGN).view(np.int8) - _SIGN).astype(np.int64)
+    inner = np.flatnonzero(continued)
+    # Most numbers are one character. The others gain their lower digits, last to first.
+    highest = np.flatnonzero(~continued[inner + 1])
+    places = inner[highest]
+    owners = places - highest
+    for _ in range(_LONGEST_CODE - 1):
+        numbers[owners] = (numbers[owners] << 5) + (codes[places] & _BITS)
+        longer = np.flatnonzero(continued[places - 1])
+        places, owners = places[longer] - 1, owners[longer]
+    malformed[np.searchsorted(lasts, places)] = True
+    return numbers, firsts - np.searchsorted(inner, firsts), malformed

@@ -90,7 +90,9 @@ def _read(plan: PixelPlan, inputs: Inputs, settings: Settings) -> tuple[Node, li
         return fn.reinterpret(images, layout="HWC"), []
     # A mapped file that shrinks, or whose server goes away, would kill the process.
     encoded = fn.io.file.read(inputs.pop("files"), dont_use_mmap=True)
-    shapes = fn.peek_image_shape(encoded, adjust_orientation=plan.exif_orientation)
+    shapes = fn.peek_image_shape(
+        encoded, adjust_orientation=plan.exif_orientation, image_type=types.ANY_DATA
+    )
     heads = fn.slice(encoded, start=[0], shape=[HEAD_BYTES], axes=[0], out_of_bounds_policy="pad")
     ends = fn.cat(heads, encoded[-2:])
     # Reshaping to -1 passes the bytes on without a copy, and reshaping to 0 fails.

@@ -7,7 +7,7 @@ import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -56,7 +56,8 @@ class Runner(Generic[T]):
         merged: How many batches make one run.
         stand_ins: Returns, by path, the content to read in place of the files that DALI cannot
             take, or raises an error that names a bad file.
-        trusts: Tells, from a plan and its files' first and last bytes, whether DALI read them.
+        trusts: Tells whether DALI read a plan's files, from their first and last bytes and their
+            numbers of channels.
         timed: Gives a context for the time spent here.
     """
 
@@ -67,7 +68,7 @@ class Runner(Generic[T]):
         *,
         merged: int,
         stand_ins: Callable[[Sequence[PixelPlan], Scrutiny], dict[str, bytes]],
-        trusts: Callable[[PixelPlan, np.ndarray], bool],
+        trusts: Callable[[PixelPlan, np.ndarray, np.ndarray], bool],
         timed: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._batches, self._settings, self._merged = batches, settings, merged
@@ -110,7 +111,8 @@ class Runner(Generic[T]):
                 run.append(_Order(tag, plans))
                 if self._wary:
                     self._wary -= 1
-                    self._examine(run[-1], Scrutiny.HEADERS)
+                    with suppress(OSError):  # it comes again in the batch's own turn
+                        self._examine(run[-1], Scrutiny.HEADERS)
                 if len(run) == self._merged:
                     break
             if not run:
@@ -149,9 +151,10 @@ class Runner(Generic[T]):
         """Returns the images, once sure that their files have the planned sizes."""
         rest = iter(outputs[len(plans) :])
         for plan in (plan for plan in plans if plan.arrays is None):
-            if not np.array_equal(next(rest).as_array()[:, 1::-1], plan.source_wh):
+            shapes, ends = next(rest).as_array(), next(rest).as_array()
+            if not np.array_equal(shapes[:, 1::-1], plan.source_wh):
                 raise _Mismatch("A file has another size than its record says.")
-            if not self._trusts(plan, next(rest).as_array()):
+            if not self._trusts(plan, ends, shapes[:, 2]):
                 raise _Mismatch("A file is cut off, or of a format that the host decodes.")
         return outputs[: len(plans)]
 
@@ -186,10 +189,7 @@ class Runner(Generic[T]):
         order.scrutiny = scrutiny
         if contents:
             self._wary = self._wary if scrutiny == Scrutiny.RECODE else _WARY_BATCHES
-            order.folder = tempfile.TemporaryDirectory(prefix="pet-loader-")
-            order.paths = {path: f"{order.folder.name}/{i}.bmp" for i, path in enumerate(contents)}
-            for path, data in contents.items():
-                Path(order.paths[path]).write_bytes(data)
+            _write_stand_ins(order, contents)
         return bool(contents)
 
     def _warn(self, what: str, detail: str, error: Exception) -> None:
@@ -255,6 +255,22 @@ def _joined(run: list[_Order[Any]]) -> list[PixelPlan]:
         for order in run
     )
     return [PixelPlan.join(plans) for plans in zip(*batches, strict=True)]
+
+
+def _write_stand_ins(order: _Order[Any], contents: dict[str, bytes]) -> None:
+    try:
+        order.folder = tempfile.TemporaryDirectory(prefix="pet-loader-")
+        order.paths = {path: f"{order.folder.name}/{i}.bmp" for i, path in enumerate(contents)}
+        for path, data in contents.items():
+            Path(order.paths[path]).write_bytes(data)
+    except OSError as error:
+        _drop_stand_ins(order)
+        raise OSError(
+            error.errno,
+            f"DALI cannot read {next(iter(contents))!r} as it is, and a recoded copy could not be "
+            f"written to the temporary folder: {error.strerror}. Free space there, set TMPDIR to "
+            "another folder, or use the opencv back end.",
+        ) from error
 
 
 def _drop_stand_ins(order: _Order[Any]) -> None:

@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from dali_pipes.plan import HEAD_BYTES, PixelPlan
 from pet_loader import _limits
 from pet_loader.engine import _jpeg
+from pet_loader.engine._depth import doubt_depth, high_byte
 from pet_loader.engine._jpeg import JPEG_END, JPEG_START
 from pet_loader.engine._monitor import doubt, waiting_for
 from pet_loader.errors import ImageError
@@ -25,10 +26,20 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that exchange width and height
-# The tag's entry in each byte order. Two patterns with literal starts are searched fastest.
+# The tag's entry in each byte order. Patterns with literal starts are searched fastest.
 _ORIENTATION_ENTRIES = (
     re.compile(rb"\x01\x12\x00\x03\x00\x00\x00\x01\x00([\x02-\x08])"),
     re.compile(rb"\x12\x01\x03\x00\x01\x00\x00\x00([\x02-\x08])\x00"),
+)
+_XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([2-8])')
+# What may hold an orientation that Pillow reads and DALI does not: XMP, ImageMagick's EXIF in a
+# PNG text, or an entry of 32 bits.
+_OTHER_ORIENTATIONS = (
+    b"tiff:Orientation",
+    b"XML:com.adobe.xmp",
+    b"Raw profile type",
+    b"\x01\x12\x00\x04\x00\x00\x00\x01",
+    b"\x12\x01\x04\x00\x01\x00\x00\x00",
 )
 
 
@@ -58,6 +69,16 @@ def check_orientations(plan: PixelPlan, heads: np.ndarray) -> None:
         width, height = plan.source_wh[offset // heads.shape[1]].tolist()
         path = plan.paths[offset // heads.shape[1]]
         _doubt_orientation(path, tag, width == height, plan.exif_orientation)
+
+
+def has_odd_orientation(data: bytes) -> bool:
+    """Tells whether a file is turned by anything but an ordinary EXIF entry."""
+    metadata = data[: _jpeg.scan_start(data)] if data.startswith(JPEG_START) else data
+    if not any(mark in metadata for mark in _OTHER_ORIENTATIONS):
+        return False
+    tag = _tag(Image.open(io.BytesIO(data)))
+    entries = {match[1][0] for entry in _ORIENTATION_ENTRIES for match in entry.finditer(metadata)}
+    return tag in _TURNS and tag not in entries
 
 
 def read_size(path: str, *, exif_orientation: bool) -> tuple[int, int]:
@@ -108,7 +129,7 @@ def read_labels(path: str, size_wh: Sequence[int], *, rgb: bool = False) -> np.n
 def to_rgb(image: Image.Image) -> np.ndarray:
     """Returns 8-bit RGB pixels. Alpha is dropped, and 16-bit grey gives its high byte."""
     if image.mode.startswith("I"):
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        image = high_byte(image)
     elif image.mode == "P" and "transparency" in image.info:
         image = image.convert("RGBA")  # the direct way gives the same colours, with a warning
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))
@@ -127,6 +148,7 @@ def read_file(path: str) -> bytes:
 
 def _upright(path: str, data: bytes, size: tuple[int, ...] | None, exif: bool) -> Image.Image:
     image, tag = _decode(path, data)
+    doubt_depth(path, image, data)
     needed = size != image.size and size == image.size[::-1] and tag in _SIDEWAYS
     if needed and not exif:
         cause = "fits its record only when turned by its EXIF tag, so it is turned"
@@ -146,8 +168,9 @@ def _upright(path: str, data: bytes, size: tuple[int, ...] | None, exif: bool) -
 
 
 def _orientations(heads: bytes) -> list[tuple[int, int]]:
-    """Returns the offset and value of each EXIF orientation other than upright."""
-    return [(m.start(), m[1][0]) for entry in _ORIENTATION_ENTRIES for m in entry.finditer(heads)]
+    """Returns the offset and value of each EXIF or XMP orientation other than upright."""
+    exif = [(m.start(), m[1][0]) for entry in _ORIENTATION_ENTRIES for m in entry.finditer(heads)]
+    return exif + [(m.start(), int(m[1])) for m in _XMP_ORIENTATION.finditer(heads)]
 
 
 def _doubt_orientation(path: str, tag: int, square: bool, applied: bool) -> None:

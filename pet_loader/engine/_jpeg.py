@@ -41,8 +41,18 @@ def is_cut(data: bytes) -> bool:
     """Tells whether this is a JPEG file whose picture has no end marker. Other bytes may follow."""
     if not data.startswith(JPEG_START) or data.endswith(JPEG_END):
         return False
-    scan = max((at for at, _ in _markers(data)), default=0)  # a thumbnail before it has its own
-    return data.find(JPEG_END, scan) < 0
+    return data.find(JPEG_END, scan_start(data)) < 0  # a thumbnail before it has its own
+
+
+def has_four_channels(data: bytes) -> bool:
+    """Tells whether this is a CMYK JPEG file."""
+    markers = _markers(data) if data.startswith(JPEG_START) else ()
+    return any(_BASELINE <= marker <= _PROGRESSIVE and data[at + 9] == 4 for at, marker in markers)
+
+
+def scan_start(data: bytes) -> int:
+    """Returns where a JPEG file's metadata end, and its picture starts."""
+    return max((at for at, _ in _markers(data)), default=0)
 
 
 def _markers(data: bytes) -> Iterator[tuple[int, int]]:

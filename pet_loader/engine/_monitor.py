@@ -29,6 +29,7 @@ class Monitor:
         self.wait_s = 0.0
         self.delivered = 0
         self.substituted = 0
+        self.deep_files = 0  # 16-bit files that were decoded on the host too, to see their range
         self.bad_files: dict[str, str] = {}  # the cause, by path
         self.doubtful: dict[str, dict[str, None]] = {}  # paths in order, by cause
         self._summarized: Counter[str] = Counter()

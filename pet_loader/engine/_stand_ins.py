@@ -1,6 +1,7 @@
 """Recodes, on the host, the images that only Pillow can read as planned."""
 
 import io
+import struct
 from collections.abc import Sequence
 from functools import partial
 
@@ -9,35 +10,78 @@ import numpy as np
 from PIL import Image
 
 from dali_pipes.plan import PixelPlan, Scrutiny
-from pet_loader.engine._images import check_orientations, read_file, read_image, size_in
-from pet_loader.engine._jpeg import JPEG_END, JPEG_START, is_cut
+from pet_loader.engine._depth import is_deep_png
+from pet_loader.engine._images import (
+    check_orientations,
+    has_odd_orientation,
+    read_file,
+    read_image,
+    size_in,
+)
+from pet_loader.engine._jpeg import JPEG_END, JPEG_START, has_four_channels, is_cut
+from pet_loader.engine._monitor import current_watch
 from pet_loader.engine._pool import Pool
 from pet_loader.errors import ImageError
 
 # The first two bytes of JPEG, PNG, BMP and WebP. DALI also takes TIFF, PNM and JPEG 2000, but
 # gives wrong pixels for some of their variants.
 _DALI_READS = JPEG_START, b"\x89P", b"BM", b"RI"
+_BMP_HEADER = struct.Struct("<14xI10xHI20x3I")  # its size, bits per pixel, compression, RGB masks
+_OS2_HEADER_SIZE, _BMP_HAS_MASKS, _USUAL_MASKS = 12, 3, [0xFF0000, 0xFF00, 0xFF]
+_DEEP_FILES = 256
 
 
-def trusts_dali(pool: Pool, plan: PixelPlan, ends: np.ndarray) -> bool:
-    """Tells whether DALI's pixels can stand, given each file's first and last bytes as a row.
+def trusts_dali(pool: Pool, plan: PixelPlan, ends: np.ndarray, channels: np.ndarray) -> bool:
+    """Tells whether DALI's pixels can stand, and gives the warnings that `read_image` would.
 
-    A decoder need not notice that a JPEG file is cut off, least of all below its window.
+    Most files are judged by their ends alone. The host reads those that leave a question open.
+
+    Args:
+        pool: Reads the files.
+        plan: What DALI has decoded.
+        ends: Each file's first bytes and its last two, as a row.
+        channels: The number of channels in each file's header.
     """
     check_orientations(plan, ends)
-    marks = ends.take([0, 1, -2, -1], axis=1).view("S4")[:, 0].tolist()
-    odd = [row for row, mark in enumerate(marks) if mark != JPEG_START + JPEG_END]
-    if not all(marks[row].startswith(_DALI_READS) for row in odd):
+    marks = ends.take([0, 1, -2, -1], axis=1).view("S4")[:, 0]
+    is_plain = marks == JPEG_START + JPEG_END
+    unsure, deep = [], []
+    for row in np.flatnonzero(~is_plain | (channels == 4) | plan.exif_orientation).tolist():
+        head, file = ends[row].tobytes(), (plan.paths[row], plan.source_wh[row].tolist())
+        if not _is_dalis_format(head):
+            return False
+        if plan.exif_orientation or head.startswith(JPEG_START):
+            unsure.append(partial(_suits_dali, file[0], None, plan.exif_orientation))
+        if is_deep_png(head) and _may_check_depth():
+            deep.append(partial(_check_depth, *file, plan.exif_orientation))
+    return all(pool.submit([*unsure, *deep]).results())
+
+
+def _is_dalis_format(head: bytes) -> bool:
+    if not head.startswith(b"BM"):
+        return head.startswith(_DALI_READS)
+    if len(head) < _BMP_HEADER.size:
         return False
-    unended = [plan.paths[row] for row in odd if marks[row].startswith(JPEG_START)]
-    return not any(pool.submit([partial(_is_cut, path) for path in unended]).results())
-
-
-def _is_cut(path: str) -> bool:
-    try:
-        return is_cut(read_file(path))
-    except ImageError:
+    header_size, bits, compression, *masks = _BMP_HEADER.unpack_from(head)
+    if header_size == _OS2_HEADER_SIZE:  # it has neither 16 bits nor masks
         return True
+    return bits != 16 and (compression != _BMP_HAS_MASKS or masks == _USUAL_MASKS)
+
+
+def _may_check_depth() -> bool:
+    """Counts a 16-bit file. A loader's first ones speak for the rest, which are decoded once."""
+    watch = current_watch()
+    if watch is not None:
+        watch.monitor.deep_files += 1
+    return watch is None or watch.monitor.deep_files <= _DEEP_FILES
+
+
+def _check_depth(path: str, size_wh: list[int], exif: bool) -> bool:
+    try:
+        read_image(path, size_wh, exif_orientation=exif)
+    except ImageError:
+        return False
+    return True
 
 
 def find(pool: Pool, plans: Sequence[PixelPlan], scrutiny: Scrutiny) -> dict[str, bytes]:
@@ -65,12 +109,17 @@ def _recoded(scrutiny: Scrutiny, path: str, size_wh: list[int], exif: bool) -> b
     return cv2.imencode(".bmp", np.flip(rgb, axis=2))[1].tobytes() if needed else None
 
 
-def _suits_dali(path: str, size_wh: list[int], exif: bool) -> bool:
-    data = read_file(path)
-    if not data.startswith(_DALI_READS) or is_cut(data):
-        return False
+def _suits_dali(path: str, size_wh: list[int] | None, exif: bool) -> bool:
+    """Tells whether DALI gives Pillow's pixels for a file, at `size_wh` if that is given."""
     try:
+        data = read_file(path)
+        if not _is_dalis_format(data) or is_cut(data) or (exif and has_odd_orientation(data)):
+            return False
+        if size_wh is None and not has_four_channels(data):
+            return True
         with Image.open(io.BytesIO(data)) as image:
-            return list(size_in(image, exif)) == size_wh
+            # Without Adobe's marker, DALI and Pillow disagree on whether the inks are inverted.
+            is_bare_cmyk = image.mode == "CMYK" and "adobe" not in image.info
+            return not is_bare_cmyk and size_wh in (None, list(size_in(image, exif)))
     except Exception:
         return False  # decoding it says what is wrong

@@ -8,6 +8,7 @@ from PIL import Image
 
 from dali_pipes.erase import erase_on_host
 from dali_pipes.plan import TensorFormat
+from pet_loader.engine._depth import doubt_depth
 from pet_loader.engine._images import to_rgb
 from pet_loader.engine._render import render, render_into
 from pet_loader.structures import ImageContainer, KeypointsInstance
@@ -74,7 +75,10 @@ class DirectCall:
 
     def _pixels(self) -> np.ndarray:
         image = self._image
-        return to_rgb(image) if isinstance(image, Image.Image) else np.ascontiguousarray(image)
+        if not isinstance(image, Image.Image):
+            return np.ascontiguousarray(image)
+        doubt_depth(getattr(image, "filename", "") or f"<{image.mode} image>", image)
+        return to_rgb(image)
 
     def _tensor(self, form: TensorFormat) -> torch.Tensor:
         image = self._image

@@ -1,5 +1,6 @@
 """`pet-loader doctor`: its facts, its advice, and its comparison of back ends."""
 
+import re
 import shlex
 import sys
 from dataclasses import replace
@@ -8,8 +9,9 @@ import pytest
 import torch
 from commands import command
 from conftest import NEEDS_DALI
+from PIL import Image, JpegImagePlugin
 
-from pet_loader.cli import _doctor
+from pet_loader.cli import _doctor, _trials
 from pet_loader.cli._machine import Machine, examine, remedies
 
 DALI, CUPY = {"nvidia-dali-cuda130": "2.4.0"}, {"cupy-cuda13x": "14.2.0"}
@@ -20,6 +22,7 @@ SOUND = Machine(
     torch_cuda="13.0",
     torch_gpus=1,
     builds={"DALI": DALI, "CuPy": CUPY},
+    has_nvcuvid=True,
 )
 BARE = {"DALI": {}, "CuPy": {}}
 
@@ -38,6 +41,7 @@ def pip_commands(lines):
         ({"driver": None, "torch_gpus": 0}, "No NVIDIA driver", []),
         ({"driver": "470.1"}, "too old", []),
         ({"torch_gpus": 0}, "CUDA_VISIBLE_DEVICES", []),
+        ({"has_nvcuvid": False}, "NVIDIA_DRIVER_CAPABILITIES=compute,utility,video", []),
         ({"builds": BARE}, "DALI and CuPy are not installed", ["nvidia-dali-cuda130"]),
         ({"builds": BARE, "torch_cuda": "12.8"}, "for CUDA 12", ["cupy-cuda12x"]),
         ({"torch_cuda": None, "torch_gpus": 0}, "without CUDA", ["whl/cu130"]),
@@ -87,7 +91,8 @@ def test_dali_is_compared_with_opencv(picked):
     status, out, err = command("doctor", "TRAIN.RESIZE.SCALES", 128)
     assert (status, err) == (0, "")
     assert torch.__version__ in out and "(nvidia-dali-" in out and f"auto picks {picked}, " in out
-    assert out.count(" ok: targets agree; ") == 3
+    assert out.count(" ok: targets agree; ") == 7
+    assert all(f"  {name} " in out for name in ("4:2:0 files", "a bad file", "hardware decoder"))
     assert ("proves nothing about a GPU" in out) == (picked == "opencv")
 
 
@@ -95,21 +100,46 @@ def test_dali_is_compared_with_opencv(picked):
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
-        (("TRAIN.RANDOM_HORIZONTAL_FLIP.PROB", 1), "FAILED: targets differ"),
-        (("TRAIN.COLOR_JITTER.BRIGHTNESS", 0.3), "FAILED: targets agree"),
-        (("DATA.ROOT", "nowhere"), "FAILED: Im dir"),
+        (("TRAIN.RANDOM_HORIZONTAL_FLIP.PROB", 1), "targets differ"),
+        (("TRAIN.COLOR_JITTER.BRIGHTNESS", 0.3), "targets agree"),
+        (("DATA.ROOT", "nowhere"), "Im dir"),
     ],
 )
-def test_a_back_end_that_disagrees_fails(fault, said, monkeypatch):
-    real = _doctor.shipped_loader
+def test_a_back_end_that_disagrees_fails(fault, said, tmp_path, monkeypatch):
+    real = _trials.shipped_loader
 
     def faulty(name, root, backend, keys, overrides):
         return real(
             name, root, backend, keys, [*overrides, *(() if backend == "opencv" else fault)]
         )
 
-    monkeypatch.setattr(_doctor, "shipped_loader", faulty)
-    monkeypatch.setattr(_doctor, "_TRIALS", _doctor._TRIALS[:1])
+    monkeypatch.setattr(_trials, "shipped_loader", faulty)
+    _trials.generate_data(tmp_path)
     steps = "[color_jitter, resize, random_horizontal_flip, to_tensor, normalize]"
-    status, out, _ = command("doctor", "TRAIN.RESIZE.SCALES", 64, "TRAIN.TRANSFORMS", steps)
-    assert status == 1 and said in out
+    overrides = "TRAIN.RESIZE.SCALES", 64, "TRAIN.TRANSFORMS", steps
+    passed, detail = _trials.compare(_trials.TRIALS[0], "dali-cpu", tmp_path, overrides)
+    assert not passed and said in detail
+    with Image.open(min((tmp_path / "subsampled").rglob("*.jpg"))) as image:
+        assert JpegImagePlugin.get_sampling(image) == 2  # 4:2:0
+
+
+CRASHING = """
+import ctypes, nvidia.dali.fn
+nvidia.dali.fn.multi_paste = lambda *_, **__: ctypes.string_at(1)
+"""
+
+
+@NEEDS_DALI
+def test_a_crash_in_dali_is_reported_and_the_other_trials_run(monkeypatch):
+    monkeypatch.setattr(_doctor, "_CHILD", CRASHING + _doctor._CHILD)
+    status, out, _ = command("doctor", "TRAIN.RESIZE.SCALES", 64)
+    assert status == 1 and out.count(" ok: ") == 6
+    assert re.search(r"mosaic +FAILED: the process crashed \(Segmentation fault\)", out)
+
+
+@NEEDS_DALI
+def test_a_hang_in_dali_is_reported(monkeypatch):
+    monkeypatch.setattr(_doctor, "_CHILD", "import time; time.sleep(999)")
+    monkeypatch.setattr(_doctor, "_LIMIT_S", 0.1)
+    status, out, _ = command("doctor")
+    assert status == 1 and out.count("FAILED: no answer after 0.1 s") == 7

@@ -1,9 +1,13 @@
 """`pet-loader doctor`: says which back end runs here and why, and tries DALI against OpenCV."""
 
 import argparse
+import json
+import os
 import platform
-from collections.abc import Sequence
-from itertools import islice
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,27 +17,19 @@ import torch
 from pet_loader import load_config
 from pet_loader._printable import printable
 from pet_loader.cli._arguments import add_parser
-from pet_loader.cli._generated import scratch_folder, shipped_loader
+from pet_loader.cli._generated import scratch_folder
 from pet_loader.cli._machine import Machine, examine, remedies
-from pet_loader.cli._pet_tiles import rgb_levels
-from pet_loader.cli._terminal import counted, described
-from pet_loader.datasets._synthetic import generate_coco
+from pet_loader.cli._terminal import counted
+from pet_loader.cli._trials import RESULT_MARK, TRIALS, generate_data
 from pet_loader.engine._placement import find_device, why_unavailable
 
 _EXAMPLES = """\
   pet-loader doctor
   pet-loader doctor DATA.HW_DECODER_LOAD 0
+  pet-loader doctor DATA.GPU_WINDOW_DECODING true
 """
-# A config, its keys, and the mean and largest difference in levels of 255. A warp adds its own
-# published tolerance to the decoder's.
-_TENSORS = {"DATA.FORMAT.TARGET": "torchvision", "TRAIN.BATCH_SIZE": 2}
-_TRIALS: tuple[tuple[str, dict[str, Any], float, float], ...] = (
-    ("mask_rcnn", _TENSORS, 1, 8),
-    ("keypoint_rcnn", _TENSORS, 1, 8),
-    ("pose_heatmap", {"TRAIN.BATCH_SIZE": 4}, 1.5, 16),
-)
-_BATCHES = 2
-_TARGET_TOLERANCE = 1e-4
+_CHILD = "import sys; from pet_loader.cli._trials import main; main(sys.argv[1])"
+_LIMIT_S = 180
 
 
 def add_command(commands: Any) -> None:
@@ -52,17 +48,22 @@ def _run(arguments: argparse.Namespace) -> int:
     picked = "opencv" if problem else "dali-gpu"
     print(f"\nauto picks {picked}, because {printable(reason or 'torch sees no GPU')}.")
 
-    backend, passed = "dali-cpu" if problem else "dali-gpu", True
+    backend, verdicts = "dali-cpu" if problem else "dali-gpu", []
     if why_unavailable(backend, device) is None:
         proof = ", which proves nothing about a GPU" if problem else ""
         print(f"\n{backend} against opencv on generated data{proof}:", flush=True)
         with scratch_folder() as root:
-            generate_coco(root, train=8, val=1)
-            outcomes = [_try(backend, root, arguments.overrides, *trial) for trial in _TRIALS]
-        passed = all(outcomes)
-    if lines := remedies(machine, broken=has_gpu and (problem is not None or not passed)):
+            generate_data(root)
+            outcomes = _outcomes(backend, root, arguments.overrides)
+            for trial, (ok, detail) in zip(TRIALS, outcomes, strict=True):
+                print(f"  {trial.name:17} {'ok' if ok else 'FAILED'}: {printable(detail)}")
+                verdicts.append(ok)
+        if not all(verdicts) and not problem:
+            print("\nUntil that is mended, DATA.BACKEND opencv loads on the CPU.")
+    nothing_works = has_gpu and (problem is not None or not any(verdicts))
+    if lines := remedies(machine, broken=nothing_works):
         print("", *map(printable, lines), sep="\n")
-    return int(not passed or (problem is not None and (has_gpu or bool(machine.gpus))))
+    return int(not all(verdicts) or (problem is not None and (has_gpu or bool(machine.gpus))))
 
 
 def _versions(machine: Machine) -> dict[str, str]:
@@ -78,48 +79,37 @@ def _versions(machine: Machine) -> dict[str, str]:
             library: ", ".join(f"{own} ({name})" for name, own in builds.items()) or "not installed"
             for library, builds in machine.builds.items()
         },
+        **({"nvcuvid": "found" if machine.has_nvcuvid else "not found"} if machine.gpus else {}),
         "OpenCV": cv2.__version__,
     }
 
 
-def _try(
-    backend: str,
-    root: Path,
-    overrides: Sequence[str],
-    name: str,
-    keys: dict[str, Any],
-    most_mean: float,
-    most: float,
-) -> bool:
-    """Prints how far a back end is from opencv on one config, and tells whether that is allowed."""
+def _outcomes(backend: str, root: Path, overrides: Sequence[str]) -> Iterator[tuple[bool, str]]:
+    """Yields each trial's outcome, from a child process. If that dies, another does the rest."""
+    done = 0
+    while done < len(TRIALS):
+        request = {"backend": backend, "root": str(root), "overrides": overrides, "first": done}
+        output, ending = _run_child(json.dumps(request))
+        for line in output.splitlines():
+            if line.startswith(RESULT_MARK):
+                done += 1
+                yield json.loads(line.removeprefix(RESULT_MARK))
+        if done < len(TRIALS):
+            done += 1
+            yield False, ending
+
+
+def _run_child(request: str) -> tuple[str, str]:
+    """Returns what the child printed, and a sentence on how it ended."""
+    # -P and the path give it the very modules of this process, whatever the working directory has.
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    command = sys.executable, "-P", "-c", _CHILD, request
     try:
-        (pixels, targets), (expected, expected_targets) = (
-            _first_batches(shipped_loader(name, root, own, keys, overrides))
-            for own in (backend, "opencv")
-        )
-    except Exception as error:
-        print(f"  {name:14} FAILED: {printable(described(error))}")
-        return False
-    apart = (pixels - expected).abs()
-    mean, worst = apart.mean().item(), apart.max().item()
-    same = targets.shape == expected_targets.shape and torch.allclose(
-        targets, expected_targets, rtol=0, atol=_TARGET_TOLERANCE
-    )
-    passed = same and mean <= most_mean and worst <= most
-    print(
-        f"  {name:14} {'ok' if passed else 'FAILED'}: targets {'agree' if same else 'differ'}; "
-        f"pixels differ by {mean:.2f} levels on average and {worst:.0f} at most "
-        f"(limits {most_mean:g} and {most:g})"
-    )
-    return passed
-
-
-def _first_batches(loader: Any) -> tuple[torch.Tensor, torch.Tensor]:
-    """Returns all the pixels' levels, and all the targets' numbers, of a loader's first batches."""
-    pixels, numbers = [], []
-    with loader:
-        for images, targets, _ in islice(loader, _BATCHES):
-            pixels += [rgb_levels(image, loader.dataset).flatten() for image in images]
-            entries = (entry for target in targets for _, entry in target.items())
-            numbers += [entry.flatten().float().cpu() for entry in entries]
-    return torch.cat(pixels), torch.cat(numbers)
+        child = subprocess.run(command, env=environment, capture_output=True, timeout=_LIMIT_S)
+    except subprocess.TimeoutExpired as late:
+        return (late.stdout or b"").decode(errors="replace"), f"no answer after {_LIMIT_S} s"
+    status = child.returncode
+    how = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"ended with status {status}"
+    said = " ".join(child.stderr.decode(errors="replace").split())[-300:]
+    ending = f"the process {how}" + (f". It said: {said}" if said else "")
+    return child.stdout.decode(errors="replace"), ending

@@ -1,6 +1,7 @@
 """What is installed on this machine, and what would mend its GPU path."""
 
 import contextlib
+import ctypes
 import platform
 import re
 import shlex
@@ -28,6 +29,7 @@ class Machine:
         torch_cuda: The CUDA version that torch is built for, if any.
         torch_gpus: How many GPUs torch can use.
         builds: For "DALI" and "CuPy", the version of each installed distribution.
+        has_nvcuvid: Whether the driver's library for the hardware JPEG decoder can be loaded.
     """
 
     system: str
@@ -36,6 +38,7 @@ class Machine:
     torch_cuda: str | None
     torch_gpus: int
     builds: dict[str, dict[str, str]]
+    has_nvcuvid: bool
 
     @property
     def driver_cuda(self) -> int | None:
@@ -61,6 +64,7 @@ def examine() -> Machine:
             library: {name: own for name, own in installed.items() if re.fullmatch(pattern, name)}
             for library, pattern in _BUILDS.items()
         },
+        has_nvcuvid=_loads("libnvcuvid.so.1"),
     )
 
 
@@ -90,7 +94,14 @@ def remedies(machine: Machine, *, broken: bool = False) -> list[str]:
         cuda = newest
     elif not machine.torch_gpus:
         lines.append("The driver has a GPU, but torch sees none. Check CUDA_VISIBLE_DEVICES.")
-    return lines + _library_remedies(machine, max(cuda, 12), broken)
+    lines += _library_remedies(machine, max(cuda, 12), broken)
+    if machine.torch_gpus and not machine.has_nvcuvid:
+        lines.append(
+            "libnvcuvid.so.1 is missing, so a GPU's hardware JPEG decoder goes unused, and loading "
+            "is slower. Docker leaves it out by default: start the container with "
+            "-e NVIDIA_DRIVER_CAPABILITIES=compute,utility,video."
+        )
+    return lines
 
 
 def _library_remedies(machine: Machine, cuda: int, broken: bool) -> list[str]:
@@ -123,6 +134,14 @@ def _pip(*words: str) -> str:
 def _major(version: str | None) -> int | None:
     match = re.match(r"\d+", version or "")
     return int(match[0]) if match else None
+
+
+def _loads(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True
 
 
 def _ask_driver() -> list[tuple[str, str]]:

@@ -7,7 +7,6 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -27,7 +26,10 @@ from pet_loader.engine._placement import choose_backend, find_device, find_shard
 BACKENDS = "dali-gpu", "opencv", "dali-cpu"
 
 _THREADS_PER_CORE = 8  # with latency; most of them only wait
-_LOADS = 0.65, 0.3, 0.9  # DALI's default first
+_GPU_CHANGES = (
+    *(("HW_DECODER_LOAD", load) for load in (0.3, 0.9)),
+    *(("DALI_QUEUE_DEPTH", depth) for depth in (2, 4)),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -195,17 +197,31 @@ class Comparison:
         return {"results": results, "host_only": host}
 
     def _sweep(self) -> list[dict[str, Any]]:
-        """Times the first back end once at each point, as far as time allows."""
+        """Times the first back end as configured, and then with one key changed at a time."""
         backend, began, points = self._backends[0], time.monotonic(), list[dict[str, Any]]()
-        counts = dict.fromkeys(max(self._threads // part, 1) for part in (1, 2, 4))
-        for threads, load in product(counts, _LOADS if backend == "dali-gpu" else [None]):
+        fewer = sorted({self._threads // 2, self._threads // 4} - {0}, reverse=True)
+        changes: list[tuple[str, Any]] = [("LOADER_THREADS", self._threads)]
+        changes += _GPU_CHANGES if backend == "dali-gpu" else ()
+        changes += [("LOADER_THREADS", threads) for threads in fewer]
+        for key, value in changes:
             if points and not self._has_time((time.monotonic() - began) / len(points)):
                 break
             cfg = copy.deepcopy(self._cfg)
-            cfg.DATA.LOADER_THREADS, cfg.DATA.HW_DECODER_LOAD = threads, load
-            trial = report.total(self._time(Contender(PET, cfg, backend, threads)))
-            point = {"backend": backend, "threads": threads, "hw_decoder_load": load}
-            points.append(point | report.figures([trial]))
+            cfg.DATA[key] = value
+            point = {
+                "backend": backend,
+                "change": f"DATA.{key} {value}" if points else "as configured",
+                "threads": cfg.DATA.LOADER_THREADS,
+                "hw_decoder_load": cfg.DATA.HW_DECODER_LOAD,
+            }
+            try:
+                trials = self._time(Contender(PET, cfg, backend, cfg.DATA.LOADER_THREADS))
+            except RuntimeError as error:
+                if self._world_size > 1:
+                    raise
+                points.append(point | {"failed": str(error)})
+            else:
+                points.append(point | report.figures([report.total(trials)]))
         return points
 
     def _time(self, entry: Contender) -> list[Trial]:

@@ -97,10 +97,8 @@ def text(whole: dict[str, Any]) -> str:
             f"{own['preloaded_step_ms']:.1f} ms with preloaded batches: {own['ratio']:.3f}x"
         )
     for point in whole.get("sweep", []):
-        lines.append(
-            f"{point['backend']} with {point['threads']} threads and hw_decoder_load "
-            f"{point['hw_decoder_load']}: {point['images_per_s']:.0f} images/s"
-        )
+        outcome = point.get("failed") or f"{point['images_per_s']:.0f} images/s"
+        lines.append(f"{point['backend']}, {point['change']}: {outcome}")
     if host := whole.get("host_only"):
         lines.append(
             f"Host only: {host['host_ms']:.4f} ms per image, against {host['baseline_ms']:.2f} ms "
@@ -111,8 +109,10 @@ def text(whole: dict[str, Any]) -> str:
 
 def raise_failures(whole: dict[str, Any]) -> None:
     """Raises RuntimeError if a comparison went on without a loader that failed."""
-    if whole.get("failed"):
-        raise RuntimeError(" ".join(whole["failed"].values()))
+    failures = [*whole.get("failed", {}).values()]
+    failures += [point["failed"] for point in whole.get("sweep", ()) if "failed" in point]
+    if failures:
+        raise RuntimeError(" ".join(failures))
 
 
 def _table(results: dict[str, Any]) -> list[str]:

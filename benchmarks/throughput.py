@@ -54,7 +54,7 @@ def _arguments(words: list[str] | None) -> tuple[Request, Path | None]:
     add("--consumer", action="store_true", help="also time a step that launches small operations")
     add("--host-only", action="store_true", help="time only the Python work that a GPU would leave")
     add(
-        "--sweep", action="store_true", help="time only one back end, over threads and decoder load"
+        "--sweep", action="store_true", help="time only one back end, with other threads and depths"
     )
     add("--time-limit", type=duration, metavar="S", help="drop repeats and points to end by then")
     add("--json", type=Path, metavar="FILE", help="also write the results here")

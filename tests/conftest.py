@@ -4,6 +4,7 @@ import threading
 from importlib.util import find_spec
 
 import pytest
+import simulation
 import torch
 from helpers import CONFIGS, PET_CONFIGS
 from hypothesis import HealthCheck, settings
@@ -27,7 +28,20 @@ NEEDS_DALI = pytest.mark.skipif(not HAS_DALI, reason="DALI is not installed")
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("no GPU")
+        pytest.skip("no GPU; scripts/gpu_check --simulate runs this")
+    if (marker := item.get_closest_marker("real_gpu")) and simulation.is_active():
+        pytest.skip(f"only a real GPU can judge this: {marker.args[0]}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Hides any GPU from the tests that are not marked for one, and from their child processes."""
+    with pytest.MonkeyPatch.context() as patch:
+        if torch.cuda.is_available() and not item.get_closest_marker("gpu"):
+            torch.cuda.init()  # it reads the variable only once
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+            patch.setattr(torch.cuda, "is_available", lambda: False)
+        return (yield)
 
 
 @pytest.fixture(

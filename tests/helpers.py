@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import simulation
 import torch
 from emulation import emulated_launch
 from PIL import Image
@@ -148,6 +149,24 @@ def plain(value):
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return value.cpu() if isinstance(value, torch.Tensor) else value
+
+
+def tensors_in(value):
+    """Returns the tensors of a target, where they lie."""
+    if isinstance(value, torch.Tensor):
+        return [value]
+    if isinstance(value, SegmentationMask):
+        return [value.instances.masks if value.mode == "mask" else value.instances.vertices]
+    if isinstance(value, ImageContainer | dict):
+        return [tensor for _, entry in value.items() for tensor in tensors_in(entry)]
+    if isinstance(value, BoxList):
+        return [value.bbox, *tensors_in(value.extra_fields)]
+    return [value.keypoints if isinstance(value, Keypoints) else value.tensor]
+
+
+def rerun_levels(backend):
+    """A real GPU decodes a JPEG file in hardware or in CUDA, depending on its place in a run."""
+    return 8 if backend == "dali-gpu" and not simulation.is_active() else 0
 
 
 def assert_same_batches(actual, expected, *, levels=0.0, atol=0.0):

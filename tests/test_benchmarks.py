@@ -164,15 +164,26 @@ def test_latency_is_held_against_the_usual_threads_without_it(benchmark, monkeyp
     assert whole["latency"]["results"]["opencv"]["ratio"] == 0.75
 
 
-def test_the_sweep_varies_threads_and_decoder_load(tmp_path, monkeypatch):
-    timed = scripted(monkeypatch, lambda entry: 1)
+def test_the_sweep_changes_one_key_at_a_time_and_survives_a_crash(tmp_path, monkeypatch):
+    def rate(entry):
+        if entry.cfg.DATA.HW_DECODER_LOAD == 0.9:
+            raise RuntimeError("its process failed")
+        return 1
+
+    timed = scripted(monkeypatch, rate)
     monkeypatch.setattr("benchmarks.compare.choose_backend", lambda *_: "dali-gpu")
     request = Request(config=CONFIGS / "cifar.yaml", sweep=True, threads=16)
-    points = [
-        (p["threads"], p["hw_decoder_load"]) for p in Comparison(request, tmp_path).run()["sweep"]
+    points = Comparison(request, tmp_path).run()["sweep"]
+    keys = "LOADER_THREADS", "HW_DECODER_LOAD", "DALI_QUEUE_DEPTH"
+    assert [tuple(entry.cfg.DATA[key] for key in keys) for entry in timed] == [
+        *((16, load, 3) for load in (None, 0.3, 0.9)),
+        *((16, None, depth) for depth in (2, 4)),
+        *((threads, None, 3) for threads in (8, 4)),
     ]
-    assert points == [(e.cfg.DATA.LOADER_THREADS, e.cfg.DATA.HW_DECODER_LOAD) for e in timed]
-    assert set(points) == {(threads, load) for threads in (4, 8, 16) for load in (0.3, 0.65, 0.9)}
+    assert [point["change"] for point in points if "failed" in point] == [
+        "DATA.HW_DECODER_LOAD 0.9"
+    ]
+    assert sum("images_per_s" in point for point in points) == 6
 
 
 _READS = """

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_batches
+from helpers import assert_same_batches, rerun_levels
 from torch import nn
 
 POSE = {
@@ -124,8 +124,9 @@ def test_lightning_resumes_with_the_next_batch(crash_at, backend, make_cfg, make
 
     unbroken, before, after = run("unbroken"), run("broken", crash_at), run("broken")
     expected = list(make_loader("pose_heatmap", backend, **keys))
-    assert_same_batches(unbroken.batches, expected)
-    assert_same_batches(before.batches[:4] + after.batches, expected)
+    levels = rerun_levels(backend) / (255 * min(cfg.DATA.PIXEL_STD))
+    assert_same_batches(unbroken.batches, expected, levels=levels)
+    assert_same_batches(before.batches[:4] + after.batches, expected, levels=levels)
     if after.device.type == "cpu":  # a GPU's convolutions may add in any order
         torch.testing.assert_close(after.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
 

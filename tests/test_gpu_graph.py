@@ -1,7 +1,10 @@
 """Checks the GPU graphs against DALI's operator registries, which needs no driver."""
 
+import re
+
 import pytest
-from helpers import PET_CONFIGS, first_work
+import simulation
+from helpers import PET_CONFIGS, ROOT, assert_same_batches, first_work
 
 from dali_pipes import feed
 from pet_loader import build_dataset
@@ -22,9 +25,11 @@ def gpu_pipeline(cfg, is_train, **options):
     return graph_of(first_work(build_dataset(cfg, is_train), 2, **options).pixels)
 
 
-def graph_of(plans):
+def graph_of(plans, **options):
     pipeline = dali.Pipeline(batch_size=2, num_threads=1, device_id=None)
-    settings = graph.Settings(max_rows=2, threads=1, device_id=0, max_pixels=9, hw_decoder_load=0.5)
+    settings = graph.Settings(
+        max_rows=2, threads=1, device_id=0, max_pixels=9, hw_decoder_load=0.5, **options
+    )
     graph.define(pipeline, plans, feed.columns(plans), lambda: [], settings)
     return pipeline
 
@@ -72,10 +77,47 @@ def check_ours(pipeline, plans=1):
 @pytest.mark.parametrize("name", PET_CONFIGS)
 def test_shipped_configs_have_a_gpu_graph(name, is_train, make_cfg):
     used = check_ours(gpu_pipeline(make_cfg(name), is_train))
-    windows = {"pose_heatmap", "parsing", "densepose", "imagenet"}
-    windows |= {"ssd", "mosaic", "reid", "semseg"} if is_train else set()
-    decoder = "decoders__ImageSlice" if name in windows else "decoders__Image"
-    assert used["mixed"] == (set() if name == "cifar" else {decoder})
+    assert used["mixed"] == (set() if name == "cifar" else {"decoders__Image"})
+
+
+@pytest.mark.parametrize("windows", [False, True])
+@pytest.mark.parametrize("name", ["mask_rcnn", "pose_heatmap", "imagenet", "mosaic"])
+def test_a_gpu_decodes_whole_rgb_files_unless_told_otherwise(name, windows, make_cfg):
+    plans = first_work(build_dataset(make_cfg(name)), 2).pixels
+    check_ours(pipeline := graph_of(plans, gpu_window_decoding=windows))
+    (decoder,) = (own._op for own in pipeline._ops if own._op.device == "mixed")
+    sliced = windows and name != "mask_rcnn"
+    assert decoder.schema.Name() == ("decoders__ImageSlice" if sliced else "decoders__Image")
+    assert decoder._init_args["output_type"] == dali.types.RGB
+    assert decoder._init_args["jpeg_fancy_upsampling"] is not sliced
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["pose_heatmap", "imagenet", "mosaic"])
+def test_window_decoding_gives_the_same_batches(name, make_loader):
+    if not simulation.is_active():
+        pytest.skip("it may crash a GPU's process, so gpu_check tries it in one of its own")
+    windows = make_loader(name, "dali-gpu", DATA__GPU_WINDOW_DECODING=True, DATA__HW_DECODER_LOAD=1)
+    assert_same_batches(windows, make_loader(name, "dali-gpu"))
+
+
+@pytest.mark.parametrize("probability", [0.5, 1])
+def test_no_thread_of_the_paste_kernel_starts_beyond_its_canvas(probability, make_cfg):
+    """Its blocks start at multiples of 32 bytes, and each thread of a line looks up its patch."""
+    cfg = make_cfg("mosaic", TRAIN__MOSAIC_PROB=probability)
+    (plan,) = first_work(build_dataset(cfg), 12).pixels
+    line_bytes = 3 * feed.columns([plan])["0/tile.canvas"][:, 1]
+    assert (plan.mosaic.canvas_wh[:, 0] % 32).any() and len(line_bytes) > 12
+    assert not (line_bytes % 32).any()
+
+
+def test_only_one_file_uses_dalis_private_names():
+    sources = {path.name: path.read_text() for path in (ROOT / "dali_pipes").rglob("*.py")}
+    private = re.compile(r"\b(fn|[pP]ipeline)\._[a-z]")
+    assert [name for name, text in sources.items() if private.search(text)] == ["private_api.py"]
+    pins = re.findall(r"nvidia-dali-cuda\d+(.*)\"", (ROOT / "pyproject.toml").read_text())
+    major, minor = map(int, dali.__version__.split(".")[:2])
+    assert pins == [f">=2.4,<{major}.{minor + 1}"] * 2
 
 
 @pytest.mark.parametrize("chain", CHAINS)

@@ -60,9 +60,8 @@ def test_a_batch_is_one_upload_and_one_launch_per_kind(monkeypatch):
     arena = run_kernels(random_plan([2, 0, 3], 0), CPU, lambda name, *_: launches.append(name))
     kinds = ["transform_boxes", "transform_keypoints", "transform_vertices", "draw_heatmaps"]
     assert (launches, len(copies)) == (kinds, 1)
-    assert {view.untyped_storage().data_ptr() for view in arena.values()} == {
-        arena.buffer.data_ptr()
-    }
+    start = arena.buffer.data_ptr()
+    assert all(0 <= view.data_ptr() - start < len(arena.buffer) for view in arena.values())
 
 
 def test_the_emulator_refuses_arguments_of_the_wrong_type():

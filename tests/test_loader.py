@@ -10,7 +10,15 @@ from itertools import islice
 
 import pytest
 import torch
-from helpers import CONFIGS, PET_CONFIGS, ROOT, assert_levels, assert_same_batches, plain
+from helpers import (
+    CONFIGS,
+    PET_CONFIGS,
+    ROOT,
+    assert_levels,
+    assert_same_batches,
+    plain,
+    rerun_levels,
+)
 
 import pet_loader
 from pet_loader import build_dataset, make_test_data_loader, make_train_data_loader
@@ -37,11 +45,6 @@ RAW_PIXELS = {
 }
 
 
-def rerun_levels(backend):
-    """A GPU decodes a sample in hardware or in CUDA, depending on the load."""
-    return 8 if backend == "dali-gpu" else 0
-
-
 def our_threads():
     return [thread for thread in threading.enumerate() if thread.name.startswith("pet-loader")]
 
@@ -52,7 +55,7 @@ def test_back_ends_agree_on_shipped_configs(name, train, backend, make_loader):
     loader = make_loader(name, backend, train=train, **RAW_PIXELS)
     batches = list(loader)
     assert (loader.backend, len(batches), len(iter(loader))) == (backend, len(loader), len(loader))
-    reference = make_loader(name, "opencv", train=train, **RAW_PIXELS)
+    reference = make_loader(name, "opencv", train=train, options={"device": "cpu"}, **RAW_PIXELS)
     levels = 8 if "pose" in name or backend == "dali-gpu" else 2
     # Colour steps scale up a resampling's rounding. SSD's filters have limits of their own.
     levels = {"parsing": 8, "semseg": 12, "ssd": 255, "mosaic": max(levels, 4)}.get(name, levels)

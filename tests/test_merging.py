@@ -1,10 +1,12 @@
 """Several small batches in one run of DALI."""
 
-import pytest
-from helpers import assert_same_batches, small_coco, write_coco
-from test_loader import rerun_levels
+import errno
 
-from pet_loader import make_test_data_loader
+import pytest
+from helpers import assert_same_batches, rerun_levels, small_coco, write_coco
+from PIL import Image
+
+from pet_loader import make_test_data_loader, make_train_data_loader
 from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset
 
@@ -47,7 +49,53 @@ def test_merging_changes_no_batch(name, channels_last, backend, make_loader, run
     assert_same_batches(merged, alone, levels=rerun_levels(backend))
     for (ours, *_), (theirs, *_) in zip(merged, alone, strict=True):
         assert ours.tensors.stride() == theirs.tensors.stride()
-    assert len({images.tensors.untyped_storage().data_ptr() for images, *_ in merged}) == 2
+    first, second = (images.tensors for images, *_ in merged[:2])
+    assert second.data_ptr() == first.data_ptr() + first.nbytes  # nothing was copied
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:.*Other samples take the place")
+def test_no_run_is_larger_than_its_pipelines_first(tmp_path, monkeypatch):
+    """That run fixes the hardware decoder's share, and after a bad file it is one batch."""
+    files = write_coco(tmp_path, small_coco([(64, 48)] * 60))
+    (tmp_path / "1.png").write_bytes(b"")
+    sizes, execute = {}, runner.Runner._execute
+
+    def noted(self, run):
+        results = execute(self, run)
+        if self._pipeline is not None:
+            sizes.setdefault(self._pipeline, []).append(len(run))
+        return results
+
+    monkeypatch.setattr(runner.Runner, "_execute", noted)
+    cfg = {
+        "DATA": {"BACKEND": "dali-gpu", "ON_BAD_IMAGE": "skip", "LOADER_THREADS": 2},
+        "TRAIN": {"BATCH_SIZE": 2},
+        "SOLVER": {"SCHEDULER": {"TOTAL_ITERS": 80}},
+    }
+    loader = make_train_data_loader(cfg, COCODataset(*files, ["bbox"], {}, t.ToTensor()))
+    assert len(list(loader)) == 80 and loader.stats()["substituted"]
+    assert {own[0] for own in sizes.values()} >= {1, 8}
+    assert all(own[0] == max(own) for own in sizes.values())
+
+
+@pytest.mark.parametrize("depth", [1, 2, 4])
+def test_the_queue_depth_changes_no_batch(depth, backend, make_loader, runs):
+    keys = {"TRAIN__BATCH_SIZE": 16, "SOLVER__SCHEDULER__TOTAL_ITERS": 6}
+    batches = list(make_loader("cifar", backend, DATA__DALI_QUEUE_DEPTH=depth, **keys))
+    assert len(runs) == 6
+    assert_same_batches(batches, make_loader("cifar", backend, **keys))
+
+
+def test_a_full_temporary_folder_is_named(backend, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    loader = small_loader(tmp_path, backend)
+    Image.open(tmp_path / "1.png").save(tmp_path / "1.png", "GIF")
+    monkeypatch.setattr(runner.Path, "write_bytes", full)
+    with pytest.raises(OSError, match=r"1\.png' as it is.*No space left.*TMPDIR"):
+        list(loader)
 
 
 def small_loader(folder, backend):
@@ -74,11 +122,12 @@ def test_a_failure_that_no_file_explains_is_announced(
         assert_same_batches(small_loader(tmp_path, backend), expected)
 
 
-@pytest.mark.filterwarnings(f"ignore:{runner.HOST_DECODING}")
-def test_a_failure_that_stays_is_an_error(backend, tmp_path, monkeypatch):
+def test_a_failure_that_stays_is_an_error(backend, make_loader, monkeypatch):
     def broken(*_):
         raise RuntimeError("out of memory")
 
+    batches = iter(make_loader(backend=backend, SOLVER__SCHEDULER__TOTAL_ITERS=40))
+    next(batches)
     monkeypatch.setattr(runner.Runner, "_checked", broken)
-    with pytest.raises(RuntimeError, match=r"all sound.*1\.png.*It said: out of memory"):
-        list(small_loader(tmp_path, backend))
+    with pytest.raises(RuntimeError, match=r"all sound.*\d\.jpg.*It said: out of memory"):
+        list(batches)

@@ -80,7 +80,7 @@ def test_the_kernel_labels_each_batch_in_one_launch(root, monkeypatch):
     assert launches == ["label_densebox"] * 6
 
 
-def test_the_gpu_graph_decodes_the_template_and_a_window(root):
+def test_the_gpu_graph_makes_both_crops_and_the_mean_colour(root):
     graphs = pytest.importorskip("test_gpu_graph")
     cfg = tracking.load_config(CONFIGS / "siamfcpp.yaml")
     cfg.sampler.submodules.dataset.GOT10kDataset.dataset_root = root
@@ -91,7 +91,7 @@ def test_the_gpu_graph_decodes_the_template_and_a_window(root):
     used = graphs.check(pipeline := graphs.graph_of(work.pixels))
     assert [node.device for node in pipeline._graph_outputs] == ["gpu"] * 2 + ["cpu"] * 4
     assert {"reductions__Sum", "WarpAffine"} <= used["gpu"] - used["cpu"]
-    assert used["mixed"] == {"decoders__Image", "decoders__ImageSlice"}
+    assert used["mixed"] == {"decoders__Image"}
 
 
 def test_no_rejected_frame_is_read(tmp_path, monkeypatch):

@@ -14,7 +14,11 @@ NAME = "Simulated GPU"
 def environment():
     """Returns the variables of a process that has the simulated devices."""
     path = [str(SITE), *filter(None, [os.getenv("PYTHONPATH")])]
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(dict.fromkeys(path))}
+    return {
+        **os.environ,
+        "CUDA_VISIBLE_DEVICES": "0,1",
+        "PYTHONPATH": os.pathsep.join(dict.fromkeys(path)),
+    }
 
 
 def is_active():

@@ -38,9 +38,17 @@ def install(torch):
     torch._C._cuda_hasPrimaryContext = streams.used_devices.__contains__
     torch.accelerator.is_available = lambda: False  # its functions are C++, and ask the driver
     torch.Tensor.record_stream = memory.record_stream
+    _replace_nccl(torch.distributed)
     _patch_dlpack(torch)
     _patch_pickling(torch)
     _enter_in_every_thread()
+
+
+def _replace_nccl(distributed):
+    start = distributed.init_process_group
+    distributed.init_process_group = lambda _=None, *more, backend=None, **options: start(
+        "gloo", *more, **options
+    )
 
 
 def _patch_dlpack(torch):

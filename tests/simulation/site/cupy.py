@@ -14,6 +14,10 @@ __version__ = "simulated"
 _local = threading.local()
 
 
+class ndarray:
+    """Other libraries ask whether an array is one of these."""
+
+
 class Device:
     def __init__(self, index):
         self.id = index

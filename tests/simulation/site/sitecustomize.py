@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
@@ -31,4 +32,5 @@ class PatchAfterImport:
         return spec
 
 
-sys.meta_path.insert(0, PatchAfterImport())
+if os.getenv("CUDA_VISIBLE_DEVICES") != "":
+    sys.meta_path.insert(0, PatchAfterImport())

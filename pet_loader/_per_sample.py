@@ -11,7 +11,7 @@ from pet_loader.datasets import ImageFolderList
 from pet_loader.engine._per_sample import per_sample
 from pet_loader.engine._work import Plan
 from pet_loader.samplers._wrapped import image_info, locate
-from pet_loader.structures import ImageContainer, ImageList, Label
+from pet_loader.structures import ImageContainer, ImageList, Label, SegmentationMask
 
 
 def plan_per_sample(job: Job, device: torch.device) -> Plan:
@@ -41,6 +41,8 @@ def _load(job: Job, idx: int) -> tuple[Any, Any, int]:
     if isinstance(target, int) and isinstance(locate(job.dataset, idx)[0], ImageFolderList):
         label, target = target, ImageContainer(image.shape[:0:-1])
         target["label"] = Label(target.size, [label])
+    if isinstance(target, ImageContainer) and isinstance(target.get("mask"), SegmentationMask):
+        getattr(target["mask"].instances, "masks", None)  # pending ones are made here, on a thread
     image_id = idx
     if job.form == "torchvision":
         image_id = image_info(job.dataset, idx).get("id", idx)

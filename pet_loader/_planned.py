@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dali_pipes.plan import PixelPlan
+from dali_pipes.plan import Op, PixelPlan
+from pet_loader import _ragged
 from pet_loader._assemble_images import ImageBatch
 from pet_loader._assemble_instances import instance_work
 from pet_loader._job import Job
@@ -16,10 +17,12 @@ from pet_loader.datasets._base import PlannedDataset
 from pet_loader.datasets._mosaic import mosaic_plan
 from pet_loader.datasets._samples import Samples, Schema
 from pet_loader.engine._draws import Draws
+from pet_loader.engine._numpy_targets import padded_edges
 from pet_loader.engine._pool import Pool
 from pet_loader.engine._work import Batch, Work
 from pet_loader.errors import ConfigError
 from pet_loader.structures._densepose import symmetry_tables
+from pet_loader.structures._rings import NO_EDGES
 from pet_loader.transforms import Flip
 from pet_loader.transforms._base import Transform, flatten, is_built_in, plan_steps
 from pet_loader.transforms._planner import Instances, Planner
@@ -85,6 +88,8 @@ def plan_batches(job: Job, steps: Sequence[Transform], batches: Sequence[Batch])
     pixels, ops, first = _pixel_plan(job, samples, plan), plan.ops(), 0
     if plan.labels is not None:
         samples = replace(samples, labels=plan.labels).keep(plan.kept)
+    if plan.instances is None and job.form != "torchvision":
+        samples = _off_the_padding(samples, ops)
     for idxs in (batch.items for batch in batches):
         rows = slice(first, first + len(idxs))
         first = rows.stop
@@ -114,6 +119,16 @@ def members(dataset: Any) -> list[Any]:
     if isinstance(dataset, ConcatDataset):
         return [member for part in dataset.datasets for member in members(part)]
     return [dataset]
+
+
+def _off_the_padding(samples: Samples, ops: np.ndarray) -> Samples:
+    """Cuts the polygons that are delivered as such. Those that are drawn get bounds instead."""
+    if samples.rings is None or samples.dense is None or not (ops[..., 0] == Op.CROP).any():
+        return samples
+    edges = np.where(samples.dense[:, None], NO_EDGES, padded_edges(samples.size_wh, ops))
+    return replace(
+        samples, rings=samples.rings.within(edges[_ragged.owners(samples.object_starts)])
+    )
 
 
 def _warn_of_idle_steps(job: Job, steps: Sequence[Transform]) -> None:

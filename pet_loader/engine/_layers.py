@@ -46,7 +46,7 @@ class Geometry:
         ops = self._ops.copy()
         ops[np.isin(ops[:, 0], [Op.FLIP_X, Op.FLIP_Y]), 2] = 0  # pixels mirror without to_remove
         vertices = move_vertices(rings.vertices, np.array([0, len(rings.vertices)]), ops[None])
-        moved = Rings(rings.object_starts, rings.ring_starts, vertices)
+        moved = Rings(rings.object_starts, rings.ring_starts, vertices).drawable(*self._size)
         xs, ys = (np.flatnonzero(axis != OUTSIDE).tolist() or [-1] for axis in self._nearest)
         bounds = max(xs[0], 0), max(ys[0], 0), xs[-1] + 1, ys[-1] + 1
         objects = (moved.span(position, position + 1) for position in range(len(moved)))
@@ -90,13 +90,23 @@ def _trimmed(
     fill: int = 0,
     smooth: bool = False,
 ) -> Sampled:
-    """Leaves out a border of zeros, which would only add to the upload."""
+    """Copies just the pixels that are read, less a border of zeros. The source can then go."""
     left, top, width, height = (0, 0, *pixels.shape[::-1]) if fill else cv2.boundingRect(pixels)
-    return Sampled(
-        pixels=pixels[top : top + height, left : left + width],
-        xs=(xs - left).astype(np.float32),
-        ys=(ys - top).astype(np.float32),
-        shear=shear,
-        fill=fill,
-        smooth=smooth,
-    )
+    kept = pixels[top : top + height, left : left + width]
+    axes = [(ys - top).astype(np.float32), (xs - left).astype(np.float32)]
+    for axis, places in enumerate(axes):
+        if not any(shear) and kept.shape[axis] > 2 * len(places):
+            lines, axes[axis] = _lines_read(places, kept.shape[axis])
+            kept = kept.take(lines, axis=axis)
+    if kept.size < pixels.size and np.may_share_memory(kept, pixels):
+        kept = kept.copy()
+    return Sampled(pixels=kept, xs=axes[1], ys=axes[0], shear=shear, fill=fill, smooth=smooth)
+
+
+def _lines_read(places: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns which of `count` lines lie beside the places, and the places among just those."""
+    before = np.floor(places)
+    lines = np.unique(np.clip([before, before + 1], 0, count - 1)).astype(np.int64)
+    among = np.searchsorted(lines, before) + (places - before)
+    moved = np.select([before < 0, before >= count], [places, OUTSIDE], among)
+    return lines, moved.astype(np.float32)

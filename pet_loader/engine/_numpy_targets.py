@@ -93,6 +93,28 @@ def move_vertices(vertices: np.ndarray, starts: np.ndarray, ops: np.ndarray) -> 
     return vertices
 
 
+def padded_edges(source_wh: np.ndarray, ops: np.ndarray) -> np.ndarray:
+    """Returns each row's xyxy box, in its source, beyond which a crop has put padding.
+
+    A side without padding is infinite. Polygons that are cut to the box stay off the padding.
+    """
+    size, low = source_wh.astype(np.float64), np.full(source_wh.shape, -np.inf)
+    high, scale, shift = -low, np.ones_like(size), np.zeros_like(size)
+    for slot in ops.astype(np.float64).transpose(1, 0, 2):
+        code, p = slot[:, :1], slot[:, 1:]
+        crops = code == Op.CROP
+        for padded, edge, is_far in (p[:, :2] < 0, 0, False), (p[:, 2:4] > size, size, True):
+            in_source, bounds_above = (edge - shift) / scale, (scale > 0) == is_far
+            high = np.where(crops & padded & bounds_above, np.minimum(high, in_source), high)
+            low = np.where(crops & padded & ~bounds_above, np.maximum(low, in_source), low)
+        mirrors = code == [Op.FLIP_X, Op.FLIP_Y]
+        factor = np.select([code == Op.SCALE, mirrors], [p[:, :2], -1], 1)
+        offset = np.select([crops, mirrors], [-p[:, :2], p[:, :1] - p[:, 1:2]], 0)
+        scale, shift = scale * factor, shift * factor + offset
+        size = np.select([code == Op.SCALE, crops], [p[:, 2:4], p[:, 2:4] - p[:, :2]], size)
+    return np.hstack([low, high])
+
+
 def _steps(starts: np.ndarray, ops: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """Yields each step's code, the objects that it applies to, and their (m, 1, 6) parameters."""
     owners = _ragged.owners(starts)

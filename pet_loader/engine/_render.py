@@ -7,10 +7,11 @@ import numpy as np
 
 from dali_pipes.plan import Filter, Jitter, Mosaic, Step, TensorFormat, Warp, Window
 from pet_loader.engine._colour import distort, jitter
-from pet_loader.engine._resample import resample
+from pet_loader.engine._resample import resample, resample_visible
 
 Colour = tuple[int, ...]
 
+_WHOLE_PIXELS = 2**22  # up to here, resizing all of a picture is as fast as resizing a part
 _FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}
 
 
@@ -23,7 +24,7 @@ def compose(mosaic: Mosaic, row: int, read: Callable[[int], np.ndarray]) -> np.n
     line = np.tile(np.array(tiles.fill_rgb or (0, 0, 0), np.uint8), width)
     canvas = np.tile(line, height).reshape(height, width, 3)
     for source in range(first, last):
-        shown = _shown(_scaled(read(source), tiles, source), tiles, source)
+        shown = _shown(read(source), tiles, source)
         left, top = (mosaic.corner_xy[source] + np.maximum(-tiles.origin_xy[source], 0)).tolist()
         canvas[top : top + shown.shape[0], left : left + shown.shape[1]] = shown
     return canvas
@@ -117,15 +118,22 @@ def _scaled(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
     return _mirror(resample(pixels, step, row), step, row)
 
 
-def _shown(scaled: np.ndarray, step: Window, row: int) -> np.ndarray:
+def _shown(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
+    """Returns the part of the scaled and mirrored picture that lies in the window."""
     (left, top), (out_w, out_h) = step.origin_xy[row].tolist(), step.output_wh[row].tolist()
+    width, height = step.scaled_wh[row].tolist()
+    is_wasteful = width * height > max(_WHOLE_PIXELS, 4 * out_w * out_h)
+    if step.resizes and step.opencv_filters is None and is_wasteful:
+        if left >= width or top >= height or left + out_w <= 0 or top + out_h <= 0:
+            return pixels[:0, :0]
+        return _mirror(resample_visible(pixels, step.rows(slice(row, row + 1))), step, row)
+    scaled = _scaled(pixels, step, row)
     return scaled[max(top, 0) : max(top + out_h, 0), max(left, 0) : max(left + out_w, 0)]
 
 
 def _window(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
-    pixels = _scaled(pixels, step, row)
     if not step.crops:
-        return pixels
+        return _scaled(pixels, step, row)
 
     (left, top), (out_w, out_h) = step.origin_xy[row].tolist(), step.output_wh[row].tolist()
     shown = _shown(pixels, step, row)

@@ -40,6 +40,17 @@ def resample(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
     return np.ascontiguousarray(image[0].permute(1, 2, 0).numpy())
 
 
+def resample_visible(pixels: np.ndarray, step: Window) -> np.ndarray:
+    """Returns only the part of the scaled picture that a one-row step shows, not yet mirrored."""
+    (start,), (end,) = (corner.astype(int) for corner in step.reads())
+    (low,), (high,) = step.region()
+    first, last = step.visible()
+    image = Image.fromarray(pixels[start[1] : end[1], start[0] : end[0]])
+    box = np.clip([*(low - start), *(high - start)], 0, image.size * 2)
+    size = (last - first)[0].tolist()
+    return np.array(image.resize(size, _PILLOW[step.pillow_filter], tuple(box.tolist())))
+
+
 def _resample_canvas(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
     """Resamples only the output pixels that the held ones reach, and repeats their border."""
     held, scaled = step.held_xy[row], step.scaled_wh[row]

@@ -1,5 +1,7 @@
 """Masks as pixels."""
 
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import cv2
@@ -14,6 +16,8 @@ from pet_loader.structures._rle import decode_rle
 if TYPE_CHECKING:
     from pet_loader.structures._polygons import PolygonList
 
+Plane = Callable[[], torch.Tensor | np.ndarray]  # makes one (H, W) uint8 mask
+
 
 class BinaryMaskList(Structure):
     """An (n, H, W) uint8 tensor `masks` of zeros and ones.
@@ -23,6 +27,8 @@ class BinaryMaskList(Structure):
         size: (width, height) of the image.
         to_remove: Passed on to polygons made from these masks.
     """
+
+    _planes: Sequence[Plane] | None = None  # stand for `masks` until that is first read
 
     def __init__(self, masks: Any, size: Any, *, to_remove: int = 0):
         self.size = _base.as_size(size)
@@ -36,7 +42,7 @@ class BinaryMaskList(Structure):
         masks = torch.as_tensor(masks).to(
             torch.uint8, copy=True, memory_format=torch.contiguous_format
         )
-        self.masks: torch.Tensor = masks[None] if masks.ndim == 2 else masks
+        self.masks = masks[None] if masks.ndim == 2 else masks
         if self.masks.shape[1:] != shape:
             raise ValueError(
                 f"Masks of shape {tuple(masks.shape)} do not fit (width, height) = {self.size}."
@@ -47,27 +53,50 @@ class BinaryMaskList(Structure):
         """Wraps masks without copying them."""
         return object.__new__(cls)._with(masks=masks, size=size, to_remove=to_remove)
 
+    @classmethod
+    def _lazy(cls, planes: Sequence[Plane], size: Size, to_remove: int) -> Self:
+        """Wraps masks that are yet to be made. They are resized without all being held at once."""
+        return object.__new__(cls)._with(_planes=planes, size=size, to_remove=to_remove)
+
+    @cached_property
+    def masks(self) -> torch.Tensor:
+        """The (n, H, W) uint8 pixels."""
+        planes = self._planes or ()
+        masks = torch.empty(len(planes), *self.size[::-1], dtype=torch.uint8, device="cpu")
+        for make, mask in zip(planes, masks, strict=True):
+            mask.copy_(torch.as_tensor(make()))
+        return masks
+
     def resize(self, size: Any) -> Self:
         """Returns the masks resampled bilinearly to (width, height), and cut at one half."""
         width, height = map(int, _base.as_size(size))
-        masks = self.masks.new_empty(len(self), height, width)
-        for source, mask in zip(self.masks, masks, strict=True):  # one float plane at a time
-            plane = functional.interpolate(source[None, None].float(), mask.shape, mode="bilinear")
-            mask.copy_(plane[0, 0] >= 0.5)
-        return self._with(masks=masks, size=(width, height))
+        return self._changed(partial(_resized, (height, width)), (width, height))
 
     def transpose(self, method: int) -> Self:
         """Returns the masks of the mirrored image."""
         _base.check_flip(method)
-        return self._with(masks=self.masks.flip(2 if method == _base.FLIP_LEFT_RIGHT else 1))
+        axis = 2 if method == _base.FLIP_LEFT_RIGHT else 1
+        return self._changed(partial(torch.flip, dims=[axis]), self.size)
 
     def crop(self, box: Any) -> Self:
         """Returns the masks in a window, which is rounded and limited to the image."""
         return self._crop_padded(_base.pixel_window(box, self.size))
 
     def _crop_padded(self, box: Any) -> Self:
-        masks = _base.cut_planes(self.masks, box, 0)
-        return self._with(masks=masks, size=(masks.shape[2], masks.shape[1]))
+        left, top, right, bottom = box
+        return self._changed(
+            partial(_base.cut_planes, box=box, fill=0), (right - left, bottom - top)
+        )
+
+    def _changed(self, change: Callable[[torch.Tensor], torch.Tensor], size: Size) -> Self:
+        """Returns the masks after a function of (n, H, W) planes."""
+        if self._is_made():
+            return self._with(masks=change(self.masks), size=size)
+        planes = [partial(_changed_plane, change, make) for make in self._planes or ()]
+        return self._with(_planes=planes, size=size)
+
+    def _is_made(self) -> bool:
+        return "masks" in vars(self)
 
     def convert_to_polygon(self) -> "PolygonList":
         """Returns each mask's outer contours."""
@@ -84,7 +113,30 @@ class BinaryMaskList(Structure):
         return self._with(masks=self.masks.to(device, **options))
 
     def __len__(self) -> int:
-        return self.masks.shape[0]
+        return self.masks.shape[0] if self._is_made() else len(self._planes or ())
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        masks = self.masks
+        return {**vars(self), "masks": masks, "_planes": None}
 
     def _select(self, rows: Rows) -> Self:
-        return self._with(masks=_base.take(self.masks, rows))
+        if self._is_made():
+            return self._with(masks=_base.take(self.masks, rows))
+        return self._with(_planes=_base.select(self._planes, rows))
+
+
+def _resized(size_hw: tuple[int, int], sources: torch.Tensor) -> torch.Tensor:
+    masks = sources.new_empty(len(sources), *size_hw)
+    for source, mask in zip(sources, masks, strict=True):  # one float plane at a time
+        plane = functional.interpolate(source[None, None].float(), size_hw, mode="bilinear")
+        mask.copy_(plane[0, 0] >= 0.5)
+    return masks
+
+
+def _changed_plane(change: Callable[[torch.Tensor], torch.Tensor], make: Plane) -> torch.Tensor:
+    return change(torch.as_tensor(make())[None])[0]

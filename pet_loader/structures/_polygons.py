@@ -10,7 +10,7 @@ import torch
 from pet_loader.structures import _base
 from pet_loader.structures._base import Device, Rows, Size, Structure
 from pet_loader.structures._binary_masks import BinaryMaskList
-from pet_loader.structures._rings import Rings
+from pet_loader.structures._rings import NO_EDGES, Rings
 
 
 class _Polygons(Structure):
@@ -54,8 +54,11 @@ class _Polygons(Structure):
 
     def _crop_padded(self, box: Any) -> Self:
         left, top, right, bottom = box
-        vertices = self._rings.vertices - np.array([left, top], np.float32)
-        return self._moved(vertices, (right - left, bottom - top))
+        # What lies beyond the picture must not show on the window's padding.
+        overhangs = [left < 0, top < 0, right > self.size[0], bottom > self.size[1]]
+        rings = self._rings.within(np.where(overhangs, [0, 0, *self.size], NO_EDGES))
+        vertices = rings.vertices - np.array([left, top], np.float32)
+        return self._with(_host=rings)._moved(vertices, (right - left, bottom - top))
 
     def to(self, device: Device, **options: Any) -> Self:
         """Returns the polygons with `vertices` on `device`. The host copy stays."""

@@ -1,6 +1,7 @@
 """The polygons of many objects as three flat host arrays."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,8 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from pet_loader import _ragged
+from pet_loader import _limits, _ragged
+from pet_loader.errors import AnnotationError
 from pet_loader.structures._rle import decode_rle, mask_api
+
+NO_EDGES = -np.inf, -np.inf, np.inf, np.inf
+_SLACK = 0.01  # a vertex that rounding has put just past an edge is not cut off
+_FAR = 10_000  # pixels outside the picture, from which an outline is cut before it is drawn
 
 
 @dataclass(frozen=True)
@@ -58,12 +64,18 @@ class Rings:
 
     def clipped(self, size_wh: np.ndarray) -> "Rings":
         """Returns the rings cut to each object's picture. An infinite size leaves them whole."""
-        limits = size_wh[_ragged.owners(self.object_starts)].astype(np.float32)
-        starts, points = self.ring_starts, self.vertices
+        return self.within(np.hstack([np.where(np.isinf(size_wh), -np.inf, 0), size_wh]))
+
+    def within(self, boxes: np.ndarray) -> "Rings":
+        """Returns the rings cut to an xyxy box, or one for each object. Sides may be infinite."""
+        if np.isinf(boxes).all():
+            return self
+        limits = np.broadcast_to(boxes, (len(self), 4))[_ragged.owners(self.object_starts)]
+        starts, points = self.ring_starts, self.vertices.astype(np.float64)
         for axis, far in itertools.product((0, 1), (False, True)):  # Sutherland and Hodgman
-            limit = limits[_ragged.owners(starts), axis]
-            edge = limit if far else np.where(np.isinf(limit), -limit, 0)
-            inside = points[:, axis] <= edge if far else points[:, axis] >= edge
+            edge = limits[_ragged.owners(starts), axis + 2 * far]
+            beyond = points[:, axis] - edge if far else edge - points[:, axis]
+            inside = beyond <= _SLACK
             if inside.all():
                 continue
             following, filled = np.arange(1, len(points) + 1), np.diff(starts) > 0
@@ -71,13 +83,36 @@ class Rings:
             crosses = inside != inside[following]
             begin, step = points[crosses], points[following[crosses]] - points[crosses]
             pairs = np.stack([points, points], axis=1)
-            share = (edge[crosses] - begin[:, axis]) / step[:, axis]
+            share = np.clip((edge[crosses] - begin[:, axis]) / step[:, axis], 0, 1)
             pairs[crosses, 1] = begin + share[:, None] * step
             pairs[crosses, 1, axis] = edge[crosses]
             kept = np.column_stack([inside, crosses])
             starts, points = _ragged.starts_of(kept.sum(axis=1))[starts], pairs[kept]
         left = np.diff(starts) > 0
-        return Rings(_ragged.starts_of(left)[self.object_starts], np.unique(starts), points)
+        object_starts = _ragged.starts_of(left)[self.object_starts]
+        return Rings(object_starts, np.unique(starts), points.astype(np.float32))
+
+    def drawable(self, width: int, height: int) -> "Rings":
+        """Returns rings with the same masks in a picture, or raises if they cannot be drawn.
+
+        pycocotools walks all of an outline, even outside the picture, and keeps each step. Its
+        counts overflow for a long one, which ends the process.
+        """
+        reach = float(np.abs(self.vertices).max(initial=0))
+        if not math.isfinite(reach):
+            raise AnnotationError(f"A polygon has the coordinate {reach}.", kind="polygon")
+        rings = self
+        if reach > _FAR + max(width, height):
+            rings = self.within(np.array([-1, -1, width + 1, height + 1]))
+        limit = _limits.POLYGON_LENGTH
+        if 2 * reach * len(rings.vertices) > limit.value:
+            for start, stop in pairwise(rings.ring_starts.tolist()):
+                ring = rings.vertices[start:stop].astype(np.float64)
+                length = int(np.abs(ring - np.roll(ring, 1, axis=0)).max(axis=1).sum())
+                if length > limit.value:
+                    message = f"A polygon, at {width} x {height} pixels, {limit.refusal(length)}"
+                    raise AnnotationError(message, kind="limit")
+        return rings
 
     def of(self, position: int) -> list[np.ndarray]:
         """Returns one object's rings as flat x, y views."""
@@ -94,7 +129,8 @@ class Rings:
 
     def draw(self, position: int, out: np.ndarray) -> None:
         """Fills an (H, W) plane with one object's mask."""
-        if out.size and (rings := self.of(position)):
+        height, width = out.shape
+        if out.size and (rings := self.span(position, position + 1).drawable(width, height).of(0)):
             out[...] = decode_rle(mask_api().merge(mask_api().frPyObjects(rings, *out.shape)))
         else:
             out[...] = 0

@@ -1,5 +1,6 @@
 """The base of all built-in transforms, and their composition."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
@@ -8,7 +9,11 @@ from typing import Any, ClassVar
 from pet_loader.engine._draws import Draws, current_draws
 from pet_loader.errors import with_kind
 from pet_loader.transforms._direct import DirectCall
+from pet_loader.transforms._foreign import call_watched
 from pet_loader.transforms._planner import Planner
+
+# What a subclass overrides in torchvision, Albumentations and detectron2.
+_FOREIGN_HOOKS = {"forward", "transform", "get_params", "make_params", "apply", "get_transform"}
 
 
 class Transform(ABC):
@@ -21,6 +26,15 @@ class Transform(ABC):
     _for_instances: ClassVar[bool | None] = None  # None: it serves both kinds of target
     _refuses: ClassVar[Sequence[str]] = ()  # target entries that it cannot transform
     _takes_bgr: ClassVar[bool | None] = None  # what an array that it is called on holds
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__call__ is Transform.__call__ and (hooks := _FOREIGN_HOOKS & vars(cls).keys()):
+            warnings.warn(
+                f"{cls.__name__}.{min(hooks)} is never called, since a built-in transform has no "
+                "such step. Override __call__(image, target) instead.",
+                stacklevel=3,
+            )
 
     def __call__(self, image: Any, target: Any = None) -> tuple[Any, Any]:
         """Returns the transformed image and target.
@@ -57,7 +71,7 @@ class Compose:
                 image, target = _call(list(run), image, target)
             else:
                 for step in run:
-                    image, target = step(image, target)
+                    image, target = call_watched(step, image, target, self)
         return image, target
 
     def __repr__(self) -> str:
@@ -71,6 +85,13 @@ def flatten(transform: Any) -> Iterator[Any]:
             yield from flatten(inner)
     elif transform is not None:
         yield transform
+
+
+def call_any(transform: Callable[..., Any], image: Any, target: Any, owner: Any) -> Any:
+    """Calls the transform that `owner` holds, with the checks that a `Compose` gives its steps."""
+    if is_built_in(transform) or type(transform).__call__ is Compose.__call__:
+        return transform(image, target)
+    return call_watched(transform, image, target, owner)
 
 
 def is_built_in(step: Any) -> bool:

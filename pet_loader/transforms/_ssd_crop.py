@@ -30,7 +30,7 @@ class SSDCropAndExpand(Transform):
     """
 
     _for_instances = False
-    _refuses = ("mask",)  # polygons are never clipped, so they would reach onto the canvas
+    _refuses = ("mask",)
 
     def __init__(
         self, expand_prob: float = 0.5, pad_pixel: Sequence[float] = (0, 0, 0), mode: str = "bgr255"

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import ConfigError, Loader, openmmlab
-from pet_loader.cli._advice import CONFIG, Kind, advice_outside_pet
+from pet_loader import ConfigError, DataWarning, Loader, openmmlab
+from pet_loader.cli._advice import advice_outside_pet
 from pet_loader.cli._openmmlab_tiles import image_tiles, point_tiles
 from pet_loader.cli._report import Contents, Report
 from pet_loader.cli._scan import read_all
@@ -23,11 +23,7 @@ from pet_loader.pointcloud._transform import SEMANTIC, as_labels, mask_path, sca
 
 _READERS = "LoadPointsFromFile", "LoadAnnotations3D", "PointSegClassMapping"
 _SHOWN_IDS = 10
-_NOT_FINITE = Kind(
-    "scan-not-finite", "", "Remove those points and their labels, or correct load_dim."
-)
-_EMPTY = Kind("scan-empty", "", "Copy these scans again, or leave them out of the annotation file.")
-_UNMAPPED = Kind("unmapped-label", "", "Add the ids to seg_label_mapping, or use the raw labels.")
+_MOSTLY = 0.9
 
 
 class OpenMMLab:
@@ -65,14 +61,14 @@ class OpenMMLab:
 
     def check(self, report: Report) -> None:
         if not self._blocks:
-            report.add("config", "error", "The config has no dataloader that is set.", CONFIG)
+            report.add("config", "error", ConfigError("The config has no dataloader that is set."))
         if self._preprocessor is not None:
             with report.catching("data_preprocessor"):
                 openmmlab.MODELS.build(self._preprocessor)
         for where, block in self._blocks.items():
             with report.catching(where):
-                dataset = openmmlab.build_dataloader(block, world_size=1).dataset
                 errors = report.total("error")
+                dataset = openmmlab.build_dataloader(block, world_size=1).dataset
                 (_check_scans if _point_readers(dataset) else _check_images)(report, where, dataset)
                 if report.total("error") == errors:
                     dataset[0]  # the other steps have faults of their own
@@ -130,6 +126,11 @@ def _loaded_keys(dataset: Any) -> set[Any]:
     return keys
 
 
+def _contents(where: str, dataset: Any, files: int) -> Contents:
+    dropped = getattr(dataset, "_dropped", ())
+    return Contents(where=where, samples=len(dataset), files_read=files, dropped=dropped)
+
+
 def _check_images(report: Report, where: str, dataset: Any) -> None:
     keys = _loaded_keys(dataset)
     dataset.full_init()
@@ -141,7 +142,7 @@ def _check_images(report: Report, where: str, dataset: Any) -> None:
         len(paths),
         lambda i: read_image(paths[i], None, exif_orientation=False).shape,
     )
-    contents = Contents(where=where, samples=len(dataset), files_read=sum(1 for _ in images))
+    contents = _contents(where, dataset, sum(1 for _ in images))
     if hasattr(dataset, "paths_a"):
         counts = {0: len(dataset.paths_a), 1: len(dataset.paths_b)}
         report.add_classes(contents, "images", counts, [dataset.domain_a, dataset.domain_b])
@@ -161,34 +162,44 @@ def _check_scans(report: Report, where: str, dataset: Any) -> None:
     if isinstance(dataset, SemanticKittiDataset):
         mapped = set(map(integer(), facts["seg_label_mapping"]))
 
-    def read(idx: int) -> tuple[dict[int, int], list[tuple[Kind, str]]]:
+    def read(idx: int) -> tuple[dict[int, int], list[DataWarning]]:
         """Returns a scan's number of points with each label, and its doubts."""
         results, doubts = dataset._pipeline_input(idx), []
         for step in steps:
             maps = mapped and name_of(step) == "PointSegClassMapping"
             if maps and (lacking := sorted(_label_counts(results).keys() - mapped)):
-                file = f"Label file '{mask_path(results, SEMANTIC)}'"
+                path = mask_path(results, SEMANTIC)
                 ids = ", ".join(map(str, lacking[:_SHOWN_IDS])) + ", ..." * (
                     len(lacking) > _SHOWN_IDS
                 )
                 problem = "has ids that seg_label_mapping lacks, which become class 0"
-                doubts.append((_UNMAPPED, f"{file} {problem}: {ids}."))
+                message = f"Label file '{path}' {problem}: {ids}."
+                doubts.append(DataWarning(message, kind="unmapped-label", path=path))
             results = step(results)
         if "points" in results:
-            scan, points = f"Scan '{scan_path(results)}'", results["points"].tensor.numpy()
+            path, points = scan_path(results), results["points"].tensor.numpy()
             if not len(points):
-                doubts.append((_EMPTY, f"{scan} has no points."))
+                message = f"Scan '{path}' has no points."
+                doubts.append(DataWarning(message, kind="scan-empty", path=path))
             elif bad := int((~np.isfinite(points).all(axis=1)).sum()):
                 share = f"{bad:,} of its {len(points):,} points"
-                doubts.append((_NOT_FINITE, f"{scan} has NaN or infinite values in {share}."))
+                message = f"Scan '{path}' has NaN or infinite values in {share}."
+                doubts.append(DataWarning(message, kind="scan-not-finite", path=path))
         return _label_counts(results), doubts
 
     counts, files = Counter[int](), 0
     for own, doubts in read_all(report, where, len(dataset), read):
         counts.update(own)
         files += 1
-        for kind, message in doubts:
-            report.add(where, "warning", message, kind)
-    del counts[facts.get("ignore_index")]
-    contents = Contents(where=where, samples=len(dataset), files_read=files)
+        for doubt in doubts:
+            report.add(where, "warning", doubt)
+    ignored = counts.pop(facts.get("ignore_index"), 0)
+    if ignored > _MOSTLY * (ignored + counts.total()):
+        message = (
+            f"{ignored:,} of {ignored + counts.total():,} points get the ignored label "
+            f"{facts['ignore_index']}. Check seg_label_mapping or seg_valid_class_ids, and the "
+            "seg_3d_dtype of LoadAnnotations3D."
+        )
+        report.add(where, "warning", DataWarning(message, kind="all-ignored"))
+    contents = _contents(where, dataset, files)
     report.add_classes(contents, "points", counts, facts.get("classes", ()) if counts else ())

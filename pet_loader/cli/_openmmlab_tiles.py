@@ -9,6 +9,7 @@ import torch
 
 from pet_loader.cli._report import name_of
 from pet_loader.cli._tile import PALETTE, Tile, colour_of, from_planes
+from pet_loader.errors import with_kind
 from pet_loader.openmmlab._fast_path import all_steps
 
 _SHOWN_PERCENT = 97  # of a cloud's points; the farthest would shrink the rest
@@ -26,7 +27,8 @@ def image_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
         # Of several frames, the first is shown.
         images = {k: v[0] if v.ndim == 4 else v for k, v in own.items() if torch.is_tensor(v)}
         if not images:
-            raise ValueError("The packed inputs hold no image. Check the keys of PackInputs.")
+            message = "The packed inputs hold no image. Check the keys of PackInputs."
+            raise with_kind(ValueError(message), "config")
         tiles = (Tile(from_planes(own, bgr="rgb" not in orders), height) for own in images.values())
         tile = reduce(Tile.beside, tiles)
         tile.caption = ", ".join(images)
@@ -36,7 +38,8 @@ def image_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
 def point_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
     """Yields each cloud from above, x to the right and y upwards, coloured by class or height."""
     if "points" not in batch["inputs"]:
-        raise ValueError("The packed inputs hold no points. Check the keys of Pack3DDetInputs.")
+        message = "The packed inputs hold no points. Check the keys of Pack3DDetInputs."
+        raise with_kind(ValueError(message), "config")
     facts = dataset.metainfo
     for cloud, sample in zip(batch["inputs"]["points"], batch["data_samples"], strict=True):
         xyz = cloud[:, :3].cpu().numpy()

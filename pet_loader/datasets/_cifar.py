@@ -11,7 +11,7 @@ from pet_loader.datasets._base import LabelledImages
 from pet_loader.datasets._pickles import read_plain_pickle
 from pet_loader.datasets._samples import Samples, Schema, objects_array
 from pet_loader.engine._draws import Draws
-from pet_loader.errors import AnnotationError
+from pet_loader.errors import AnnotationError, with_kind
 
 _SIDE = 32
 # The folder, its training files, its test file, its meta file, and the prefix of the label keys.
@@ -58,9 +58,8 @@ class CifarDataset(LabelledImages):
         self.is_train = is_train
         count = (self.ann_fields.get("cls") or {}).get("num_classes")
         if count not in _LAYOUTS:
-            raise NotImplementedError(
-                f"CIFAR has 10 or 100 classes, but cls.num_classes is {count}."
-            )
+            message = f"CIFAR has 10 or 100 classes, but cls.num_classes is {count!r}."
+            raise with_kind(NotImplementedError(message), "config", record="cls.num_classes")
         name, train, test, meta, prefix = _LAYOUTS[count]
         self._folder = os.path.join(self.root, name)
         parts = [
@@ -94,9 +93,8 @@ class CifarDataset(LabelledImages):
     def _read(self, name: str) -> dict[str, Any]:
         path = os.path.join(self._folder, name)
         if not os.path.isfile(path):
-            raise FileNotFoundError(
-                f"CIFAR file '{path}' not found. Unpack the Python version there."
-            )
+            message = f"CIFAR file '{path}' not found. Unpack the Python version there."
+            raise with_kind(FileNotFoundError(message), "not-found", path=path)
         content = read_plain_pickle(path)
         return (
             {_text(key): value for key, value in content.items()}
@@ -109,9 +107,12 @@ class CifarDataset(LabelledImages):
         data, labels = np.asarray(content.get("data")), np.asarray(content.get(key))
         sound = labels.ndim == 1 and np.isin(labels, range(count)).all()
         if not sound or data.dtype != np.uint8 or data.shape != (len(labels), 3 * _SIDE**2):
+            path = os.path.join(self._folder, name)
             raise AnnotationError(
-                f"CIFAR file '{os.path.join(self._folder, name)}' should hold 'data', with "
-                f"3072 bytes per image, and as many '{key}' below {count}."
+                f"CIFAR file '{path}' should hold 'data', with 3072 bytes per image, and as many "
+                f"'{key}' below {count}. It has {data.dtype} data of shape {data.shape}, and the "
+                f"labels {content.get(key)!r:.60}.",
+                path=path,
             )
         pixels = data.reshape(-1, 3, _SIDE, _SIDE).transpose(0, 2, 3, 1)
         return np.ascontiguousarray(pixels), labels.astype(np.int64)

@@ -1,159 +1,158 @@
-"""Gives image files their classes: by folder, by re-identification names, or from a list."""
+"""Gives the images under a root their classes: by folder, or by re-identification names."""
 
 import os
 import re
-import unicodedata
-import warnings
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import takewhile
 
 import numpy as np
 
-from pet_loader.datasets._json import summary
-from pet_loader.datasets._listing import natural_key
-from pet_loader.datasets._text import as_text, read_bytes
-from pet_loader.errors import AnnotationError, DataWarning
+from pet_loader._dropped import Dropped
+from pet_loader.datasets._classified import Classified, factorize, warn_about_folder
+from pet_loader.datasets._folder_options import PREFIX, FolderOptions
+from pet_loader.datasets._listing import MIRROR_FOLDERS, Listing
+from pet_loader.errors import with_kind
 
-_REID_NAME = re.compile(rb"(-?\d+)_c(\d+)")  # 0002_c1s1_000451_03.jpg, 0001_c2_f0046182.jpg
+REID_NAME = re.compile(r"(-?\d{1,18})_c(\d{1,18})")  # 0002_c1s1_000451_03.jpg, 0001_c2_f00461.jpg
+
+_FIRST_EXTENSIONS = ".png", ".jpg", ".jpeg"
 _JUNK_IDENTITY = -1
-_SPLITS = {"train", "val", "test", "training", "validation", "query", "bounding_box_train"}
+_SPLITS = {"train", "val", "valid", "test", "training", "validation", "query", "bounding_box_train"}
+# Names of folders that say only that they hold images.
+_CONTAINERS = {"images", "image", "imgs", "img", "jpegimages", "pictures", "photos", "frames"}
+_CHOOSE = f"Set {PREFIX}class_folder to top, to parent, or to the depth of the class folders."
+
+Parts = tuple[str, ...]  # of a folder's path
 
 
-class Classified(NamedTuple):
-    """Files with the names of their classes."""
+def by_layout(
+    root: str, listing: Listing, options: FolderOptions, mapped: Collection[str] = ()
+) -> Classified:
+    """Returns the files' classes, from their folders, or from their names if there is no folder.
 
-    names: np.ndarray  # bytes, relative to the root
-    classes: np.ndarray  # bytes
-    identities: bool = False  # the classes are published numbers
-    cameras: np.ndarray | None = None
+    Args:
+        root: The folder that was listed.
+        listing: Its images.
+        options: The user's choices.
+        mapped: The names in the class map, which may settle which folders are the classes.
+    """
+    warn_of_hidden_folders(root, listing)
+    if listing.empty_folders:
+        warn_about_folder(root, "folders without images get no label", listing.empty_folders)
+    folders = list(listing.folders)
+    used = [folders[position] for position in np.unique(listing.folder_ids).tolist()]
+    if used == [""]:
+        return _by_name(root, listing)
+    paths = {folder: tuple(folder.split("/")) for folder in used if folder}
+    splits = sorted(_SPLITS & {folder.lower() for folder in folders})
+    if options.class_folder is None:
+        chosen = dict(zip(paths, _class_folders(list(paths.values())), strict=True))
+    else:
+        depth = options.class_folder if isinstance(options.class_folder, int) else None
+        chosen = {key: path[:depth] for key, path in paths.items() if len(path) >= (depth or 0)}
+    if len(splits) > 1 and options.class_folder is None:
+        problem = f"it holds the splits {splits}, so the root is probably one level too high"
+        warn_about_folder(root, problem)
+    elif options.class_folder is None and not all(path[-1] in mapped for path in chosen.values()):
+        _warn_if_ambiguous(root, sorted(set(chosen.values())))
+        skipped = {name for key, path in paths.items() for name in path[len(chosen[key]) :]}
+        if unusual := sorted(name for name in skipped if name.lower() not in _CONTAINERS):
+            problem = "a name that all images' folders share is not taken as their class"
+            warn_about_folder(root, problem, unusual, _CHOOSE, "class-folder")
+
+    classes, ids = factorize(chosen[folder][-1] if folder in chosen else None for folder in folders)
+    class_ids = ids[listing.folder_ids]
+    loose = [os.fsdecode(listing.names[row]) for row in np.flatnonzero(class_ids < 0).tolist()]
+    if loose:
+        warn_about_folder(root, "images outside a class folder are skipped", loose)
+    outside = Dropped(
+        unit="files", reason="are outside a class folder", count=len(loose), total=listing.total
+    )
+    hints = listing.restore_hints(PREFIX, _FIRST_EXTENSIONS)
+    if chosen != paths:
+        hints.append(f"Set {PREFIX}class_folder to parent to label by a file's folder, as before.")
+    return Classified(
+        names=listing.names,
+        classes=classes,
+        class_ids=class_ids,
+        total=listing.total,
+        dropped=[*listing.dropped(PREFIX), outside],
+        restore_hints=hints,
+    )
 
 
-def read_lines(path: str) -> list[str]:
-    """Returns a UTF-8 text file's lines, stripped, without blank ones at the end."""
-    try:
-        text = as_text(read_bytes(path))
-    except AnnotationError as error:
-        raise AnnotationError(f"'{path}' cannot be read: {error}.") from None
-    return [line.strip() for line in text.rstrip().splitlines()]
+def warn_of_hidden_folders(root: str, listing: Listing) -> None:
+    """Warns of the folders that are left out though they hold images, or copies of some."""
+    hidden = [
+        folder
+        for folder, images in listing.hidden_folders.items()
+        if images or folder.endswith(MIRROR_FOLDERS)
+    ]
+    if hidden:
+        warn_about_folder(root, "hidden and tools' folders are not classes", hidden)
 
 
-def by_layout(root: str, names: np.ndarray, facts: Mapping[str, Any]) -> Classified:
-    """Returns the files' classes, from their folders, or from their names if there is no folder."""
-    if facts["junk"]:
-        warn(root, summary("tools' folders are not classes", facts["junk"]))
-    if facts["empty"]:
-        warn(root, summary("folders without images get no label", sorted(facts["empty"])))
-    if not len(names):
-        return Classified(names, names)
-    folders = np.char.rpartition(names, b"/")[:, 0]
-    loose = folders == b""
-    if loose.all():
-        return _by_name(root, names)
-    if loose.any():
-        warn(
-            root,
-            summary("images outside a class folder are skipped", [*map(os.fsdecode, names[loose])]),
-        )
-    if len(splits := sorted(_SPLITS & {folder.lower() for folder in facts["folders"]})) > 1:
-        warn(root, f"it holds the splits {splits}, so the root is probably one level too high")
-    kept = ~loose if loose.any() else slice(None)  # a view shares the cache's pages
-    return Classified(names[kept], np.char.rpartition(folders[kept], b"/")[:, 2])
+def _class_folders(paths: Sequence[Parts]) -> list[Parts]:
+    """Returns each folder's class folder: itself, or its parent if it is only a container."""
+    has_parents = all(len(path) > 1 and path[-2].lower() not in _SPLITS for path in paths)
+    if len(paths) > 1 and len({path[-1] for path in paths}) == 1 and has_parents:
+        return _class_folders([path[:-1] for path in paths])  # one name for all tells none apart
+    siblings = Counter(path[:-1] for path in paths)
+
+    def is_container(path: Parts) -> bool:
+        return len(path) > 1 and path[-1].lower() in _CONTAINERS and siblings[path[:-1]] == 1
+
+    return [path[:-1] if is_container(path) else path for path in paths]
 
 
-def by_list(path: str) -> Classified:
-    """Returns the files of a VehicleID list, whose lines are an image's stem and its identity."""
-    rows = []
-    for number, line in enumerate(read_lines(path), 1):
-        match = re.fullmatch(r"(.+?)\s+(\d{1,18})", line)
-        if line and match is None:
-            raise AnnotationError(
-                f"Line {number} of '{path}' should be an image name and a number, got {line!r:.80}."
+def _warn_if_ambiguous(root: str, paths: Sequence[Parts]) -> None:
+    """Warns if the folders above the class folders could as well be the classes."""
+    names = {path[-1] for path in paths}
+    if len(names) == 1 and (name := min(names)).lower() in _CONTAINERS | _SPLITS:
+        advice = "If a file has the labels, give it as annotation_file."
+        warn_about_folder(root, f"all images get the one class {name!r}", (), advice)
+        return
+    levels = zip(*(path[:-1] for path in paths), strict=False)
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, levels)))  # such as train/
+    tops = {path[shared] for path in paths if len(path) == shared + 1}
+    nested = [
+        "/".join(path)
+        for path in paths
+        if len(path) > shared + 1 and (path[shared] in tops or path[-1] not in tops)
+    ]
+    if nested:
+        problem = "nested folders are taken as the classes, though those above them may be meant"
+        warn_about_folder(root, problem, nested, _CHOOSE, "class-folder")
+
+
+def _by_name(root: str, listing: Listing) -> Classified:
+    identities, cameras = [], []
+    for name in map(os.fsdecode, listing.names.tolist()):
+        if (match := REID_NAME.match(name)) is None:
+            message = (
+                f"Found 0 images in subfolders of {root}, only loose ones such as {name!r}. "
+                "Expected <root>/<class>/<image>, a label list as annotation_file, or "
+                "re-identification names such as 0002_c1s1_000451_03.jpg."
             )
-        if match:
-            name = match[1].replace("\\", "/")
-            rows.append(
-                ((name if os.path.splitext(name)[1] else f"{name}.jpg").encode(), match[2].encode())
-            )
-    if not rows:
-        raise AnnotationError(f"'{path}' lists no images.")
-    names, classes = np.array(rows, bytes).reshape(-1, 2).T
-    return Classified(names, classes, identities=True)
-
-
-def number_classes(
-    root: str, found: Classified, class_map: Mapping[str, int] | None, renumber: bool
-) -> tuple[dict[str, int], np.ndarray]:
-    """Returns each class's label, and each file's; -1 for a class that the map leaves out."""
-    unique, positions = np.unique(found.classes, return_inverse=True)
-    classes = [os.fsdecode(name) for name in unique.tolist()]
-    if class_map is None:
-        ordered = sorted(classes, key=lambda name: (natural_key(name), name))
-        published = found.identities and not renumber
-        class_map = {name: int(name) if published else label for label, name in enumerate(ordered)}
-    loosely = {spelling(str(name)): label for name, label in class_map.items()}
-    labels = [class_map.get(name, loosely.get(spelling(name), -1)) for name in classes]
-    # Either may be a subset of the other. If neither is, a name is probably misspelt.
-    if -1 in labels and not set(class_map.values()) <= set(labels):
-        skipped = [name for name, label in zip(classes, labels, strict=True) if label < 0]
-        problem = (
-            "the class map names classes without a folder, and folders that it lacks are skipped"
-        )
-        warn(root, summary(problem, skipped))
-    return dict(class_map), np.array(labels, np.int64)[positions]
-
-
-def spelling(name: str) -> str:
-    """Returns a class name without what editors, file systems and locales change in it."""
-    text = name.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
-    return unicodedata.normalize("NFKC", text).rstrip("/")
-
-
-def read_class_map(class_map: Any, root: str) -> Mapping[str, int] | None:
-    """Returns the labels that a file of one folder name per line gives."""
-    if isinstance(class_map, Mapping) or not class_map:
-        return class_map or None
-    tried = [os.path.expanduser(class_map), os.path.join(root, class_map)]
-    path = next(filter(os.path.isfile, tried), None)
-    if path is None:
-        raise FileNotFoundError(
-            f"Class map '{class_map}' not found, neither as given nor under '{root}'."
-        )
-    labels: dict[str, int] = {}
-    for label, name in enumerate(read_lines(path)):
-        if not name or name in labels:
-            problem = (
-                f"repeats {name!r}" if name else "is blank, which would shift the labels after it"
-            )
-            raise AnnotationError(f"Line {label + 1} of class map '{path}' {problem}.")
-        labels[name] = label
-    if not labels:
-        raise AnnotationError(f"Class map '{path}' is empty.")
-    return labels
-
-
-def readable_names(root: str) -> dict[str, str]:
-    """Returns meanings by `spelling`, from a label_mapping.txt in the root or beside it."""
-    places = (os.path.join(folder, "label_mapping.txt") for folder in (root, os.path.dirname(root)))
-    path = next(filter(os.path.isfile, places), None)
-    pairs = (re.split(r"[\s:,]+", line, maxsplit=1) for line in (read_lines(path) if path else ()))
-    return {spelling(pair[0]): pair[1] for pair in pairs if len(pair) == 2}
-
-
-def warn(root: str, problem: str) -> None:
-    """Gives a warning that names the folder."""
-    warnings.warn(f"Image folder '{root}': {problem}.", DataWarning, stacklevel=4)
-
-
-def _by_name(root: str, names: np.ndarray) -> Classified:
-    matches = []
-    for name in names.tolist():
-        if (match := _REID_NAME.match(name)) is None:
-            raise RuntimeError(
-                f"Found 0 images in subfolders of {root}, only loose ones such as "
-                f"{os.fsdecode(name)!r}. Expected <root>/<class>/<image>, or re-identification "
-                "names such as 0002_c1s1_000451_03.jpg."
-            )
-        matches.append(match.groups())
-    classes, cameras = np.array(matches, bytes).T
-    kept = classes.astype(np.int64) != _JUNK_IDENTITY
-    return Classified(names[kept], classes[kept], True, cameras[kept].astype(np.int64))
+            raise with_kind(RuntimeError(message), "folder", path=root, record=name)
+        identities.append(None if int(match[1]) == _JUNK_IDENTITY else match[1])
+        cameras.append(int(match[2]))
+    classes, class_ids = factorize(identities)
+    junk = Dropped(
+        unit="files",
+        reason=f"have the junk identity {_JUNK_IDENTITY}",
+        count=identities.count(None),
+        total=listing.total,
+        asked_for=True,
+    )
+    return Classified(
+        names=listing.names,
+        classes=classes,
+        class_ids=class_ids,
+        numbering="identities",
+        cameras=np.array(cameras, np.int64),
+        total=listing.total,
+        dropped=[*listing.dropped(PREFIX), junk],
+        restore_hints=listing.restore_hints(PREFIX, _FIRST_EXTENSIONS),
+    )

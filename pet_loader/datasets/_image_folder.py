@@ -2,34 +2,54 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from pet_loader.datasets import _folder_labels as folders
+from pet_loader import _dropped
+from pet_loader._dropped import Dropped
+from pet_loader.config import _values
+from pet_loader.datasets import _class_map, _image_names
 from pet_loader.datasets._base import LabelledImages
-from pet_loader.datasets._listing import Sizes, list_images
+from pet_loader.datasets._class_map import ClassMap
+from pet_loader.datasets._classified import Classified, warn_about_folder
+from pet_loader.datasets._folder_labels import by_layout, warn_of_hidden_folders
+from pet_loader.datasets._folder_options import (
+    PREFIX,
+    FolderOptions,
+    checked_option,
+    read_options,
+    warn_of_near_misses,
+)
+from pet_loader.datasets._label_list import LIST_EXTENSIONS, by_list
+from pet_loader.datasets._listing import MIRROR_FOLDERS, Sizes, list_images
 from pet_loader.datasets._samples import Samples, Schema
+from pet_loader.datasets._strings import Strings
 from pet_loader.datasets._targets import image_target
 from pet_loader.engine._draws import Draws
 from pet_loader.engine._images import read_file, read_image
+from pet_loader.errors import with_kind
 from pet_loader.transforms._base import Compose, flatten, is_built_in
 
 Path = str | os.PathLike[str]
 
-_EXTENSIONS = ".png", ".jpg", ".jpeg"
-_TORCHVISION_EXTENSIONS = *_EXTENSIONS, ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"
+_TORCHVISION_EXTENSIONS = ".png", ".jpg", ".jpeg", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"
+_KEYWORDS = "transform", "transforms", "is_train", "load_bytes", "class_map", "exif_orientation"
 
 
 class _Files(LabelledImages):
     """Image files with a label each. Their sizes are read when a loader first needs them."""
 
+    _dropped: tuple[Dropped, ...] = ()
+    _restore_hints: tuple[str, ...] = ()
+
     def _hold(
         self,
         root: str,
-        names: np.ndarray,
+        names: Strings,
         labels: np.ndarray,
         cameras: np.ndarray | None = None,
         *,
@@ -96,7 +116,7 @@ class _Files(LabelledImages):
         return np.maximum(self._files.all(), 1)
 
     def _identity(self) -> list[np.ndarray]:
-        return [self._names, self._labels]
+        return [self._names.joined(), self._labels]
 
     def _forget_sizes(self) -> bool:
         self._files.forget()
@@ -104,30 +124,32 @@ class _Files(LabelledImages):
 
 
 class ImageFolderDataset(_Files):
-    """The .png, .jpg and .jpeg files under `root`, in natural order, each with its `label`.
+    """The images under `root`, in natural order, each with its `label`.
 
-    A file's class is the name of its own folder. A flat folder of Market1501 or DukeMTMC names
-    gives identities, and a `camera` too; a VehicleID list as `ann_file` gives identities. Those
-    are renumbered from 0 for training, and otherwise stay as published, so that query and gallery
-    agree. Unknown keywords are ignored.
+    A file's class is the name of its folder, or of the one above a folder such as "images". A label
+    list gives the files and their classes instead. Market1501, DukeMTMC and VehicleID give
+    identities: renumbered from 0 for training, and otherwise as published, so that query and
+    gallery agree. Unknown keywords are ignored.
 
     Args:
         root: The image directory.
-        ann_file: A .txt list of image names and identities. Anything else is unused.
+        ann_file: A .txt, .csv or .tsv file with an image and its label on each line.
         ann_types: Unused.
-        ann_fields: `cls.class_map` stands in for `class_map`.
+        ann_fields: Under `cls`: `class_map`; for folders `class_folder`, `extensions` and
+            `keep_hidden`; for lists `image_column`, `label_column`, `split` and `identities`.
         transforms: Called last, on the PIL image and the target. `transform` is the same.
         is_train: Whether identities are renumbered.
         filter_invalid_ann: Unused.
         filter_crowd_ann: Unused.
         load_bytes: Whether items hold the file's bytes in place of an image.
-        class_map: A file of one class name per line, in the order of their labels, or a mapping
-            such as another dataset's `class_to_idx`. Classes that it lacks are skipped.
+        class_map: A file of one class per line, in the order of their labels, or a mapping such
+            as another dataset's `class_to_idx`. Classes that it lacks are skipped.
         exif_orientation: Whether to turn images as their EXIF tags say.
 
     Attributes:
         class_to_idx: Each class's label.
-        classes: Their names in order; the readable ones, if there is a label_mapping.txt.
+        classes: Their names by label; readable ones, if the class map or a label_mapping.txt
+            has them.
     """
 
     def __init__(
@@ -151,32 +173,65 @@ class ImageFolderDataset(_Files):
         self.transforms = kwargs.get("transform") if transforms is None else transforms
         self.is_train = is_train
         self.load_bytes = load_bytes
-        if self.ann_file.lower().endswith(".txt") and "label_mapping" not in self.ann_file:
-            found, times = folders.by_list(self.ann_file), {"": os.stat(self.root).st_ctime_ns}
-        else:
-            names, facts = list_images(self.root, _EXTENSIONS)
-            found, times = folders.by_layout(self.root, names, facts), facts["folders"]
-        class_map = class_map or (self.ann_fields.get("cls") or {}).get("class_map", "")
-        given = folders.read_class_map(class_map, self.root)
-        self.class_to_idx, labels = folders.number_classes(
-            self.root, found, given, renumber=is_train
+        warn_of_near_misses(kwargs, _KEYWORDS)
+        has_meanings = "label_mapping" in os.path.basename(self.ann_file)
+        has_list = self.ann_file.lower().endswith(LIST_EXTENSIONS) and not has_meanings
+        if self.ann_file and not has_list and not has_meanings:
+            problem = f"'{self.ann_file}' has no effect, and the folders give the labels"
+            advice = f"A label list ends in {', '.join(LIST_EXTENSIONS)}."
+            warn_about_folder(self.root, problem, (), advice, "no-effect")
+        options = read_options(self.ann_fields.get("cls"), has_list=has_list)
+        options = replace(options, class_map=class_map or options.class_map)
+        found, given, times = self._find(options, has_list)
+        used, class_labels = _class_map.number_classes(self.root, found, given, is_train=is_train)
+        labels = np.array([*class_labels, -1], np.int64)[found.class_ids]
+        unmapped = Dropped(
+            unit=found.unit,
+            reason="are of classes that the class map lacks",
+            count=int(((labels < 0) & (found.class_ids >= 0)).sum()),
+            total=found.total,
+            keep=f"Add them to {PREFIX}class_map to keep them.",
+            asked_for=True,
         )
-        kept = slice(None) if (labels >= 0).all() else labels >= 0
-        if not len(labels[kept]):
-            raise _no_images(self.root, _EXTENSIONS, " in the class map's classes" * bool(given))
-        cameras = None if found.cameras is None else found.cameras[kept]
+        self._dropped, self._restore_hints = (*found.dropped, unmapped), (*found.restore_hints,)
+        if not len(kept := np.flatnonzero(labels >= 0)):
+            why = [_dropped.summary(self._dropped)]
+            if unmapped.count:
+                why += [_class_map.unmatched_names(used, ()), f"Found: {found.classes[:5]}."]
+            raise _no_images(self.root, options.extensions, why)
+        _dropped.announce(self.ann_file if has_list else self.root, self._dropped)
         self._hold(
             self.root,
-            found.names[kept],
+            found.names if len(kept) == len(labels) else found.names.take(kept),
             labels[kept],
-            cameras,
+            None if found.cameras is None else found.cameras[kept],
             times=times,
             exif_orientation=exif_orientation,
         )
-        readable = folders.readable_names(os.path.abspath(self.root))
-        ordered = sorted(self.class_to_idx, key=self.class_to_idx.__getitem__)
-        self.classes = [readable.get(folders.spelling(str(name)), name) for name in ordered]
-        self._labels_are_ids = found.identities and not is_train and given is None
+        self.class_to_idx = dict(used.labels)
+        self._labels_are_ids = max(used.labels.values()) >= _class_map.MOST_CLASSES or (
+            found.numbering == "identities" and not is_train and given is None
+        )
+        meanings = _class_map.read_meanings(
+            os.path.abspath(self.root), self.ann_file if has_meanings else ""
+        )
+        self.classes = _class_map.names_by_label(
+            used, {**meanings, **used.meanings}, fill=not self._labels_are_ids
+        )
+
+    def _find(
+        self, options: FolderOptions, has_list: bool
+    ) -> tuple[Classified, ClassMap | None, Mapping[str, int]]:
+        """Returns the files, the user's class map, and when the folders last changed."""
+        if has_list:
+            found = by_list(self.ann_file, self.root, options, is_train=self.is_train)
+            given = _class_map.read_class_map(options.class_map, self.root, found.classes)
+            return found, given, {"": os.stat(self.root).st_ctime_ns}
+        listing = list_images(self.root, options.extensions, keep_hidden=options.keep_hidden)
+        folder_names = {os.path.basename(folder) for folder in listing.folders if folder}
+        given = _class_map.read_class_map(options.class_map, self.root, folder_names)
+        found = by_layout(self.root, listing, options, given.labels if given else ())
+        return found, given, listing.folders
 
     def pull_image(self, idx: int) -> Any:
         """Returns an item's untransformed RGB image, or with `load_bytes` its file's content."""
@@ -193,6 +248,8 @@ class ImageFolderList(_Files):
         root_list: The image directories.
         transform: Called on the PIL image alone. It may be a `Compose` of this package.
         target_transform: Called on the label.
+        extensions: Those of the files to list. By default, of every format that is decoded.
+        keep_hidden: Whether to list hidden files and folders, and those of tools.
     """
 
     def __init__(
@@ -200,6 +257,9 @@ class ImageFolderList(_Files):
         root_list: Iterable[Path],
         transform: Callable[..., Any] | None = None,
         target_transform: Callable[..., Any] | None = None,
+        *,
+        extensions: Sequence[str] | None = None,
+        keep_hidden: bool = False,
     ):
         self.root_list = (
             [root_list] if isinstance(root_list, str | os.PathLike) else list(root_list)
@@ -209,21 +269,36 @@ class ImageFolderList(_Files):
         self.classes: list[str] = []
         samples: list[tuple[bytes, int]] = []
         times: dict[str, int] = {}
+        suffixes = checked_option("extensions", extensions, _image_names.extensions)
+        keep_hidden = checked_option("keep_hidden", keep_hidden, _values.boolean)
         for root in map(_existing, self.root_list):
-            names, facts = list_images(root, _TORCHVISION_EXTENSIONS)
-            classes = sorted(folder for folder in facts["folders"] if folder and "/" not in folder)
+            listing = list_images(root, suffixes, keep_hidden=keep_hidden)
+            warn_of_hidden_folders(root, listing)
+            classes = sorted(folder for folder in listing.folders if folder and "/" not in folder)
             labels = {name: label for label, name in enumerate(classes, len(self.classes))}
-            nested = (name for name in map(os.fsdecode, names.tolist()) if "/" in name)
+            nested = (name for name in map(os.fsdecode, listing.names.tolist()) if "/" in name)
             listed = sorted(
                 (labels[name.partition("/")[0]], os.path.split(name)) for name in nested
             )
+            loose = Dropped(
+                unit="files",
+                reason="are outside a class folder",
+                count=len(listing.names) - len(listed),
+                total=listing.total,
+            )
+            dropped = (*listing.dropped(""), loose)
             if not listed:
-                raise _no_images(root, _TORCHVISION_EXTENSIONS)
+                raise _no_images(root, suffixes, [_dropped.summary(dropped)])
+            _dropped.announce(root, dropped)
+            self._dropped += dropped
+            self._restore_hints += (*listing.restore_hints("", _TORCHVISION_EXTENSIONS),)
+            if any("/" not in own and own not in MIRROR_FOLDERS for own in listing.hidden_folders):
+                self._restore_hints += ("Set keep_hidden to true to number hidden folders too.",)
             base = os.path.abspath(root)
             samples += [(os.fsencode(os.path.join(base, *parts)), label) for label, parts in listed]
             self.classes += classes
-            times |= {os.path.join(base, name): time for name, time in facts["folders"].items()}
-        paths = np.array([path for path, _ in samples], bytes)
+            times |= {os.path.join(base, name): time for name, time in listing.folders.items()}
+        paths = Strings.of(path for path, _ in samples)
         self._hold(os.sep, paths, np.array([label for _, label in samples], np.int64), times=times)
 
     def __getitem__(self, idx: int) -> tuple[Any, Any]:
@@ -237,12 +312,14 @@ class ImageFolderList(_Files):
 
 def _existing(root: Path) -> str:
     if not os.path.isdir(root := os.path.expanduser(root)):
-        raise NotADirectoryError(f"Im dir '{root}' not found. Expected <root>/<class>/<image>.")
+        message = f"Im dir '{root}' not found. Expected <root>/<class>/<image>."
+        raise with_kind(NotADirectoryError(message), "not-found", path=root)
     return root
 
 
-def _no_images(root: str, extensions: Sequence[str], where: str = "") -> RuntimeError:
-    return RuntimeError(
-        f"Found 0 images in subfolders of {root}{where}. Supported image extensions are "
-        f"{', '.join(extensions)}"
+def _no_images(root: str, extensions: Sequence[str], why: Sequence[str]) -> RuntimeError:
+    message = (
+        f"Found 0 images in subfolders of {root}. Supported image extensions are "
+        f"{', '.join(extensions)}."
     )
+    return with_kind(RuntimeError(" ".join(filter(None, [message, *why]))), "folder", path=root)

@@ -2,61 +2,120 @@
 
 import hashlib
 import os
-import re
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from pet_loader._dropped import Dropped
 from pet_loader.datasets import _cache
 from pet_loader.datasets._headers import read_sizes, spot_stamp
-from pet_loader.datasets._on_threads import current_timeout, read_timeout
+from pet_loader.datasets._image_names import (
+    IMAGE_EXTENSIONS,
+    extension_of,
+    is_hidden,
+    is_note,
+    natural_key,
+)
+from pet_loader.datasets._on_threads import current_timeout, read_once, read_timeout
 from pet_loader.datasets._parse_images import image_path
+from pet_loader.datasets._strings import Strings
 from pet_loader.engine._images import read_size
+from pet_loader.engine._monitor import waiting_for
 from pet_loader.errors import ImageError
 
-JUNK_FOLDERS = ".ipynb_checkpoints", "__MACOSX"
+MIRROR_FOLDERS = ".ipynb_checkpoints", "__MACOSX"  # they hold only copies, and are never read
 
-_VERSION = 2
+_VERSION = 3
 _SETTLED_NS = 2 * 10**9  # a folder changed more recently may change again within its clock's tick
+_TITLE = "Listing images"
 
 
-def natural_key(text: str) -> list[Any]:
-    """Returns the key of an order that ignores case, and puts n2 before n10."""
-    parts: list[Any] = re.split(r"(\d+)", text.lower())
-    parts[1::2] = map(int, parts[1::2])
-    return parts
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    """The images under a root, and counts of what is not listed. Paths are relative to the root."""
+
+    names: Strings  # in natural order
+    folder_ids: np.ndarray  # each image's position in `folders`
+    folders: dict[str, int]  # when each last changed; the root is ""
+    empty_folders: list[str]
+    hidden_folders: dict[str, int]  # the number of images in each that is left out
+    formats: dict[str, int]  # how many of the images have each extension
+    other_formats: dict[str, int]  # the same for the files that are not listed
+    hidden_images: int
+    copied_images: int
+
+    @property
+    def total(self) -> int:
+        """The number of files, apart from notes such as text files."""
+        unlisted = sum(self.other_formats.values()) + self.hidden_images + self.copied_images
+        return len(self.names) + unlisted
+
+    def dropped(self, prefix: str) -> list[Dropped]:
+        """Returns what is not listed. `prefix` stands before the names of the settings."""
+        drop = partial(Dropped, unit="files", total=self.total)
+        found = ", ".join(name or "none" for name, _ in Counter(self.other_formats).most_common(5))
+        return [
+            drop(
+                reason=f"have another extension ({found})",
+                count=sum(self.other_formats.values()),
+                keep=f"If they are images that Pillow reads, list it in {prefix}extensions.",
+                asked_for=set(self.other_formats) <= set(IMAGE_EXTENSIONS),
+            ),
+            drop(
+                reason="are hidden, or in hidden or tools' folders",
+                count=self.hidden_images,
+                keep=f"Set {prefix}keep_hidden to true to keep them.",
+            ),
+            drop(reason=f"are copies in {' or '.join(MIRROR_FOLDERS)}", count=self.copied_images),
+        ]
+
+    def restore_hints(self, prefix: str, first_extensions: Collection[str]) -> list[str]:
+        """Returns how to get the listing of the first release, which had `first_extensions`."""
+        hints = []
+        if not set(self.formats) <= set(first_extensions):
+            listed = ", ".join(first_extensions)
+            hints.append(f"Set {prefix}extensions to [{listed}] to list only those, as before.")
+        if self.hidden_images:
+            hints.append(f"Set {prefix}keep_hidden to true to list hidden images, as before.")
+        return hints
 
 
-def list_images(root: str, extensions: Sequence[str]) -> tuple[np.ndarray, dict[str, Any]]:
-    """Returns the paths under `root` as bytes in natural order, with facts about the folders.
-
-    The facts are "folders", with their times of change, "junk" and "empty".
-    """
+def list_images(
+    root: str, extensions: Collection[str] = IMAGE_EXTENSIONS, *, keep_hidden: bool = False
+) -> Listing:
+    """Returns the files under `root` that have one of these extensions. Links are followed."""
 
     def current(entry: _cache.Entry) -> bool:
-        folders = entry[1]["folders"].items()
-        return entry[1]["settled"] and not any(_changed(root, *pair) for pair in folders)
+        stamps = entry[1]["folders"].items()
+        return entry[1]["settled"] and not read_once(
+            lambda: any(_changed(root, *pair) for pair in stamps), title=_TITLE
+        )
 
-    key = [os.path.realpath(root), "listing", list(extensions)]
-    arrays, facts = _cache.shared(
-        key, [_VERSION], lambda: _walk(root, tuple(extensions)), current=current
+    key = [os.path.realpath(root), "listing", sorted(extensions), keep_hidden]
+    build = partial(read_once, lambda: _walk(root, extensions, keep_hidden), title=_TITLE)
+    arrays, facts = _cache.shared(key, [_VERSION], build, current=current)
+    return Listing(
+        names=Strings.from_arrays(arrays, "names"),
+        folder_ids=arrays["folder_ids"],
+        **{name: value for name, value in facts.items() if name != "settled"},
     )
-    return arrays["names"], facts
 
 
 class Sizes:
     """The sizes of a list of files, read from their headers once and then cached.
 
     A file whose header cannot be read has the size 0, which matters only when it is loaded. The
-    headers are read again if `folders`, the fact of `list_images`, or a spot check has changed.
+    headers are read again if a time in `folders` or a spot check has changed.
     """
 
     def __init__(
         self,
         root: str,
-        names: np.ndarray,
+        names: Strings,
         *,
         exif_orientation: bool,
         folders: Mapping[str, int] | None = None,
@@ -65,7 +124,7 @@ class Sizes:
         self._key = [
             os.path.realpath(root),
             "sizes",
-            hashlib.sha256(np.ascontiguousarray(names).view(np.uint8).data).hexdigest(),
+            hashlib.sha256(names.data.data).hexdigest(),
             exif_orientation,
         ]
         self._folders = sum((folders or {}).values())  # a time of change only grows
@@ -112,7 +171,8 @@ def forget_stale_sizes(forget: Callable[[], bool], error: ImageError) -> bool:
 
 def _changed(root: str, folder: str, stamp: int) -> bool:
     try:
-        return _stamp(os.stat(os.path.join(root, folder))) != stamp
+        with waiting_for(path := os.path.join(root, folder)):
+            return _stamp(os.stat(path)) != stamp
     except OSError:
         return True
 
@@ -121,30 +181,82 @@ def _stamp(status: os.stat_result) -> int:
     return status.st_ctime_ns  # copying tools restore mtime
 
 
-def _walk(root: str, extensions: tuple[str, ...]) -> _cache.Entry:
-    names: list[str] = []
-    facts: dict[str, Any] = {"folders": {}, "junk": [], "empty": []}
+def _walk(root: str, extensions: Collection[str], keep_hidden: bool) -> _cache.Entry:
+    began, walk = time.time_ns(), _Walk(root, frozenset(extensions), keep_hidden)
+    walk.visit("", frozenset())
+    names = sorted(walk.names, key=lambda name: (natural_key(name), name))
+    ids = {folder: position for position, folder in enumerate(walk.folders)}
+    arrays = Strings.of(map(os.fsencode, names)).to_arrays("names")
+    arrays["folder_ids"] = np.array([ids[name.rpartition("/")[0]] for name in names], np.int32)
+    return arrays, {
+        "folders": walk.folders,
+        "empty_folders": sorted(walk.empty_folders),
+        "hidden_folders": dict(sorted(walk.hidden_folders.items())),
+        "formats": dict(walk.formats),
+        "other_formats": dict(sorted(walk.other_formats.items())),
+        "hidden_images": walk.hidden_images,
+        "copied_images": walk.copied_images,
+        "settled": max(walk.folders.values()) < began - _SETTLED_NS,
+    }
 
-    def visit(folder: str, ancestors: frozenset[tuple[int, int]]) -> None:
-        status, before = os.stat(os.path.join(root, folder)), len(names)
-        if (identity := (status.st_dev, status.st_ino)) in ancestors:  # a link to a parent
-            return
-        facts["folders"][folder] = _stamp(status)
-        with os.scandir(os.path.join(root, folder)) as found:
-            entries = list(found)
-        for entry in entries:
-            name = f"{folder}/{entry.name}" if folder else entry.name
-            if entry.name in JUNK_FOLDERS:
-                facts["junk"].append(name)
-            elif entry.is_dir():
-                visit(name, ancestors | {identity})
-            elif entry.name.lower().endswith(extensions) and not entry.name.startswith("._"):
-                names.append(name)
-        if folder and len(names) == before:
-            facts["empty"].append(folder)
 
-    began = time.time_ns()
-    visit("", frozenset())
-    facts["settled"] = max(facts["folders"].values()) < began - _SETTLED_NS
-    names.sort(key=lambda name: (natural_key(name), name))
-    return {"names": np.array([os.fsencode(name) for name in names], bytes)}, facts
+class _Walk:
+    """Gathers the fields of a `Listing`."""
+
+    def __init__(self, root: str, extensions: frozenset[str], keep_hidden: bool):
+        self._root, self._extensions, self._keep_hidden = root, extensions, keep_hidden
+        self.names: list[str] = []
+        self.folders: dict[str, int] = {}
+        self.empty_folders: list[str] = []
+        self.hidden_folders: dict[str, int] = {}
+        self.formats: Counter[str] = Counter()
+        self.other_formats: Counter[str] = Counter()
+        self.hidden_images = self.copied_images = 0
+
+    def visit(self, folder: str, ancestors: frozenset[tuple[int, int]]) -> None:
+        with waiting_for(path := os.path.join(self._root, folder)):
+            status = os.stat(path)
+            if (identity := (status.st_dev, status.st_ino)) in ancestors:  # a link to a parent
+                return
+        self.folders[folder], before = _stamp(status), len(self.names)
+        with waiting_for(path), os.scandir(path) as entries:
+            subfolders = []
+            for entry in entries:
+                name = f"{folder}/{entry.name}" if folder else entry.name
+                with waiting_for(entry.path):  # also shows that a long listing is moving
+                    if entry.is_dir():
+                        subfolders.append(name)
+                    else:
+                        self._add_file(name, entry.name)
+        for name in subfolders:
+            last = os.path.basename(name)
+            if last in MIRROR_FOLDERS or (is_hidden(last) and not self._keep_hidden):
+                self._pass_over(name, is_copy=last in MIRROR_FOLDERS)
+            else:
+                self.visit(name, ancestors | {identity})
+        if folder and len(self.names) == before:
+            self.empty_folders.append(folder)
+
+    def _add_file(self, path: str, name: str) -> None:
+        extension = extension_of(name)
+        if extension not in self._extensions or name.startswith("._"):
+            if not is_note(name):
+                self.other_formats[extension] += 1
+        elif name.startswith(".") and not self._keep_hidden:
+            self.hidden_images += 1
+        else:
+            self.names.append(path)
+            self.formats[extension] += 1
+
+    def _pass_over(self, folder: str, *, is_copy: bool) -> None:
+        """Counts the images in a folder that is left out."""
+        count = sum(
+            extension_of(name) in self._extensions and not name.startswith("._")
+            for _, _, names in os.walk(os.path.join(self._root, folder))
+            for name in names
+        )
+        if is_copy:
+            self.copied_images += count
+        else:
+            self.hidden_images += count
+        self.hidden_folders[folder] = count

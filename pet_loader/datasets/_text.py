@@ -32,3 +32,20 @@ def past_limit(
     """Returns the error for a file or record that is past a limit."""
     message = f"{what} {limit.refusal(found)}".removesuffix(".")
     return AnnotationError(message, kind="limit", record=record)
+
+
+def read_text(path: str) -> str:
+    """Returns a UTF-8 file's text. Its errors, unlike the others here, name the file."""
+    try:
+        text = as_text(read_bytes(path))
+        if "\0" in text:
+            raise AnnotationError("it is not text: it has NUL characters")
+    except AnnotationError as error:
+        message = f"'{path}' cannot be read: {error}."
+        raise AnnotationError(message, kind=error.kind, path=path) from None
+    return text
+
+
+def read_lines(path: str) -> list[str]:
+    """Returns a UTF-8 file's lines, stripped, without blank ones at the end."""
+    return [line.strip() for line in read_text(path).rstrip().splitlines()]

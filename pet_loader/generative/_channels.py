@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from pet_loader.errors import with_kind
 from pet_loader.generative._sample import DataSample
 
 SINGLE = "single"
@@ -14,10 +15,11 @@ _AXES = {2: 1, 3: 0, 4: 1, 5: 2}
 def channel_axis(images: torch.Tensor) -> int:
     """Returns the axis of the channels, which follows from the rank."""
     if images.ndim not in _AXES:
-        raise ValueError(
+        message = (
             "Images are (H*W, C), (C, H, W), (N, C, H, W) or (N, t, C, H, W), got the shape "
             f"{tuple(images.shape)}."
         )
+        raise with_kind(ValueError(message), "config")
     return _AXES[images.ndim]
 
 
@@ -28,7 +30,8 @@ def source_order(images: torch.Tensor, key: str, samples: Sequence[DataSample]) 
     for sample in samples:
         colour, stated = sample.get(f"{name}_color_type"), sample.get(f"{name}_channel_order")
         if colour == "grayscale" and channels > 1:
-            raise ValueError(f"{key} was loaded as grayscale, but has {channels} channels.")
+            message = f"{key} was loaded as grayscale, but has {channels} channels."
+            raise with_kind(ValueError(message), "config")
         if colour in ("grayscale", "unchanged") or not stated:
             stated = SINGLE if channels == 1 else "BGR"
         orders.add(stated)
@@ -38,7 +41,8 @@ def source_order(images: torch.Tensor, key: str, samples: Sequence[DataSample]) 
 def agreed(orders: set[str], key: str) -> str:
     """Returns a batch's one order."""
     if len(orders) > 1:
-        raise ValueError(f"The samples disagree on the channel order of {key}: {sorted(orders)}.")
+        message = f"The samples disagree on the channel order of {key}: {sorted(orders)}."
+        raise with_kind(ValueError(message), "config")
     return orders.pop()
 
 
@@ -48,10 +52,11 @@ def convert(images: torch.Tensor, source: str, target: str | None) -> tuple[torc
         return images, source
     axis = channel_axis(images)
     if source.upper() not in ("RGB", "BGR") or images.shape[axis] not in (3, 4):
-        raise ValueError(
+        message = (
             f"Images of {images.shape[axis]} channels in the order {source!r} cannot be converted "
             f"to {target}."
         )
+        raise with_kind(ValueError(message), "config")
     # Indexing with a list would copy that list to the device.
     planes = images.split(1, axis)
     return torch.cat([*planes[2::-1], *planes[3:]], axis), target

@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from pet_loader import _dropped
+from pet_loader.config import _values
+from pet_loader.datasets import _image_names
 from pet_loader.datasets._listing import list_images
 from pet_loader.engine._draws import current_draws
-from pet_loader.errors import ConfigError
-from pet_loader.openmmlab._arguments import require_local
+from pet_loader.errors import ConfigError, with_kind
+from pet_loader.openmmlab._arguments import checked, require_local
 from pet_loader.openmmlab._dataset import BaseDataset
 from pet_loader.openmmlab._transform import Results
 
-_EXTENSIONS = ".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".tif", ".tiff"
+_SETTINGS = "the dataset's "
+_FIRST_EXTENSIONS = ".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".tif", ".tiff"
 
 
 class UnpairedImageDataset(BaseDataset):
@@ -21,6 +25,10 @@ class UnpairedImageDataset(BaseDataset):
 
     In test mode the folders are `testA` and `testB`, and both are taken in order. The smaller
     folder repeats. The pipeline gets `img_<domain_a>_path` and `img_<domain_b>_path`.
+
+    Args:
+        extensions: Those of the files to list. By default, of every format that is decoded.
+        keep_hidden: Whether to list hidden files and folders, and those of tools.
 
     Attributes:
         paths_a: The sorted files of the first domain.
@@ -35,17 +43,23 @@ class UnpairedImageDataset(BaseDataset):
         test_mode: bool = False,
         domain_a: str = "A",
         domain_b: str = "B",
+        *,
+        extensions: Sequence[str] | None = None,
+        keep_hidden: bool = False,
     ):
         require_local(self, "io_backend", io_backend)
         if domain_a == domain_b:
-            raise ConfigError(f"domain_a and domain_b must differ, but both are {domain_a!r}.")
+            message = f"domain_a and domain_b must differ, but both are {domain_a!r}."
+            raise ConfigError(message, record="domain_b")
         self.domain_a, self.domain_b = domain_a, domain_b
+        self._extensions = checked(self, "extensions", extensions, _image_names.extensions)
+        self._keep_hidden = checked(self, "keep_hidden", keep_hidden, _values.boolean)
         super().__init__(data_root=data_root, pipeline=pipeline, test_mode=test_mode)
 
     def load_data_list(self) -> list[Results]:
         """Lists both folders. Returns the pairs of test mode."""
         split = os.path.join(self.data_root, "test" if self.test_mode else "train")
-        self.paths_a, self.paths_b = _images_in(f"{split}A"), _images_in(f"{split}B")
+        self.paths_a, self.paths_b = self._images_in(f"{split}A"), self._images_in(f"{split}B")
         a, b = self.paths_a, self.paths_b
         return [
             {f"img_{self.domain_a}_path": a[i % len(a)], self._key_b: b[i % len(b)]}
@@ -70,14 +84,19 @@ class UnpairedImageDataset(BaseDataset):
         yield from super()._paths()
         yield from self.paths_b
 
-
-def _images_in(folder: str) -> list[str]:
-    if not os.path.isdir(folder):
-        raise FileNotFoundError(
-            f"Folder '{folder}' not found. data_root should hold trainA and trainB, and for test "
-            "mode testA and testB."
-        )
-    names = list_images(folder, _EXTENSIONS)[0].tolist()
-    if not names:
-        raise FileNotFoundError(f"Folder '{folder}' has no image ({' '.join(_EXTENSIONS)}).")
-    return sorted(os.path.join(folder, os.fsdecode(name)) for name in names)
+    def _images_in(self, folder: str) -> list[str]:
+        if not os.path.isdir(folder):
+            message = (
+                f"Folder '{folder}' not found. data_root should hold trainA and trainB, and for "
+                "test mode testA and testB."
+            )
+            raise with_kind(FileNotFoundError(message), "not-found", path=folder)
+        listing = list_images(folder, self._extensions, keep_hidden=self._keep_hidden)
+        dropped = listing.dropped(_SETTINGS)
+        if not len(listing.names):
+            message = f"Folder '{folder}' has no image ({' '.join(self._extensions)}). "
+            error = FileNotFoundError((message + _dropped.summary(dropped)).strip())
+            raise with_kind(error, "not-found", path=folder)
+        self._note_dropped(folder, dropped)
+        self._restore_hints += (*listing.restore_hints(_SETTINGS, _FIRST_EXTENSIONS),)
+        return sorted(os.path.join(folder, os.fsdecode(name)) for name in listing.names.tolist())

@@ -10,7 +10,7 @@ from pet_loader.config import _values
 from pet_loader.engine._draws import Draws, current_draws
 from pet_loader.errors import ConfigError
 from pet_loader.generative._rows import edited, first_frame, per_row, shape_of, size_of
-from pet_loader.openmmlab._arguments import checked, names, ratio
+from pet_loader.openmmlab._arguments import checked, names, ratio, warn_of_absent, warn_of_setting
 from pet_loader.openmmlab._transform import BaseTransform, Results, needed
 
 Keys = str | Sequence[str]
@@ -23,11 +23,12 @@ _FILTERS = {
     "lanczos": Filter.LANCZOS,
 }
 _DIRECTIONS = "horizontal", "vertical"
+_TARGETS = {"gt", "alpha", "trimap", "mask"}  # keys that must stay aligned with an input
 _some_names = _values.many(_values.text)
 
 
 class Resize(BaseTransform):
-    """Resamples with OpenCV's filters, which do not antialias. Absent keys are skipped.
+    """Resamples with OpenCV's filters, which do not antialias. An absent key is a warning.
 
     Args:
         keys: The images.
@@ -73,6 +74,7 @@ class Resize(BaseTransform):
             raise ConfigError(f"Resize's scale {scale} has a -1, which needs keep_ratio.")
 
     def transform(self, results: Results) -> Results:
+        warn_of_absent(self, "keys", self.keys, results)
         for key, output_key in zip(self.keys, self.output_keys, strict=True):
             if key in results:
                 results[output_key], results["scale_factor"] = self._resize(key, results[key])
@@ -143,6 +145,12 @@ class Crop(BaseTransform):
         self.crop_size = tuple(checked(self, "crop_size", crop_size, _values.pair))
         self.random_crop = checked(self, "random_crop", random_crop, _values.boolean)
         self.is_pad_zeros = checked(self, "is_pad_zeros", is_pad_zeros, _values.boolean)
+        if self.random_crop and len(self.keys) > 1 and _TARGETS.intersection(self.keys):
+            problem = (
+                f"{self.keys} each get a window of their own, so a target will not fit its image. "
+                "For one window, put Crop in a TransformBroadcaster with share_random_params."
+            )
+            warn_of_setting(self, "keys", problem, "config")
 
     def transform(self, results: Results) -> Results:
         draws = current_draws().next_slot()

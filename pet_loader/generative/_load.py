@@ -11,7 +11,7 @@ from pet_loader.config import _values
 from pet_loader.engine._images import read_file, read_image, read_size
 from pet_loader.errors import ConfigError
 from pet_loader.generative._rows import PlannedImage, Stored, Varying, shape_of
-from pet_loader.openmmlab._arguments import checked, require_local
+from pet_loader.openmmlab._arguments import checked, require_local, warn_of_setting
 from pet_loader.openmmlab._transform import BaseTransform, Results, needed
 
 _LUMA_RGB = np.array([65.481, 128.553, 24.966]) / 255
@@ -59,6 +59,9 @@ class LoadImageFromFile(BaseTransform):
         )
         if self.to_y_channel and color_type == "grayscale":
             raise ConfigError("LoadImageFromFile's to_y_channel needs colour, not grayscale.")
+        if channel_order.lower() == "rgb" and color_type == "unchanged":
+            problem = "has no effect with color_type unchanged, which gives BGR or BGRA."
+            warn_of_setting(self, "channel_order", problem)
         self._bgr = channel_order.lower() == "bgr" or color_type != "color"
 
     def transform(self, results: Results) -> Results:

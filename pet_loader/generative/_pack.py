@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from pet_loader.generative._sample import DataSample
-from pet_loader.openmmlab._arguments import checked, names
+from pet_loader.openmmlab._arguments import checked, names, warn_of_absent
 from pet_loader.openmmlab._transform import BaseTransform, Results
 
+_USUAL_KEYS = "merged", "img"  # a sample has one of them
 _FIELDS = {
     "gt": "gt_img",
     "ref": "ref_img",
@@ -36,7 +37,7 @@ class PackInputs(BaseTransform):
 
     def __init__(
         self,
-        keys: str | Sequence[str] = ("merged", "img"),
+        keys: str | Sequence[str] = _USUAL_KEYS,
         meta_keys: str | Sequence[str] = (),
         data_keys: str | Sequence[str] = (),
     ):
@@ -50,6 +51,9 @@ class PackInputs(BaseTransform):
 
     def _parts(self, results: Results) -> list[Results]:
         """Returns the inputs, the data fields and the metainfo, as they are."""
+        is_usual = self.keys == list(_USUAL_KEYS) and any(key in results for key in self.keys)
+        warn_of_absent(self, "keys", () if is_usual else self.keys, results)
+        warn_of_absent(self, "data_keys", self.data_keys, results)
         chosen = {*self.meta_keys, *self.data_keys}
         fields = {key: name for key, name in _FIELDS.items() if key not in chosen}
         metainfo = [*self.meta_keys, *(key for key in _METAINFO if key not in chosen)]

@@ -13,6 +13,7 @@ import numpy as np
 
 from dali_pipes.plan import PixelPlan, TensorFormat
 from pet_loader.datasets._listing import Sizes
+from pet_loader.datasets._strings import Strings
 from pet_loader.engine._render import render
 from pet_loader.transforms._planner import Planner
 
@@ -34,7 +35,7 @@ class Field:
             folders = filter(os.path.isdir, set(map(os.path.dirname, paths)))
             self.sizes = Sizes(
                 os.sep,
-                np.array(list(map(os.fsencode, paths)), bytes),
+                Strings.of(map(os.fsencode, paths)),
                 exif_orientation=False,
                 folders={folder: os.stat(folder).st_ctime_ns for folder in folders},
             )

@@ -6,7 +6,7 @@ from typing import Any
 
 from pet_loader.config._values import boolean, optional
 from pet_loader.engine._draws import current_draws, drawing_from
-from pet_loader.errors import ConfigError
+from pet_loader.errors import ConfigError, with_kind
 from pet_loader.openmmlab._arguments import checked
 from pet_loader.openmmlab._transform import BaseTransform, Compose, Results, Step, needed
 
@@ -62,7 +62,8 @@ class KeyMapper(BaseTransform):
     def _run(self, inner: Results) -> Results:
         outputs = self.transforms({k: v for k, v in inner.items() if v is not _ABSENT})
         if outputs is None:
-            raise ValueError(f"A transform inside {type(self).__name__} must not return None.")
+            message = f"A transform inside {type(self).__name__} must not return None."
+            raise with_kind(ValueError(message), "config")
         return outputs
 
     def _gather(self, results: Results, names: Any) -> Any:
@@ -84,7 +85,8 @@ class KeyMapper(BaseTransform):
                 self._scatter(found, own, results)
         elif isinstance(names, list | tuple):
             if not isinstance(value, list | tuple) or len(value) != len(names):
-                raise ValueError(f"{type(self).__name__} has no value for each of {names}.")
+                message = f"{type(self).__name__} has no value for each of {names}."
+                raise with_kind(ValueError(message), "config")
             for part, own in zip(value, names, strict=True):
                 self._scatter(part, own, results)
         else:
@@ -115,7 +117,8 @@ class TransformBroadcaster(KeyMapper):
         lists = {key: inner[key] for key in self.mapping or inner if inner[key] is not _ABSENT}
         lengths = {k: len(v) if isinstance(v, list | tuple) else None for k, v in lists.items()}
         if len(set(lengths.values())) != 1 or not all(lengths.values()):
-            raise ValueError(f"TransformBroadcaster needs lists of one length, got {lengths}.")
+            message = f"TransformBroadcaster needs lists of one length, got {lengths}."
+            raise with_kind(ValueError(message), "config")
         draws, outputs = current_draws().next_slot(), []
         for values in zip(*lists.values(), strict=True):
             with drawing_from(copy.copy(draws) if self.share_random_params else draws):

@@ -1,9 +1,12 @@
 """Checks the arguments that come from a config."""
 
+import warnings
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from pet_loader.config import _values
-from pet_loader.errors import ConfigError
+from pet_loader.config._tree import nearest
+from pet_loader.errors import ConfigError, DataWarning
 
 names = _values.many(_values.text, empty=True)
 ratio = _values.number(0, 1)
@@ -14,7 +17,8 @@ def checked(owner: object, key: str, value: Any, check: _values.Check) -> Any:
     try:
         return check(value)
     except _values.Expected as wanted:
-        raise ConfigError(f"{_name(owner)}'s {key} must be {wanted}, got {value!r}.") from None
+        message = f"{_name(owner)}'s {key} must be {wanted}, got {value!r}."
+        raise ConfigError(message, record=key) from None
 
 
 def require_local(owner: object, key: str, value: Any) -> None:
@@ -22,8 +26,31 @@ def require_local(owner: object, key: str, value: Any) -> None:
     backend = value.get("backend", "local") if isinstance(value, dict) else _values.literal(value)
     if backend not in (None, "local", "disk"):
         raise ConfigError(
-            f"{_name(owner)} reads only local or mounted files, but its {key} is {value!r}."
+            f"{_name(owner)} reads only local or mounted files, but its {key} is {value!r}.",
+            record=key,
         )
+
+
+def warn_of_setting(owner: object, key: str, problem: str, kind: str = "no-effect") -> None:
+    """Gives a warning that goes on from "Owner's key " with `problem`."""
+    warning = DataWarning(f"{_name(owner)}'s {key} {problem}", kind=kind, record=key)
+    warnings.warn(warning, stacklevel=3)
+
+
+def warn_once(step: object, key: str, problem: str, kind: str = "no-effect") -> None:
+    """Does what `warn_of_setting` does, for the first sample that shows the problem."""
+    warned = vars(step).setdefault("_warned", set())
+    if key not in warned:
+        warned.add(key)
+        warn_of_setting(step, key, problem, kind)
+
+
+def warn_of_absent(step: object, key: str, names: Iterable[str], present: Collection[str]) -> None:
+    """Warns, once, if a step's setting names what a sample does not have."""
+    absent = [name for name in names if name not in present]
+    if absent and key not in vars(step).get("_warned", ()):
+        problem = f"has {absent}, which the sample lacks, so they are passed over."
+        warn_once(step, key, problem + nearest(absent[0], present))
 
 
 def _name(owner: object) -> str:

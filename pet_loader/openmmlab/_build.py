@@ -1,34 +1,34 @@
 """Builds a loader from a dataloader block."""
 
-import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch.utils.data import BatchSampler
 
+from pet_loader import _dropped
+from pet_loader._cores import default_threads
 from pet_loader._planned import OffFastPath
 from pet_loader.config import _values
 from pet_loader.config._tree import nearest
+from pet_loader.datasets._on_threads import read_timeout
 from pet_loader.engine._per_sample import per_sample
 from pet_loader.engine._placement import find_device, find_shard
-from pet_loader.engine._state import digest
 from pet_loader.engine._work import Options, Plan, Source
-from pet_loader.errors import ConfigError
+from pet_loader.errors import ConfigError, with_kind
 from pet_loader.openmmlab import _fast_path
-from pet_loader.openmmlab._arguments import checked
+from pet_loader.openmmlab._arguments import checked, warn_of_setting
 from pet_loader.openmmlab._collate import Collate, default_collate, pseudo_collate
-from pet_loader.openmmlab._dataset import BaseDataset
 from pet_loader.openmmlab._element import map_tensors
+from pet_loader.openmmlab._fingerprint import fingerprint
 from pet_loader.openmmlab._loader import EpochLoader, Epochs
 from pet_loader.openmmlab._registry import DATA_SAMPLERS, DATASETS
 from pet_loader.openmmlab._samplers import DefaultSampler, StridedSampler
 
 _SETTINGS = {
     "batch_size": (1, _values.integer(1)),
-    "num_workers": (0, _values.integer(0)),
+    "num_workers": (None, _values.optional(_values.integer(0))),
     "prefetch_factor": (2, _values.integer(1)),
     "drop_last": (False, _values.boolean),
 }
@@ -56,7 +56,7 @@ def build_dataloader(
 
     Args:
         cfg: The block, which is not changed. Its `dataset` and `sampler` are dicts or objects.
-            `num_workers` is the number of threads.
+            `num_workers` is the number of threads; by default this rank's share of the cores.
         seed: Of the draws, and of the order unless the sampler has its own. By default the
             sampler's, else 0.
         backend: "auto", "dali-gpu", "dali-cpu" or "opencv".
@@ -75,7 +75,8 @@ def build_dataloader(
     }
     timeout = checked("The dataloader", "timeout", given.get("timeout", timeout), _values.number(0))
     rank, world_size = find_shard(rank, world_size)
-    dataset, place = _dataset(given["dataset"]), find_device(device)
+    with read_timeout(timeout):
+        dataset, place = _dataset(given["dataset"]), find_device(device)
     sampler = _sampler(given["sampler"], dataset, seed, rank, world_size)
     seed = int(getattr(sampler, "seed", None) or 0) if seed is None else seed
     batches = BatchSampler(sampler, settings["batch_size"], settings["drop_last"])
@@ -89,20 +90,23 @@ def build_dataloader(
             "plan": _one_by_one(dataset, collate, seed, place),
             "off_fast_path": f"{reason}",
         }
-    epochs = Epochs(batches, rank, world_size)
+    epochs, in_test = Epochs(batches, rank, world_size), getattr(dataset, "test_mode", False)
+    is_training = not in_test and getattr(sampler, "shuffle", False)
     source = Source(
         dataset=dataset,
         batch_sampler=batches,
         schedule=epochs,
         batch_size=batches.batch_size,
-        fingerprint=partial(_fingerprint, dataset, batches, seed, world_size),
+        fingerprint=partial(fingerprint, dataset, batches, seed, world_size),
+        restore_hints=getattr(dataset, "_restore_hints", ()),
+        epochs=epochs if is_training else None,
         **planning,
     )
-    in_test = getattr(dataset, "test_mode", False)
+    threads = settings["num_workers"]
     options = Options(
         backend=backend,
         device=place,
-        threads=settings["num_workers"],
+        threads=default_threads() if threads is None else threads,
         prefetch=settings["prefetch_factor"],
         seed=seed,
         on_bad_image="error" if in_test and on_bad_image == "skip" else on_bad_image,
@@ -115,14 +119,15 @@ def build_dataloader(
 
 def _given(cfg: Any) -> dict[str, Any]:
     if not isinstance(cfg, Mapping):
-        raise TypeError(f"A dataloader block is a dict, got {cfg!r:.80}.")
+        message = f"A dataloader block is a dict, got {cfg!r:.80}."
+        raise with_kind(TypeError(message), "config")
     given = {key: value for key, value in cfg.items() if value is not None}
     if blocks := [key for key in given if str(key).endswith("_dataloader")]:
         raise ConfigError(f"Pass one block of the config, such as cfg[{blocks[0]!r}].")
     for key in given:
         if key not in (*_KEYS, *_ABOUT_PROCESSES):
             hint = nearest(key, (*_KEYS, *_ABOUT_PROCESSES))
-            raise ConfigError(f"The dataloader does not support the key {key!r}.{hint}")
+            raise ConfigError(f"The dataloader does not support the key {key!r}.{hint}", record=key)
     for key in "dataset", "sampler":
         if key not in given:
             raise ConfigError(f"The dataloader block needs a {key!r}, but has {list(given)}.")
@@ -134,12 +139,22 @@ def _dataset(given: Any) -> Any:
     dataset = DATASETS.build(given) if is_config else given
     if not len(dataset):
         origin = f" of '{dataset.ann_file}'" if getattr(dataset, "ann_file", "") else ""
-        raise ValueError(f"The {type(dataset).__name__}{origin} is empty: it has 0 samples.")
+        message = f"The {type(dataset).__name__}{origin} is empty: it has 0 samples. "
+        message += _dropped.summary(getattr(dataset, "_dropped", ()))
+        path = getattr(dataset, "ann_file", None) or None
+        raise with_kind(ValueError(message.strip()), "no-samples", path=path)
     return dataset
 
 
 def _sampler(given: Any, dataset: Any, seed: int | None, rank: int, world_size: int) -> Any:
     if not isinstance(given, Mapping | str) and hasattr(given, "__iter__"):
+        is_ours = isinstance(given, StridedSampler)
+        if is_ours and (given.rank, given.world_size) != (rank, world_size):
+            problem = (
+                f"is for rank {given.rank} of {given.world_size}, so the loader's rank {rank} "
+                f"of {world_size} has no effect on its order. Give both the same."
+            )
+            warn_of_setting("The dataloader", "sampler", problem)
         return given
     sampler = DATA_SAMPLERS.build(given, {"dataset": dataset, "seed": seed})
     if isinstance(sampler, StridedSampler):  # a subclass may not take them as arguments
@@ -149,9 +164,10 @@ def _sampler(given: Any, dataset: Any, seed: int | None, rank: int, world_size: 
 
 def _refuse_no_batch(batches: BatchSampler, size: int, world_size: int) -> None:
     if not len(batches):
-        raise ValueError(
+        raise ConfigError(
             f"With drop_last, {size} samples on {world_size} ranks give no batch of "
-            f"{batches.batch_size}. Lower batch_size."
+            f"{batches.batch_size}. Lower batch_size.",
+            record="batch_size",
         )
 
 
@@ -173,31 +189,3 @@ def _one_by_one(dataset: Any, collate: Collate, seed: int, device: torch.device)
         lambda batch: map_tensors(batch, lambda t: t.to(device, non_blocking=True)),
         seed=seed,
     )
-
-
-def _fingerprint(dataset: Any, batches: BatchSampler, seed: int, world_size: int) -> dict[str, Any]:
-    sampler = batches.sampler
-    order = [getattr(sampler, key, None) for key in ("shuffle", "seed", "round_up")]
-    facts = {
-        "samples": len(dataset),
-        "batch_size": batches.batch_size,
-        "drop_last": batches.drop_last,
-        "world_size": world_size,
-        "seed": seed,
-        "sampler": [type(sampler).__name__, *map(str, order)],
-    }
-    if isinstance(dataset, BaseDataset):
-        # The dataset may have moved, so only the ends of its paths count.
-        ends = [
-            os.fsencode(p.removeprefix(dataset.data_root).lstrip("/")) for p in dataset._paths()
-        ]
-        facts["files"] = digest([np.array(ends, bytes)])
-        facts["pipeline"] = list(map(_described, _fast_path.all_steps(dataset.pipeline)))
-    return facts
-
-
-def _described(step: Any) -> list[Any]:
-    """Returns a step's name and, if it is built in, the values of its settings."""
-    own = vars(step) if _fast_path.package_of(step) else {}
-    values = [f"{k}={v}" for k, v in sorted(own.items()) if k[0] != "_" and k != "transforms"]
-    return [_fast_path.name_of(step), *values]

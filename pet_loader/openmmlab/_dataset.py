@@ -1,19 +1,25 @@
 """A list of entries from an annotation file, and the pipeline that makes samples of them."""
 
 import copy
+import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 from torch.utils.data import Dataset
 
+from pet_loader import _dropped, _faults
+from pet_loader._dropped import Dropped
 from pet_loader.config import _values
+from pet_loader.datasets._folder_options import warn_of_near_misses
+from pet_loader.datasets._text import read_lines
 from pet_loader.engine._draws import current_draws
-from pet_loader.errors import AnnotationError
-from pet_loader.openmmlab._arguments import checked
-from pet_loader.openmmlab._files import read_annotations, read_lines
+from pet_loader.errors import AnnotationError, with_kind
+from pet_loader.openmmlab._arguments import checked, warn_of_setting
+from pet_loader.openmmlab._files import read_annotations
 from pet_loader.openmmlab._transform import Compose, Results
 
 Indices = int | Sequence[int]
@@ -41,6 +47,10 @@ class BaseDataset(Dataset[Any]):
 
     METAINFO: ClassVar[dict[str, Any]] = {}
 
+    _dropped: tuple[Dropped, ...] = ()
+    _restore_hints: tuple[str, ...] = ()
+    _discarded = 0
+
     def __init__(
         self,
         ann_file: str | os.PathLike[str] | None = "",
@@ -63,11 +73,18 @@ class BaseDataset(Dataset[Any]):
             for key, folder in checked(self, "data_prefix", data_prefix, _values.mapping).items()
         }
         given = checked(self, "metainfo", metainfo, _values.mapping)
+        known = {"classes", "palette", *self.METAINFO}
+        warn_of_near_misses(given, known, f"{type(self).__name__}'s metainfo.")
         self._metainfo = copy.deepcopy(self.METAINFO) | {
-            key: read_lines(value) if _names_a_file(value) else copy.deepcopy(value)
+            key: [*filter(None, read_lines(value))]
+            if _names_a_file(value)
+            else copy.deepcopy(value)
             for key, value in given.items()
         }
         self.filter_cfg = copy.deepcopy(filter_cfg)
+        if filter_cfg and not self._has_own("filter_data", "load_data_list", "parse_data_info"):
+            problem = "has no effect, as only the filter_data of a subclass can read it."
+            warn_of_setting(self, "filter_cfg", problem)
         self.serialize_data = serialize_data
         self.pipeline = Compose(pipeline)
         self.test_mode = checked(self, "test_mode", test_mode, _values.boolean)
@@ -75,7 +92,7 @@ class BaseDataset(Dataset[Any]):
         self.data_list: list[Results] = []
         self._indices = copy.copy(indices)
         self._fully_initialized = False
-        if not lazy_init:
+        if not checked(self, "lazy_init", lazy_init, _values.optional(_values.boolean)):
             self.full_init()
 
     @property
@@ -85,26 +102,53 @@ class BaseDataset(Dataset[Any]):
 
     def full_init(self) -> None:
         """Reads, filters and selects the entries, unless that has been done."""
-        if not self._fully_initialized:
-            self.data_list = self.load_data_list()
-            self.data_list = self.filter_data()
-            self.data_list = self._selected()
-            self._fully_initialized = True
+        if self._fully_initialized:
+            return
+        self.data_list = self.load_data_list()
+        loaded = len(self.data_list)
+        self.data_list = self.filter_data()
+        filtered, distinct = len(self.data_list), len(set(map(id, self.data_list)))
+        self.data_list = self._selected()
+        self._fully_initialized = True
+        drop = partial(Dropped, unit="entries", total=loaded)
+        dropped = [
+            drop(
+                reason=f"are rejected by {type(self).__name__}.filter_data",
+                count=max(loaded - filtered, 0),
+                keep="Change filter_cfg to keep them." if self.filter_cfg else "",
+            ),
+            drop(
+                reason="are not among the chosen indices",
+                count=distinct - len(set(map(id, self.data_list))),
+                asked_for=True,
+            ),
+        ]
+        self._note_dropped(self.ann_file or self.data_root, dropped)
 
     def load_data_list(self) -> list[Results]:
         """Returns the file's entries, each through `parse_data_info`."""
         metainfo, raw_entries = read_annotations(self.ann_file)
         self._metainfo = metainfo | self._metainfo
-        entries = []
+        entries, unparsed = [], 0
         for number, raw in enumerate(raw_entries):
             try:
+                if not isinstance(raw, dict):
+                    raise AnnotationError(f"is not a dict: {raw!r:.80}")
                 parsed = self.parse_data_info(copy.copy(raw))  # a file may repeat one object
             except AnnotationError as error:
-                raise AnnotationError(f"Entry {number} of '{self.ann_file}' {error}.") from None
+                message, record = f"Entry {number} of '{self.ann_file}' {error}.", f"entry {number}"
+                fault = AnnotationError(message, kind="record", path=self.ann_file, record=record)
+                fault.__suppress_context__ = True
+                _faults.report(fault)
+                continue
             parsed = parsed if isinstance(parsed, list) else [parsed]
             if not all(isinstance(entry, dict) for entry in parsed):
                 raise TypeError(f"parse_data_info must return dicts, but gave {parsed!r:.80}.")
             entries += parsed
+            unparsed += not parsed
+        reason = f"are rejected by {type(self).__name__}.parse_data_info"
+        dropped = Dropped(unit="entries", reason=reason, count=unparsed, total=len(raw_entries))
+        self._note_dropped(self.ann_file, [dropped])
         return entries
 
     def parse_data_info(self, raw_data_info: Results) -> Results | list[Results]:
@@ -149,11 +193,31 @@ class BaseDataset(Dataset[Any]):
                 return sample
             if self.test_mode:
                 raise RuntimeError(f"The pipeline discarded sample {idx}, which test mode forbids.")
+            self._note_discard()
             idx = int(current_draws().next_slot().integers(0, len(self) - 1)[0])
         raise RuntimeError(
             f"The pipeline discarded {self.max_refetch + 1} samples in a row. Check its steps, or "
             "raise max_refetch."
         )
+
+    def _has_own(self, *methods: str) -> bool:
+        """Tells whether a user's class replaces any of these methods."""
+        modules = (getattr(getattr(self, name), "__module__", "") for name in methods)
+        return not all(module.startswith("pet_loader.") for module in modules)
+
+    def _note_dropped(self, path: str, dropped: Sequence[Dropped]) -> None:
+        self._dropped += tuple(drop for drop in dropped if drop.count)
+        _dropped.announce(path, dropped)
+
+    def _note_discard(self) -> None:
+        """Logs the first sample that the pipeline discards, the tenth, the hundredth and so on."""
+        self._discarded = count = self._discarded + 1
+        if str(count).rstrip("0") == "1":
+            logging.getLogger("pet_loader").warning(
+                "Samples that the pipeline of %s has discarded and drawn again: %d.",
+                type(self).__name__,
+                count,
+            )
 
     def _selected(self) -> list[Results]:
         indices = self._indices
@@ -187,12 +251,15 @@ def picked(entries: list[Results], indices: Any, key: str) -> list[Results]:
     if isinstance(indices, Integral):
         count = int(indices)
         if abs(count) > size:
-            raise ValueError(f"{key} asks for {abs(count)} entries, but there are {size}.")
+            message = f"{key} asks for {abs(count)} entries, but there are {size}."
+            raise with_kind(ValueError(message), "config", record=key)
         return entries[:count] if count >= 0 else entries[count:]
     if not hasattr(indices, "__iter__") or not all(isinstance(i, Integral) for i in indices):
-        raise TypeError(f"{key} is a whole number or a list of them, got {indices!r:.80}.")
+        message = f"{key} is a whole number or a list of them, got {indices!r:.80}."
+        raise with_kind(TypeError(message), "config", record=key)
     if beyond := [int(i) for i in indices if not -size <= i < size]:
-        raise IndexError(f"{key} has {beyond[:5]}, but there are {size} entries.")
+        message = f"{key} has {beyond[:5]}, but there are {size} entries."
+        raise with_kind(IndexError(message), "config", record=key)
     return [entries[i] for i in indices]
 
 

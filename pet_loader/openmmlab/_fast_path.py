@@ -35,7 +35,7 @@ def planning(dataset: Any, collate: Collate, seed: int) -> dict[str, Any]:
 def refuse_overrides(dataset: BaseDataset, *methods: str) -> None:
     """Raises `OffFastPath` if the user has replaced a method that planning would bypass."""
     for name in methods:
-        if not getattr(getattr(dataset, name), "__module__", "").startswith("pet_loader."):
+        if dataset._has_own(name):
             raise OffFastPath(f"the dataset {name_of(dataset)} has its own {name}")
 
 

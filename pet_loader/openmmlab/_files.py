@@ -8,7 +8,7 @@ from pet_loader import _limits
 from pet_loader.config._yaml import read_yaml
 from pet_loader.datasets._json import read_json
 from pet_loader.datasets._pickles import read_plain_pickle
-from pet_loader.errors import AnnotationError, ConfigError
+from pet_loader.errors import AnnotationError, ConfigError, with_kind
 
 _SUFFIXES = ".pkl", ".pickle", ".json", ".yaml", ".yml"
 
@@ -22,56 +22,49 @@ def load_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     if Path(path).suffix == ".py":
         raise ConfigError(
             f"Config file '{path}' is Python, which is never run here. Read it with mmengine's "
-            "Config.fromfile and pass its blocks, or save it as YAML."
+            "Config.fromfile and pass its blocks, or save it as YAML.",
+            path=os.fspath(path),
         )
     return read_yaml(Path(path).expanduser())
 
 
-def read_annotations(path: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def read_annotations(path: str) -> tuple[dict[str, Any], list[Any]]:
     """Returns a file's `metainfo` and `data_list`."""
     content = _content(path)
     if not isinstance(content, dict):
         raise _NotADict(
             f"Annotation file '{path}' holds a {type(content).__name__}, but should hold a dict "
-            "with metainfo and data_list."
+            "with metainfo and data_list.",
+            path=path,
         )
     metainfo, entries = content.get("metainfo"), content.get("data_list")
     if not isinstance(metainfo, dict) or not isinstance(entries, list):
         found = {key: type(value).__name__ for key, value in content.items()}
         raise AnnotationError(
             f"Annotation file '{path}' needs a dict metainfo and a list data_list, but has "
-            f"{found!r:.120}."
+            f"{found!r:.120}.",
+            path=path,
         )
-    for number, entry in enumerate(entries):
-        if not isinstance(entry, dict):
-            raise AnnotationError(f"Entry {number} of '{path}' is not a dict: {entry!r:.80}.")
     return metainfo, entries
-
-
-def read_lines(path: str) -> list[str]:
-    """Returns the names in a text file, one a line."""
-    try:
-        text = Path(path).read_text("utf-8-sig")
-    except UnicodeError as error:
-        raise AnnotationError(f"'{path}' is not UTF-8 text ({error}); save it so.") from None
-    return [line.strip() for line in text.splitlines() if line.strip()]
 
 
 def _content(path: str) -> Any:
     suffix = Path(path).suffix.lower()
     if suffix not in _SUFFIXES:
-        raise ConfigError(f"ann_file must end in one of {', '.join(_SUFFIXES)}, got '{path}'.")
+        message = f"ann_file must end in one of {', '.join(_SUFFIXES)}, got '{path}'."
+        raise ConfigError(message, path=path, record="ann_file")
     if not os.path.isfile(path):
-        raise FileNotFoundError(
-            f"Annotation file '{path}' not found. Check data_root and ann_file."
-        )
+        message = f"Annotation file '{path}' not found. Check data_root and ann_file."
+        raise with_kind(FileNotFoundError(message), "not-found", path=path)
     if (size := os.path.getsize(path)) > _limits.ANNOTATION_BYTES.value:
-        raise AnnotationError(f"Annotation file '{path}' {_limits.ANNOTATION_BYTES.refusal(size)}")
+        message = f"Annotation file '{path}' {_limits.ANNOTATION_BYTES.refusal(size)}"
+        raise AnnotationError(message, kind="limit", path=path)
     if suffix in (".pkl", ".pickle"):
         return read_plain_pickle(path)
     try:
         return read_json(path) if suffix == ".json" else read_yaml(Path(path))
     except AnnotationError as error:
-        raise AnnotationError(f"Annotation file '{path}' cannot be read: {error}.") from None
+        message = f"Annotation file '{path}' cannot be read: {error}."
+        raise AnnotationError(message, kind=error.kind, path=path) from None
     except ConfigError as error:
-        raise _NotADict(f"An annotation file must hold a dict. {error}") from None
+        raise _NotADict(f"An annotation file must hold a dict. {error}", path=path) from None

@@ -74,9 +74,17 @@ class EpochLoader(Loader):
 
     def __init__(self, source: Source, options: Options, epochs: Epochs):
         super().__init__(source, options)
-        self.sampler = source.batch_sampler.sampler
-        self.batch_size = source.batch_size
         self._epochs = epochs
+
+    @property
+    def sampler(self) -> Any:
+        """The order of this rank's samples."""
+        return self.batch_sampler.sampler
+
+    @property
+    def batch_size(self) -> int:
+        """The most samples in one of this rank's batches."""
+        return self._source.batch_size
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order and the draws of the next pass, as `sampler.set_epoch` does."""

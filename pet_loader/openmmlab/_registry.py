@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pet_loader.config._tree import nearest
+from pet_loader.errors import with_kind
 
 _SCOPE = re.compile(r"^(mmengine|mmcv|mmagic|mmdet3d)\.")
 
@@ -51,10 +52,11 @@ class Registry:
             names = [name] if isinstance(name, str) else name or [module.__name__]
             for own in names:
                 if own in self and not force:
-                    raise KeyError(
+                    message = (
                         f"{own} is already in the {self.name} registry. Pass force=True to "
                         "replace it."
                     )
+                    raise with_kind(KeyError(message), "config")
             self._modules.update(dict.fromkeys(names, module))
             return module
 
@@ -63,19 +65,23 @@ class Registry:
     def build(self, cfg: Mapping[str, Any], default_args: Mapping[str, Any] | None = None) -> Any:
         """Calls what `cfg["type"]` names with the other keys. `default_args` fills absent ones."""
         if not isinstance(cfg, Mapping):
-            raise TypeError(f"A {self.name} config is a dict with a 'type', got {cfg!r}.")
+            message = f"A {self.name} config is a dict with a 'type', got {cfg!r}."
+            raise with_kind(TypeError(message), "config")
         arguments = {**(default_args or {}), **cfg}
         arguments.pop("_scope_", None)
         if "type" not in arguments:
-            raise KeyError(f"The {self.name} config {dict(cfg)!r} has no 'type'.")
+            message = f"The {self.name} config {dict(cfg)!r} has no 'type'."
+            raise with_kind(KeyError(message), "config")
         kind = arguments.pop("type")
         maker = self.get(kind) if isinstance(kind, str) else kind
         if maker is None:
             names = sorted(self._packages | self._modules)
             hint = nearest(kind, names) or f" The known ones are {', '.join(names)}."
-            raise KeyError(f"{kind} is not in the {self.name} registry.{hint}")
+            message = f"{kind} is not in the {self.name} registry.{hint}"
+            raise with_kind(KeyError(message), "config")
         if not callable(maker):
-            raise TypeError(f"The 'type' of a {self.name} is a name or a class, got {kind!r}.")
+            message = f"The 'type' of a {self.name} is a name or a class, got {kind!r}."
+            raise with_kind(TypeError(message), "config")
         try:
             return maker(**arguments)
         except TypeError as error:
@@ -83,7 +89,8 @@ class Registry:
             if not unknown:
                 raise
             hint = nearest(unknown[0], _parameters(maker))
-            raise TypeError(f"{kind} has no setting {unknown[0]!r}.{hint}") from error
+            message = f"{kind} has no setting {unknown[0]!r}.{hint}"
+            raise with_kind(TypeError(message), "config") from error
 
 
 def _parameters(maker: Callable[..., Any]) -> set[str]:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from pet_loader.errors import with_kind
 from pet_loader.openmmlab._registry import TRANSFORMS
 
 Results = dict[str, Any]
@@ -30,15 +31,17 @@ class Compose:
 
     def __init__(self, transforms: Sequence[Mapping[str, Any] | Step] | None):
         if isinstance(transforms, str | Mapping):
-            raise TypeError(f"A pipeline is a list of steps, got {transforms!r}.")
+            message = f"A pipeline is a list of steps, got {transforms!r}."
+            raise with_kind(TypeError(message), "config")
         self.transforms: list[Step] = []
         for given in transforms or ():
             step = TRANSFORMS.build(given) if isinstance(given, Mapping) else given
             if not callable(step):
-                raise TypeError(
+                message = (
                     "A step of a pipeline is a callable, or a dict whose 'type' builds one; got "
                     f"{given!r}."
                 )
+                raise with_kind(TypeError(message), "config")
             self.transforms.append(step)
 
     def __call__(self, results: Results) -> Any:
@@ -65,8 +68,9 @@ def flattened(step: Step) -> list[Step]:
 def needed(step: object, results: Results, key: str) -> Any:
     """Returns what a step cannot do without."""
     if key not in results:
-        raise KeyError(
+        message = (
             f"{type(step).__name__} needs {key!r}, but the sample has only {list(results)}. "
             "Check the dataset and the steps before it."
         )
+        raise with_kind(KeyError(message), "config")
     return results[key]

@@ -9,13 +9,16 @@ import numpy as np
 
 from pet_loader.config import _values
 from pet_loader.config._tree import nearest
+from pet_loader.datasets._folder_options import warn_of_near_misses
 from pet_loader.errors import AnnotationError, ConfigError
-from pet_loader.openmmlab._arguments import checked, names, require_local
+from pet_loader.openmmlab._arguments import checked, names, require_local, warn_of_setting
 from pet_loader.openmmlab._dataset import BaseDataset, joined, picked
 from pet_loader.openmmlab._transform import Results
 from pet_loader.pointcloud._transform import MASKS
 
 _PREFIXES = {"img": "", **dict.fromkeys(MASKS, "")}
+_TABLE_KEYS = {"seg_label_mapping", "seg_valid_class_ids"}
+_PREFIX_KEYS = "pts", *_PREFIXES, "pts_panoptic_mask", "sweeps"
 
 
 class Seg3DDataset(BaseDataset):
@@ -62,6 +65,8 @@ class Seg3DDataset(BaseDataset):
         self.modality = dict(checked(self, "modality", modality, _values.mapping))
         if self.modality.get("use_camera") or not self.modality.get("use_lidar", True):
             raise ConfigError(f"Only LiDAR points are loaded, but modality is {self.modality}.")
+        where = f"{type(self).__name__}'s modality."
+        warn_of_near_misses(self.modality, ("use_lidar", "use_camera"), where)
         self.load_eval_anns = checked(self, "load_eval_anns", load_eval_anns, _values.boolean)
         self._scene_idxs = scene_idxs
         lazy = kwargs.pop("lazy_init", False)
@@ -81,6 +86,7 @@ class Seg3DDataset(BaseDataset):
         given = checked(self, "ignore_index", ignore_index, _values.optional(_values.integer()))
         self.ignore_index = self._metainfo["ignore_index"] = len(known) if given is None else given
         self.seg_label_mapping = self._table(len(known))
+        self._warn_of_idle_settings(known, own_table=bool(_TABLE_KEYS.intersection(metainfo or ())))
         if not lazy:
             self.full_init()
 
@@ -105,6 +111,29 @@ class Seg3DDataset(BaseDataset):
         if self.test_mode and self.load_eval_anns:
             entry["eval_ann_info"] = {}
         return entry
+
+    def _warn_of_idle_settings(self, known: list[str], *, own_table: bool) -> None:
+        if self._has_own("load_data_list", "parse_data_info"):  # they may read other prefixes
+            where = f"{type(self).__name__}'s data_prefix."
+            warn_of_near_misses(self.data_prefix, _PREFIX_KEYS, where)
+        else:
+            for key in (key for key in self.data_prefix if key not in _PREFIX_KEYS):
+                hint = nearest(key, _PREFIX_KEYS) or f" The keys are {', '.join(_PREFIX_KEYS)}."
+                warn_of_setting(self, f"data_prefix.{key}", f"has no effect.{hint}")
+        classes = names(self._metainfo["classes"])
+        if classes != known and not own_table:
+            problem = (
+                f"only name the labels, which still count all of {known!r:.80}. To choose or "
+                "reorder classes, give a seg_label_mapping or seg_valid_class_ids too."
+            )
+            warn_of_setting(self, "classes", problem)
+        beyond = set(self.seg_label_mapping.tolist()) - set(range(len(known)))
+        if beyond and self.ignore_index not in self.seg_label_mapping:
+            problem = (
+                f"is {self.ignore_index}, but that does not change the labels: ignored points "
+                f"get {min(beyond)}."
+            )
+            warn_of_setting(self, "ignore_index", problem)
 
     def _folder(self, key: str) -> str:
         return self.data_prefix.get(key, self.data_root)
@@ -143,7 +172,8 @@ class Seg3DDataset(BaseDataset):
             with open(path, "rb") as file:
                 listed = np.lib.format.read_array(file).ravel().tolist()
         except (ValueError, EOFError) as error:
-            raise AnnotationError(f"scene_idxs '{path}' is no .npy array: {error}.") from error
+            message = f"scene_idxs '{path}' is no .npy array: {error}."
+            raise AnnotationError(message, path=path) from error
         return picked(entries, listed, f"scene_idxs '{path}'")
 
     def _pipeline_input(self, idx: int) -> Results:

@@ -8,10 +8,13 @@ import numpy as np
 from pet_loader.engine._monitor import waiting_for
 from pet_loader.errors import ImageError
 
+_HTML = "html-page", "an HTML page, perhaps from a failed download"
 _TEXTS = {
-    b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
-    b"<!doctype": "an HTML page, perhaps from a failed download",
-    b"<html": "an HTML page, perhaps from a failed download",
+    b"version https://git-lfs": ("git-lfs-pointer", "a Git LFS pointer; run `git lfs pull`"),
+    b"<!doctype": _HTML,
+    b"<html": _HTML,
+    b"# .pcd v": ("scan", "a PCD file, but only raw values and .npy arrays are read"),
+    b"ply\nformat": ("scan", "a PLY file, but only raw values and .npy arrays are read"),
 }
 
 
@@ -19,14 +22,12 @@ class ScanError(ImageError, ValueError):
     """A scan or label file that cannot be used. As an `ImageError`, it can be skipped."""
 
 
-def bad_file(path: str, fault: str, kind: str = "Scan") -> ScanError:
+def bad_file(path: str, fault: str, noun: str = "Scan", *, kind: str = "scan") -> ScanError:
     """Returns the error that goes on from "Scan 'path' " with `fault`."""
-    error = ScanError(f"{kind} '{path}' {fault}")
-    error.path = path
-    return error
+    return ScanError(f"{noun} '{path}' {fault}", kind=kind, path=path)
 
 
-def read_rows(path: Any, dtype: np.dtype, width: int, kind: str) -> np.ndarray:
+def read_rows(path: Any, dtype: np.dtype, width: int, noun: str) -> np.ndarray:
     """Returns a raw little-endian file, or a `.npy` array, as (N, width) values."""
     path = os.fspath(path)
     try:
@@ -34,23 +35,23 @@ def read_rows(path: Any, dtype: np.dtype, width: int, kind: str) -> np.ndarray:
             is_array = path.lower().endswith(".npy")
             data = np.lib.format.read_array(file) if is_array else np.fromfile(file, np.uint8)
     except FileNotFoundError:
-        raise bad_file(path, "is missing.", kind) from None
+        raise bad_file(path, "is missing.", noun, kind="file-missing") from None
     except (OSError, ValueError, EOFError, SyntaxError) as error:
-        raise bad_file(path, f"is unreadable: {error}.", kind) from error
+        raise bad_file(path, f"is unreadable: {error}.", noun, kind="file-unreadable") from error
     if is_array:
         fits = data.size % width == 0 if data.ndim == 1 else data.shape[1:] == (width,)
         if not fits or data.dtype.kind not in ("biuf" if dtype.kind == "f" else "biu"):
             found = f"{data.dtype} of shape {data.shape}"
-            raise bad_file(path, f"holds {found}, not rows of {width} {dtype}.", kind)
+            raise bad_file(path, f"holds {found}, not rows of {width} {dtype}.", noun)
         return np.ascontiguousarray(data, dtype).reshape(-1, width)
-    for start, what in _TEXTS.items():
+    for start, (kind, what) in _TEXTS.items():
         if data[: len(start)].tobytes().lower() == start:
-            raise bad_file(path, f"is {what}.", kind)
+            raise bad_file(path, f"is {what}.", noun, kind=kind)
     if len(data) % (row_bytes := width * dtype.itemsize):
         raise bad_file(
             path,
             f"is cut off, or does not hold rows of {width} {dtype}: its {len(data):,} bytes are no "
             f"multiple of {row_bytes}.",
-            kind,
+            noun,
         )
     return data.view(dtype.newbyteorder("<")).astype(dtype, copy=False).reshape(-1, width)

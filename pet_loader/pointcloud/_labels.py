@@ -7,8 +7,8 @@ import numpy as np
 
 from dali_pipes.points import Labels
 from pet_loader.config import _values
-from pet_loader.errors import ConfigError
-from pet_loader.openmmlab._arguments import checked, require_local
+from pet_loader.errors import ConfigError, with_kind
+from pet_loader.openmmlab._arguments import checked, require_local, warn_of_setting, warn_once
 from pet_loader.openmmlab._transform import Results, needed
 from pet_loader.pointcloud._files import bad_file, read_rows
 from pet_loader.pointcloud._transform import (
@@ -29,6 +29,18 @@ _COPIED = {
     "with_bbox": ["gt_bboxes"],
     "with_label": ["gt_bboxes_labels"],
 }
+_PROBED_POINTS = 4096
+
+
+class DefaultingTable(np.ndarray):
+    """A `seg_label_mapping` in which the ids that are not listed have become class 0."""
+
+    is_listed: np.ndarray | None = None
+
+    def __deepcopy__(self, memo: Any) -> "DefaultingTable":
+        twin = self.copy()
+        twin.is_listed = self.is_listed
+        return twin
 
 
 class LoadAnnotations3D(PointTransform):
@@ -82,7 +94,9 @@ class LoadAnnotations3D(PointTransform):
         self.seg_3d_dtype = checked(self, "seg_3d_dtype", seg_3d_dtype, _dtype)
         if seg_offset is not None:  # a misspelt type would leave the instance bits in the labels
             kinds = _values.optional(_values.choice("semantickitti", "nuscenes"))
-            checked(self, "dataset_type", dataset_type, kinds)
+            if checked(self, "dataset_type", dataset_type, kinds) is None and self.with_seg_3d:
+                problem = "has no effect without dataset_type semantickitti."
+                warn_of_setting(self, "seg_offset", problem)
         self.seg_offset = 0
         if dataset_type == "semantickitti" and (self.with_seg_3d or self.with_panoptic_3d):
             self.seg_offset = checked(self, "seg_offset", seg_offset, _values.integer(1, 2**62))
@@ -95,10 +109,11 @@ class LoadAnnotations3D(PointTransform):
         for flag in self.copied:
             for key in _COPIED[flag]:
                 if key not in results.get("ann_info", {}):
-                    raise KeyError(
+                    message = (
                         f"LoadAnnotations3D's {flag} needs {key!r} in the sample's 'ann_info'. For "
                         f"segmentation, set {flag} to false."
                     )
+                    raise with_kind(KeyError(message), "config")
                 results[key] = results["ann_info"][key]
         masks = {}
         if self.with_panoptic_3d:
@@ -122,7 +137,8 @@ class PointSegClassMapping(PointTransform):
     """Looks `pts_semantic_mask` up in the dataset's `seg_label_mapping`."""
 
     def _apply(self, results: Results, *drawn: Any) -> Results:
-        table = np.asarray(needed(self, results, "seg_label_mapping"), np.int64)
+        given = needed(self, results, "seg_label_mapping")
+        table = np.asarray(given, np.int64)
         mask = as_labels(needed(self, results, SEMANTIC))
         if mask.table is not None:
             mask = Labels(mask.evaluate())
@@ -136,8 +152,20 @@ class PointSegClassMapping(PointTransform):
                     "dataset_type.",
                     "Label file",
                 )
+        if isinstance(given, DefaultingTable) and given.is_listed is not None:
+            self._doubt_unlisted(results, ids, given.is_listed)
         _store(results, {SEMANTIC: replace(mask, table=table)})
         return results
+
+    def _doubt_unlisted(self, results: Results, ids: np.ndarray, is_listed: np.ndarray) -> None:
+        probed = ids[:: len(ids) // _PROBED_POINTS + 1]  # `pet-loader check` looks at them all
+        if len(unlisted := probed[~is_listed[probed]]):
+            problem = (
+                f"lacks the ids {np.unique(unlisted)[:10].tolist()} of "
+                f"'{mask_path(results, SEMANTIC)}', which become class 0. `pet-loader check` lists "
+                "all such files."
+            )
+            warn_once(self, "seg_label_mapping", problem, "unmapped-label")
 
 
 def _store(results: Results, masks: dict[str, Labels]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from dali_pipes.points import HEIGHT_COLUMN
 from pet_loader.config import _values
 from pet_loader.errors import ConfigError
-from pet_loader.openmmlab._arguments import checked, require_local
+from pet_loader.openmmlab._arguments import checked, require_local, warn_once
 from pet_loader.openmmlab._transform import Results, needed
 from pet_loader.pointcloud._files import read_rows
 from pet_loader.pointcloud._structures import LiDARPoints
@@ -62,6 +62,9 @@ class LoadPointsFromFile(PointTransform):
 
     def _apply(self, results: Results, *drawn: Any) -> Results:
         path = needed(self, needed(self, results, "lidar_points"), "lidar_path")
+        if (width := results.get("num_pts_feats", self.load_dim)) != self.load_dim:
+            problem = f"is {self.load_dim}, but the entry of '{path}' has num_pts_feats {width}."
+            warn_once(self, "load_dim", problem, "config")
         points = read_rows(path, np.dtype(np.float32), self.load_dim, "Scan")
         if self.use_dim != list(range(self.load_dim)):
             points = points.take(self.use_dim, axis=1)

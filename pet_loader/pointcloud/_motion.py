@@ -10,6 +10,7 @@ import torch
 from dali_pipes.points import HEIGHT_COLUMN
 from pet_loader.config import _values
 from pet_loader.engine._draws import Draws
+from pet_loader.errors import with_kind
 from pet_loader.openmmlab._arguments import checked, ratio
 from pet_loader.openmmlab._transform import Results
 from pet_loader.pointcloud._transform import PointTransform, points_in
@@ -86,7 +87,8 @@ class GlobalRotScaleTrans(PointTransform):
         motion[:3, :3], motion[:3, 3] = scale * rotation.T, shift
         attributes = points_in(self, results).attribute_dims or {}
         if self.shift_height and attributes.get("height") != HEIGHT_COLUMN:
-            raise ValueError("GlobalRotScaleTrans's shift_height needs LoadPointsFromFile's too.")
+            message = "GlobalRotScaleTrans's shift_height needs LoadPointsFromFile's too."
+            raise with_kind(ValueError(message), "config")
         _move(self, results, motion, scale if self.shift_height else 1.0)
         results["pcd_rotation"] = torch.from_numpy(rotation.astype(np.float32))
         results["pcd_rotation_angle"], results["pcd_trans"] = angle, shift
@@ -95,9 +97,10 @@ class GlobalRotScaleTrans(PointTransform):
 
 def _move(step: object, results: Results, motion: np.ndarray, height_scale: float = 1.0) -> None:
     if results.get("gt_bboxes_3d") is not None:
-        raise NotImplementedError(
+        message = (
             f"{type(step).__name__} moves only points, so gt_bboxes_3d would no longer fit them."
         )
+        raise with_kind(NotImplementedError(message), "config")
     points = points_in(step, results, 3)
     results["points"] = points._with(points._rows.moved(motion, height_scale))
 

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from dali_pipes.points import POINTS, Points, Scan
-from pet_loader.openmmlab._arguments import checked, names
+from pet_loader.errors import with_kind
+from pet_loader.openmmlab._arguments import checked, names, warn_of_absent
 from pet_loader.openmmlab._transform import BaseTransform, Results
 from pet_loader.pointcloud._structures import Det3DDataSample, LiDARPoints, PointData
 from pet_loader.pointcloud._transform import MASKS, finish_masks, masks_in
@@ -44,7 +45,7 @@ class Pack3DDetInputs(BaseTransform):
 
     Args:
         keys: Any of "points", "pts_semantic_mask" and "pts_instance_mask". The masks become int64
-            fields of `gt_pts_seg`. Absent keys are skipped.
+            fields of `gt_pts_seg`. An absent key is skipped, with a warning.
         meta_keys: The metainfo, as far as the sample has it.
     """
 
@@ -58,12 +59,14 @@ class Pack3DDetInputs(BaseTransform):
         return wrapping.around({k: torch.from_numpy(np.ascontiguousarray(v)) for k, v in arrays})
 
     def _parts(self, results: Results) -> tuple[Scan, Wrapping]:
+        warn_of_absent(self, "keys", self.keys, results)
         keys = [key for key in self.keys if key in results]
         if unknown := [key for key in keys if key not in (POINTS, *MASKS)]:
-            raise NotImplementedError(
+            message = (
                 f"Pack3DDetInputs has no place for {unknown}, only for {[POINTS, *MASKS]}. Other "
                 "values can go in meta_keys."
             )
+            raise with_kind(NotImplementedError(message), "config")
         points: Any = results.get(POINTS, np.empty((0, 3)))
         rows: Points = (points if isinstance(points, LiDARPoints) else LiDARPoints(points))._rows
         masks = {key: mask for key, mask in masks_in(results).items() if key in keys}

@@ -7,6 +7,7 @@ import numpy as np
 from pet_loader.config import _values
 from pet_loader.openmmlab._arguments import checked
 from pet_loader.pointcloud._dataset import Seg3DDataset
+from pet_loader.pointcloud._labels import DefaultingTable
 
 # The raw ids and the RGB colour of each class. The two misspellings are upstream's.
 _CLASSES = {
@@ -55,8 +56,10 @@ class SemanticKittiDataset(Seg3DDataset):
         facts = self._metainfo
         largest = checked(self, "max_label", facts["max_label"], _values.integer(0, 2**24))
         mapping = checked(self, "seg_label_mapping", facts["seg_label_mapping"], _values.mapping)
-        table = np.zeros(largest + 1, np.int64)
+        table = np.zeros(largest + 1, np.int64).view(DefaultingTable)
+        table.is_listed = np.zeros(largest + 1, bool)
         for raw, label in mapping.items():
             raw = checked(self, "id in seg_label_mapping", raw, _values.integer(0, largest))
             table[raw] = checked(self, f"seg_label_mapping[{raw}]", label, _values.integer())
+            table.is_listed[raw] = True
         return table

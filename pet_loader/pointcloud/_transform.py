@@ -11,6 +11,7 @@ import numpy as np
 
 from dali_pipes.points import Labels, Points
 from pet_loader.engine._draws import Draws, current_draws
+from pet_loader.errors import with_kind
 from pet_loader.openmmlab._transform import BaseTransform, Results, needed
 from pet_loader.pointcloud._files import bad_file
 from pet_loader.pointcloud._structures import LiDARPoints
@@ -50,11 +51,13 @@ def points_in(step: object, results: Results, columns: int = 0) -> LiDARPoints:
     """Returns the points, which must have at least so many columns."""
     points = needed(step, results, "points")
     if not isinstance(points, LiDARPoints):
-        raise TypeError(
+        message = (
             f"{type(step).__name__} needs 'points' to be LiDARPoints, got {type(points).__name__}."
         )
+        raise with_kind(TypeError(message), "config")
     if points.points_dim < columns:
-        raise ValueError(f"{type(step).__name__} needs {columns} columns, got {points!r}.")
+        message = f"{type(step).__name__} needs {columns} columns, got {points!r}."
+        raise with_kind(ValueError(message), "config")
     return points
 
 

@@ -1,0 +1,104 @@
+"""The options of an image folder, which are the keys of `annotation_fields.cls`."""
+
+import difflib
+import os
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from pet_loader.config import _values
+from pet_loader.datasets import _image_names
+from pet_loader.errors import ConfigError, DataWarning
+
+PREFIX = "annotation_fields.cls."
+
+_LIST_KEYS = "identities", "image_column", "label_column", "split"
+_TREE_KEYS = "class_folder", "extensions", "keep_hidden"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FolderOptions:
+    """The checked options. None leaves the choice to the loader, which warns if it is in doubt."""
+
+    class_map: Any = None
+    class_folder: str | int | None = None  # "parent", or a depth below the root
+    extensions: tuple[str, ...] = _image_names.IMAGE_EXTENSIONS
+    keep_hidden: bool = False
+    identities: bool | None = None
+    image_column: str | int | None = None
+    label_column: str | int | None = None
+    split: list[str] | None = None
+
+
+def read_options(given: Any, *, has_list: bool) -> FolderOptions:
+    """Returns the options, with a warning for each that is misspelt or has no effect."""
+    given = checked_option(PREFIX[:-1], given, _values.mapping)
+    given = {key: value for key, value in given.items() if value is not None}
+    warn_of_near_misses(given, [field.name for field in fields(FolderOptions)], PREFIX)
+    for key in _TREE_KEYS if has_list else _LIST_KEYS:
+        if key in given:
+            problem = f"has no effect {'with' if has_list else 'without'} a label list"
+            _warn(f"{PREFIX}{key}", f"{problem} as annotation_file.")
+    values = {
+        key: checked_option(PREFIX + key, value, _CHECKS[key])
+        for key, value in given.items()
+        if key in _CHECKS
+    }
+    return FolderOptions(**values)
+
+
+def checked_option(key: str, value: Any, check: _values.Check) -> Any:
+    """Returns the clean value, or raises an error that names the key."""
+    try:
+        return check(value)
+    except _values.Expected as wanted:
+        raise ConfigError(f"{key} takes {wanted}, got {value!r:.80}.", record=key) from None
+
+
+def warn_of_near_misses(keys: Iterable[Any], known: Collection[str], prefix: str = "") -> None:
+    """Warns of each key that is not known, but is nearly one that is."""
+    lowered = {name.lower(): name for name in known}
+    for key in keys:
+        close = difflib.get_close_matches(str(key).lower(), lowered, n=1, cutoff=0.8)
+        if close and key not in known:
+            _warn(f"{prefix}{key}", f"has no effect. Did you mean {lowered[close[0]]}?")
+
+
+def _warn(key: str, problem: str) -> None:
+    warnings.warn(DataWarning(f"{key} {problem}", kind="no-effect", record=key), stacklevel=4)
+
+
+def _class_folder(value: Any) -> str | int:
+    if value in ("parent", "top"):
+        return 1 if value == "top" else value
+    try:
+        return _values.integer(1)(value)
+    except _values.Expected:
+        raise _values.Expected("top, parent, or a depth of at least 1") from None
+
+
+def _class_map(value: Any) -> Any:
+    if not isinstance(value, str | os.PathLike | Mapping | list | tuple):
+        raise _values.Expected("a file, a list of names, or a mapping from names to labels")
+    return value
+
+
+def _column(value: Any) -> str | int:
+    return value if isinstance(value, str) else _values.integer(1)(value)
+
+
+def _splits(value: Any) -> list[str]:
+    return _values.many(str)(value)
+
+
+_CHECKS: dict[str, _values.Check] = {
+    "class_map": _class_map,
+    "class_folder": _class_folder,
+    "extensions": _image_names.extensions,
+    "keep_hidden": _values.boolean,
+    "identities": _values.boolean,
+    "image_column": _column,
+    "label_column": _column,
+    "split": _splits,
+}

@@ -1,0 +1,190 @@
+"""Gives images their classes from a label list or a CSV file."""
+
+import os
+import re
+import unicodedata
+import warnings
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from pet_loader import _faults
+from pet_loader._dropped import Dropped
+from pet_loader.datasets._classified import Classified, factorize
+from pet_loader.datasets._folder_labels import REID_NAME
+from pet_loader.datasets._folder_options import PREFIX, FolderOptions
+from pet_loader.datasets._image_names import IMAGE_EXTENSIONS, extension_of
+from pet_loader.datasets._json import summary
+from pet_loader.datasets._label_table import LabelTable, Row, read_table
+from pet_loader.datasets._listing import list_images
+from pet_loader.datasets._strings import Strings
+from pet_loader.errors import AnnotationError, ConfigError, DataWarning
+
+LIST_EXTENSIONS = ".txt", ".csv", ".tsv", ".list"
+
+_NUMBER = re.compile(r"([0-9]{1,18})(?:\.0+)?")  # pandas writes 3.0 in a column with gaps
+_NO_LABEL = "", "NaN", "nan", "NA", "N/A", "#N/A", "NULL", "null"
+_VEHICLE_ID_NAME = re.compile(r"\d{7}")
+
+
+def by_list(path: str, root: str, options: FolderOptions, *, is_train: bool) -> Classified:
+    """Returns the files that a list names, in its order.
+
+    Classes are those of the whole file, so all its splits number them alike.
+    """
+    table = read_table(path, options)
+    is_plain = extension_of(path) == ".txt"
+    rows = [row for row in table.rows if _is_sound(path, row, table, needs_label=is_plain)]
+    written = [row.cell(table.image).replace("\\", "/") for row in rows]
+    labels = [_label_of(row, name, table) for row, name in zip(rows, written, strict=True)]
+    classes, class_ids = factorize(labels)
+    numbers = [match[1] for match in map(_NUMBER.fullmatch, classes) if match]
+    are_numbers = len(numbers) == len(classes)
+    if are_numbers:
+        classes, merged = factorize(numbers)
+        class_ids = np.append(merged, -1)[class_ids]
+    else:
+        _warn_of_odd_labels(path, classes, len(numbers))
+    identities = options.identities
+    if identities is None:
+        identities = are_numbers and all(map(_is_reid_name, written))
+    elif identities and not are_numbers:
+        odd = next(name for name in classes if not _NUMBER.fullmatch(name))
+        message = f"{PREFIX}identities needs numbers as labels, but '{path}' has {odd!r:.80}."
+        raise ConfigError(message, path=path, record=f"{PREFIX}identities")
+
+    in_split = _in_split(path, rows, table, options.split)
+    drop = partial(Dropped, unit="rows", total=len(rows))
+    dropped = [
+        drop(reason="are of other splits", count=int((~in_split).sum()), asked_for=True),
+        drop(reason="have no label", count=int((in_split & (class_ids < 0)).sum())),
+    ]
+    class_ids[~in_split] = -1
+    _warn_of_conflicts(path, written, class_ids)
+    hints = [] if is_plain else ["Leave out annotation_file to label by folder, as before."]
+    if are_numbers and is_train and not identities and not options.class_map:
+        hints += _explain_gaps(path, list(map(int, classes)), quiet=options.identities is False)
+    return Classified(
+        names=Strings.of(name.encode("utf-8", "surrogateescape") for name in _files(root, written)),
+        classes=classes,
+        class_ids=class_ids,
+        numbering="identities" if identities else "numbers" if are_numbers else "names",
+        unit="rows",
+        total=len(rows),
+        dropped=dropped,
+        restore_hints=hints,
+    )
+
+
+def _is_sound(path: str, row: Row, table: LabelTable, *, needs_label: bool) -> bool:
+    """Reports a row that cannot be used."""
+    name = row.cell(table.image)
+    if table.label is None:
+        has_label = "/" in name.replace("\\", "/")
+    else:
+        has_label = bool(row.cell(table.label)) or not needs_label
+    if not name or not has_label:
+        fault = "should be an image name and a label"
+    elif any(row.cells[table.width :]):
+        fault = f"has more than the {table.width} fields of the others"
+    elif any("\n" in cell for cell in (name, row.cell(table.label))):
+        fault = "has a quotation mark that is not closed"
+    else:
+        return True
+    message = f"Line {row.line} of '{path}' {fault}, got {row.cells!r:.80}."
+    _faults.report(
+        AnnotationError(message, kind="label-list", path=path, record=f"line {row.line}")
+    )
+    return False
+
+
+def _label_of(row: Row, name: str, table: LabelTable) -> str | None:
+    if table.label is None:
+        return name.split("/")[-2]
+    label = unicodedata.normalize("NFC", row.cell(table.label)).replace("\xa0", " ")
+    return None if label in _NO_LABEL else label
+
+
+def _is_reid_name(name: str) -> bool:
+    """Tells whether a name is as in VehicleID, Market-1501 or DukeMTMC."""
+    return bool(_VEHICLE_ID_NAME.fullmatch(name) or REID_NAME.match(os.path.basename(name)))
+
+
+def _in_split(
+    path: str, rows: Sequence[Row], table: LabelTable, wanted: Sequence[str] | None
+) -> np.ndarray:
+    """Returns which rows are of the wanted splits."""
+    splits, ids = factorize(row.cell(table.split).lower() for row in rows)
+    if wanted is None:
+        if len(splits) > 1:
+            advice = f"Set {PREFIX}split to one or more of them."
+            _warn(path, "mixes splits, which are all loaded", splits, advice)
+        return np.ones(len(rows), bool)
+    for name in wanted:
+        if name.lower() not in splits:
+            found = "no column called split" if table.split is None else f"only {splits!r:.200}"
+            message = f"{PREFIX}split is {name!r}, but '{path}' has {found}."
+            raise ConfigError(message, path=path, record=f"{PREFIX}split")
+    return np.isin(ids, [splits.index(name.lower()) for name in wanted])
+
+
+def _files(root: str, names: list[str]) -> list[str]:
+    """Returns the names with extensions. A stem gets that of its file, by preference .jpg."""
+    if all(name.lower().endswith(IMAGE_EXTENSIONS) for name in names):
+        return names
+    by_stem: dict[str, str] = {}
+    for file in list_images(root).names.tolist():
+        stem, extension = os.path.splitext(file.decode("utf-8", "surrogateescape"))
+        if extension == ".jpg" or stem not in by_stem:
+            by_stem[stem] = extension
+
+    def completed(name: str) -> str:
+        if extension_of(name) in IMAGE_EXTENSIONS:
+            return name
+        return name + by_stem.get(name, "" if extension_of(name) else ".jpg")
+
+    return list(map(completed, names))
+
+
+def _explain_gaps(path: str, labels: list[int], *, quiet: bool) -> list[str]:
+    """Warns if the labels do not count from 0, and returns how to have them renumbered."""
+    if not labels or max(labels) + 1 == len(labels):
+        return []
+    if not quiet:
+        problem = (
+            f"has {len(labels):,} labels from {min(labels)} to {max(labels)}. They are used as "
+            f"written, so a model needs {max(labels) + 1:,} outputs"
+        )
+        advice = f"To number them from 0, list them in {PREFIX}class_map."
+        _warn(path, problem, (), advice)
+    return [f"Set {PREFIX}identities to true to renumber a list's labels in training, as before."]
+
+
+def _warn_of_odd_labels(path: str, classes: list[str], numbers: int) -> None:
+    """Warns of names among numbers, and of names that differ only in case."""
+    if 2 * numbers > len(classes):
+        odd = [name for name in classes if not _NUMBER.fullmatch(name)]
+        _warn(path, "has labels that are not whole numbers, so all are taken as names", odd)
+    spellings: dict[str, list[str]] = {}
+    for name in classes:
+        spellings.setdefault(name.casefold(), []).append(name)
+    # Single letters are classes in their own right, as in handwriting.
+    alike = [" / ".join(names) for key, names in spellings.items() if names[1:] and key[1:]]
+    if alike:
+        _warn(path, "has labels that differ only in case, and are separate classes", alike)
+
+
+def _warn_of_conflicts(path: str, names: list[str], class_ids: np.ndarray) -> None:
+    first: dict[str, int] = {}
+    pairs = zip(names, class_ids.tolist(), strict=True)
+    torn = [name for name, own in pairs if own >= 0 and first.setdefault(name, own) != own]
+    if torn:
+        problem = "gives images several labels, and each row is a sample of its own"
+        _warn(path, problem, list(dict.fromkeys(torn)))
+
+
+def _warn(path: str, problem: str, examples: Sequence[str], advice: str = "") -> None:
+    message = f"Label list '{path}' {summary(problem, examples) if examples else problem}. {advice}"
+    warning = DataWarning(message.strip(), kind="label-list", path=path, count=len(examples) or 1)
+    warnings.warn(warning, stacklevel=5)

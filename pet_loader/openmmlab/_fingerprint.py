@@ -1,0 +1,62 @@
+"""The facts of data and config that a saved state must match. Released keys keep their meaning."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from torch.utils.data import BatchSampler
+
+from pet_loader.engine._state import RETIRED, digest
+from pet_loader.engine._step_facts import step_facts
+from pet_loader.openmmlab import _fast_path
+from pet_loader.openmmlab._dataset import BaseDataset
+from pet_loader.openmmlab._transform import flattened
+
+
+def fingerprint(dataset: Any, batches: BatchSampler, seed: int, world_size: int) -> dict[str, Any]:
+    """Returns the facts. Where the dataset lies is not among them."""
+    sampler = batches.sampler
+    order = [getattr(sampler, key, None) for key in ("shuffle", "seed", "round_up")]
+    facts = {
+        "samples": len(dataset),
+        "batch_size": batches.batch_size,
+        "drop_last": batches.drop_last,
+        "world_size": world_size,
+        "seed": seed,
+        "sampler": [type(sampler).__name__, *map(str, order)],
+    }
+    if callable(pipeline := getattr(dataset, "pipeline", None)):
+        facts |= step_facts("steps", flattened(pipeline))
+    if (table := getattr(dataset, "seg_label_mapping", None)) is not None:
+        facts["seg_label_mapping"] = digest([np.asarray(table)])
+    if isinstance(dataset, BaseDataset):
+        facts |= _entry_facts(dataset)
+        facts["pipeline"] = list(map(_described, _fast_path.all_steps(dataset.pipeline)))
+    return facts
+
+
+def _entry_facts(dataset: BaseDataset) -> dict[str, Any]:
+    paths, root = list(dataset._paths()), dataset.data_root
+    numbers = (
+        f"{key}={value}"
+        for entry in dataset.data_list
+        for key, value in entry.items()
+        if isinstance(value, int | float)
+    )
+    facts = {"file_names": _hash(map(os.path.basename, paths)), "labels": _hash(numbers)}
+    files = {"files": _hash(path.removeprefix(root).lstrip("/") for path in paths)}
+    # Outside data_root, a file's folders say where the dataset lies.
+    are_under_root = root and all(path.startswith(root) for path in paths)
+    return facts | (files if are_under_root else {RETIRED: files})
+
+
+def _hash(texts: Iterable[str]) -> str:
+    return digest([np.array([os.fsencode("\0".join(texts))], bytes)])
+
+
+def _described(step: Any) -> list[Any]:
+    """Returns a step's name and, if it is built in, the values of its settings."""
+    own = vars(step) if _fast_path.package_of(step) else {}
+    values = [f"{k}={v}" for k, v in sorted(own.items()) if k[0] != "_" and k != "transforms"]
+    return [_fast_path.name_of(step), *values]

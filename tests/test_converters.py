@@ -184,7 +184,7 @@ BAD_XML = [
     ('<!DOCTYPE a [<!ENTITY x "dog">]>' + voc_xml(voc_object("&x;")), "entity 'x'"),
     ('<!DOCTYPE a [<!ENTITY x SYSTEM "a.txt">]>' + voc_xml(voc_object("&x;")), "entity 'x'"),
     ('<!DOCTYPE a SYSTEM "a.dtd">' + voc_xml(voc_object("dog&x;")), "entity 'x'"),
-    (voc_xml(voc_object(), voc_object("yak")), "object 2 has the unknown class 'yak'"),
+    ("<annotations><image/></annotations>", "CVAT's own format"),
     (voc_xml(voc_object("")), "object 1 has no <name>"),
     (voc_xml(f"<objects>{voc_object()}</objects>"), "directly under <annotation>"),
     (voc_xml("<object><name>dog</name></object>"), "one <bndbox> of its own, got 0"),

@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from pet_loader import _dropped
 from pet_loader._printable import printable
 from pet_loader.cli._arguments import add_parser
 from pet_loader.cli._terminal import counted
@@ -18,6 +19,7 @@ from pet_loader.pointcloud import convert_semantickitti
 _VOC_EXAMPLES = """\
   pet-loader convert voc data/VOCdevkit/VOC2007 trainval data/voc_trainval.json
   pet-loader convert voc data/VOCdevkit/VOC2007 test data/voc_test.json --drop-difficult
+  pet-loader convert voc data/helmets all data/helmets.json --classes data/helmets/names.txt
 """
 _CITYSCAPES_EXAMPLES = """\
   pet-loader convert cityscapes data/cityscapes train data/cityscapes_train.json
@@ -35,7 +37,14 @@ def add_command(commands: Any) -> None:
     formats = parser.add_subparsers(title="formats", required=True, metavar="FORMAT", dest="format")
 
     voc = add_parser(formats, "voc", "convert Pascal VOC boxes", _VOC_EXAMPLES, overrides=False)
-    _add_arguments(voc, "Annotations and ImageSets", "a list in ImageSets/Main, such as trainval")
+    _add_arguments(
+        voc,
+        "Annotations, the XML files, or a folder for each split",
+        "a list in ImageSets/Main such as trainval, a folder, or all",
+    )
+    voc.add_argument(
+        "--classes", metavar="FILE", help="the class names in order, one to a line; or voc"
+    )
     voc.add_argument(
         "--drop-difficult", action="store_true", help="leave out objects that are marked difficult"
     )
@@ -63,7 +72,10 @@ def _add_arguments(parser: argparse.ArgumentParser, folders: str, split: str) ->
 
 def _run_voc(arguments: argparse.Namespace) -> None:
     keep_difficult = not arguments.drop_difficult
-    _convert(find_voc(arguments.root, arguments.split, keep_difficult=keep_difficult), arguments)
+    source = find_voc(
+        arguments.root, arguments.split, keep_difficult=keep_difficult, classes=arguments.classes
+    )
+    _convert(source, arguments)
 
 
 def _run_cityscapes(arguments: argparse.Namespace) -> None:
@@ -76,12 +88,22 @@ def _run_semantickitti(arguments: argparse.Namespace) -> None:
 
 
 def _convert(source: Source, arguments: argparse.Namespace) -> None:
-    images, objects = write_coco(source, arguments.out_file, progress=True)
+    written = write_coco(source, arguments.out_file, progress=True)
     if not source.image_directory.is_dir():
         message = f"'{source.image_directory}' not found. Loading needs the images there."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warning = DataWarning(message, kind="not-found", path=str(source.image_directory))
+        warnings.warn(warning, stacklevel=2)
     name = f"{arguments.format}_{arguments.split}"
-    print(f"Wrote {counted(images, 'image')} and {counted(objects, 'object')}. To register them:")
+    print(f"Wrote {counted(written.images, 'image')} and {counted(written.objects, 'object')}.")
+    print(f"Categories, from 1: {printable(', '.join(source.categories))}")
+    if written.difficult:
+        print(
+            f"Marked difficult: {counted(written.difficult, 'object')}, loaded and scored like the "
+            "others. --drop-difficult leaves them out."
+        )
+    if left_out := _dropped.summary(written.dropped):
+        print(left_out)
+    print("To register them:")
     print(
         f"pet_loader.register_dataset({name!r}, image_directory={str(source.image_directory)!r}, "
         f"annotation_file={str(arguments.out_file)!r}, "

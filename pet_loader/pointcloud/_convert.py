@@ -6,7 +6,9 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from pet_loader.errors import AnnotationError, DataWarning
+from pet_loader.datasets._convert._replace import replacing
+from pet_loader.datasets._image_names import natural_key
+from pet_loader.errors import AnnotationError, DataWarning, with_kind
 
 SPLITS = {"train": (0, 1, 2, 3, 4, 5, 6, 7, 9, 10), "val": (8,), "test": tuple(range(11, 22))}
 
@@ -34,10 +36,16 @@ def convert_semantickitti(
     if not any(found.values()):
         nested = [path.parent for path in root.glob("*/sequences")]
         hint = f" Did you mean '{nested[0]}'?" if nested else ""
-        raise FileNotFoundError(f"'{root}' has no sequences/<NN>/velodyne/<NNNNNN>.bin.{hint}")
+        message = f"'{root}' has no sequences/<NN>/velodyne/<NNNNNN>.bin.{hint}"
+        raise with_kind(FileNotFoundError(message), "not-found", path=str(root))
     if absent := [f"{number:02d}" for number in sorted(found) if not found[number]]:
         message = f"'{root}' has no scans of the sequences {', '.join(absent)}."
-        warnings.warn(message, DataWarning, stacklevel=2)
+        warnings.warn(DataWarning(message, kind="not-found", path=str(root)), stacklevel=2)
+    known = {f"{number:02d}" for number in found}
+    folders = {path.parent.name for path in root.glob("sequences/[!.]*/velodyne")}
+    if others := sorted(folders - known):
+        message = f"'{root}' has sequences in no split, which are left out: {', '.join(others)}."
+        warnings.warn(DataWarning(message, kind="dropped", path=str(root)), stacklevel=2)
     folder, counts = root if out_dir is None else Path(out_dir).expanduser(), {}
     for split, numbers in SPLITS.items():
         if entries := [entry for number in numbers for entry in found[number]]:
@@ -58,31 +66,29 @@ def entry_of(sequence: int, frame: str) -> dict[str, Any]:
 def write_infos(folder: Path, split: str, entries: list[dict[str, Any]]) -> Path:
     """Writes a split's file, whole or not at all, and returns its path."""
     path = folder / f"semantickitti_infos_{split}.pkl"
-    partial = path.with_suffix(f".{os.getpid()}.partial")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        content = {"metainfo": {"DATASET": "SemanticKITTI"}, "data_list": entries}
-        partial.write_bytes(pickle.dumps(content, protocol=4))
-        return partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file:
+        pickle.dump({"metainfo": {"DATASET": "SemanticKITTI"}, "data_list": entries}, file, 4)
+    return path
 
 
 def _entries(root: Path, sequence: int, *, labelled: bool) -> list[dict[str, Any]]:
     entries = []
-    for scan in sorted(root.glob(f"sequences/{sequence:02d}/velodyne/[!.]*.bin")):
+    scans = root.glob(f"sequences/{sequence:02d}/velodyne/[!.]*.bin")
+    for scan in sorted(scans, key=lambda path: (natural_key(path.name), path.name)):
         entries.append(entry_of(sequence, scan.stem))
         labels = root / entries[-1]["pts_semantic_mask_path"]
         points, rest = divmod(scan.stat().st_size, _POINT_BYTES)
         if rest:
-            raise AnnotationError(f"Scan '{scan}' is cut off after {points:,} points.")
+            message = f"Scan '{scan}' is cut off after {points:,} points."
+            raise AnnotationError(message, kind="scan", path=str(scan))
         if labelled and not labels.is_file():
-            raise FileNotFoundError(
-                f"Label file '{labels}' not found. The labels are a download of their own."
-            )
+            message = f"Label file '{labels}' not found. The labels are a download of their own."
+            raise with_kind(FileNotFoundError(message), "not-found", path=str(labels))
         if labelled and labels.stat().st_size != points * _LABEL_BYTES:
             raise AnnotationError(
                 f"Label file '{labels}' has {labels.stat().st_size // _LABEL_BYTES:,} labels, but "
-                f"its scan '{scan}' has {points:,} points."
+                f"its scan '{scan}' has {points:,} points.",
+                kind="scan",
+                path=str(labels),
             )
     return entries

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from pet_loader import _limits
-from pet_loader.datasets._convert._source import AnyPath, Record, Source
+from pet_loader.datasets._convert._source import AnyPath, Record, Remark, Source
 from pet_loader.datasets._convert._write import write_coco
 from pet_loader.datasets._text import past_limit
-from pet_loader.errors import AnnotationError
+from pet_loader.errors import AnnotationError, with_kind
 
 _CLASSES = {
     24: "person",
@@ -25,6 +25,12 @@ _CLASSES = {
 }
 _CATEGORY_IDS = {label: category_id for category_id, label in enumerate(_CLASSES, 1)}
 _SUFFIX = "_gtFine_instanceIds.png"
+_UNSCORED = 29, 30
+
+_GROUP = Remark(text="are groups, in which instances are not told apart", drops=True)
+_OTHER_CLASS = Remark(text="are caravans or trailers, which are not scored", drops=True)
+_UNKNOWN = Remark(text="are of no class that has instances", drops=True)
+_THIN = Remark(text="have a contour of under three points", drops=True, kind="short-polygon")
 
 
 def convert_cityscapes(root: AnyPath, split: str, out_file: AnyPath) -> None:
@@ -62,15 +68,19 @@ def find_cityscapes(root: AnyPath, split: str) -> Source:
         advice = "The root is the folder that holds gtFine and leftImg8bit."
         if splits and split not in splits:
             advice = f"The splits are: {', '.join(splits)}."
-        raise FileNotFoundError(f"No file matches '{folder}/<city>/*{_SUFFIX}'. {advice}")
+        message = f"No file matches '{folder}/<city>/*{_SUFFIX}'. {advice}"
+        raise with_kind(FileNotFoundError(message), "not-found", path=str(folder))
+    images = root / "leftImg8bit" / split
     return Source(
         description=f"Cityscapes {split}",
-        image_directory=root / "leftImg8bit" / split,
+        image_directory=images,
         annotation_types=("bbox", "mask"),
         categories=list(_CLASSES.values()),
         files=files,
         read=_record,
-        why_dropped="instances that have a contour of under three points are dropped",
+        images=[
+            f"{city.name}/{path.name}" for city in _children(images) for path in _children(city)
+        ],
     )
 
 
@@ -81,15 +91,20 @@ def _children(folder: Path) -> list[Path]:
 
 def _record(path: Path) -> Record:
     values = _instance_map(path)
-    objects, dropped = [], []
+    objects, remarks = [], []
     for value in np.flatnonzero(np.bincount(values.ravel())).tolist():
-        # Values under 1000 are stuff and groups, and so come to label 0.
-        if (category_id := _CATEGORY_IDS.get(value // 1000)) is None:
+        label, name = value // 1000, f"instance {value}"
+        if not label:  # stuff, or a group
+            if value in _CLASSES:
+                remarks.append((_GROUP, name))
+            continue
+        if (category_id := _CATEGORY_IDS.get(label)) is None:
+            remarks.append((_OTHER_CLASS if label in _UNSCORED else _UNKNOWN, name))
             continue
         mask = (values == value).view(np.uint8)
         contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
         if min(map(len, contours)) < 3:
-            dropped.append(f"instance {value}")
+            remarks.append((_THIN, name))
             continue
         objects.append(
             {
@@ -104,7 +119,7 @@ def _record(path: Path) -> Record:
         file_name=f"{path.parent.name}/{path.name.removesuffix(_SUFFIX)}_leftImg8bit.png",
         size_wh=(values.shape[1], values.shape[0]),
         objects=objects,
-        dropped=dropped,
+        remarks=remarks,
     )
 
 

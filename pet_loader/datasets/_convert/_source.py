@@ -13,13 +13,28 @@ AnyPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, kw_only=True)
+class Remark:
+    """Something that the user is told about objects, once for a split.
+
+    Attributes:
+        text: Continues "3 of 10 objects".
+        drops: Whether those objects are left out.
+        kind: That of the warning. Without one they are only counted, as the user expects them.
+    """
+
+    text: str
+    drops: bool = False
+    kind: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Record:
     """One image and its objects, which are COCO annotations without `id` and `image_id`."""
 
     file_name: str
     size_wh: tuple[int, int]
     objects: list[dict[str, Any]]
-    dropped: list[str]  # names the objects whose geometry cannot be used
+    remarks: list[tuple[Remark, str]]  # each with the name of an object
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +47,7 @@ class Source:
     categories: Sequence[str]  # their ids count from 1
     files: Sequence[Path]
     read: Callable[[Path], Record]
-    why_dropped: str
+    images: Sequence[str] = ()  # the split's image files, if it is a folder of them
 
 
 @contextmanager
@@ -41,4 +56,7 @@ def converting(path: Path) -> Iterator[None]:
     try:
         yield
     except AnnotationError as error:
-        raise AnnotationError(f"'{path}' cannot be converted: {error}.") from None
+        message = f"'{path}' cannot be converted: {error}."
+        raise AnnotationError(
+            message, kind=error.kind, path=str(path), record=error.record
+        ) from None

@@ -1,106 +1,96 @@
 """Converts Pascal VOC detection annotations."""
 
 import os
-import re
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from xml.etree.ElementTree import Element
 
 from pet_loader import _limits
-from pet_loader.datasets._convert._source import AnyPath, Record, Source, converting
+from pet_loader.datasets._convert._source import AnyPath, Record, Source
+from pet_loader.datasets._convert._voc_classes import Categories, Classes, choose_categories
+from pet_loader.datasets._convert._voc_layout import Images, Layout, find_layout
+from pet_loader.datasets._convert._voc_objects import number, read_object
 from pet_loader.datasets._convert._write import write_coco
 from pet_loader.datasets._convert._xml import read_xml
-from pet_loader.datasets._text import as_text, past_limit, read_bytes
+from pet_loader.datasets._text import past_limit
 from pet_loader.engine._images import read_size
 from pet_loader.errors import AnnotationError, ImageError
 
-_CLASSES = (
-    *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
-    *("diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa"),
-    *("train", "tvmonitor"),
-)
-_FLAGS = {"": 0, "0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
-_LARGEST = 2**31
-
 
 def convert_voc(
-    voc_root: AnyPath, split: str, out_file: AnyPath, keep_difficult: bool = True
+    voc_root: AnyPath,
+    split: str,
+    out_file: AnyPath,
+    keep_difficult: bool = True,
+    *,
+    classes: str | os.PathLike[str] | Sequence[str] | None = None,
 ) -> None:
-    """Writes a Pascal VOC split as a COCO JSON file, for the images in `JPEGImages`.
+    """Writes a split of Pascal VOC XML files as a COCO JSON file.
 
-    Image and annotation ids count from 1 in the list's order, and VOC's classes are categories 1
-    to 20. The same input gives the same bytes, and a failure leaves an existing file as it was.
+    Image, annotation and category ids count from 1. The same input gives the same bytes, and a
+    failure leaves an existing file as it was.
 
     Args:
-        voc_root: The folder that holds `Annotations` and `ImageSets`, such as "VOCdevkit/VOC2007".
-        split: The name of a list in `ImageSets/Main`, such as "trainval".
+        voc_root: The folder that holds `Annotations`, the XML files, or a folder for each split.
+        split: A list in `ImageSets/Main`, such as "trainval"; a folder; or "all".
         out_file: The JSON file to write.
         keep_difficult: Whether to keep the objects that are marked difficult.
+        classes: The names in the order of their ids, a file of them, or "voc". By default VOC's 20
+            if no split has others; else those of a labelmap.txt, classes.txt or labels.txt; else
+            the names in all splits, sorted.
 
     Raises:
-        FileNotFoundError: The list, or a file that it names, is missing.
+        FileNotFoundError: The split, or a file that it lists, is missing.
         AnnotationError: A file cannot be used.
     """
-    write_coco(find_voc(voc_root, split, keep_difficult=keep_difficult), out_file)
+    write_coco(find_voc(voc_root, split, keep_difficult=keep_difficult, classes=classes), out_file)
 
 
-def find_voc(voc_root: AnyPath, split: str, *, keep_difficult: bool) -> Source:
+def find_voc(
+    voc_root: AnyPath, split: str, *, keep_difficult: bool, classes: Classes = None
+) -> Source:
     """Returns a split, having checked that each listed image has an XML file."""
     root = Path(os.path.expanduser(voc_root))
-    listing = root / "ImageSets/Main" / f"{split}.txt"
-    if not listing.is_file():
-        raise FileNotFoundError(f"'{listing}' not found. {_advice(root)}")
-    with converting(listing):
-        ids = _listed_ids(listing, root)
+    layout = find_layout(root, split)
+    categories, images = choose_categories(root, layout, classes), Images(layout.image_directory)
     return Source(
         description=f"Pascal VOC {split}",
-        image_directory=root / "JPEGImages",
+        image_directory=layout.image_directory,
         annotation_types=("bbox",),
-        categories=_CLASSES,
-        files=list(ids),
-        read=partial(_record, ids=ids, root=root, keep_difficult=keep_difficult),
-        why_dropped="objects whose box has no positive width and height are dropped",
+        categories=categories.names,
+        files=list(layout.files),
+        read=_Reader(layout, images, categories, keep_difficult).read,
+        images=() if layout.is_listed else images.names,
     )
 
 
-def _advice(root: Path) -> str:
-    lists = sorted(path.stem for path in root.glob("ImageSets/Main/[!.]*.txt"))
-    per_class = tuple(f"{name}_" for name in _CLASSES)
-    if splits := [name for name in lists if not name.startswith(per_class)]:
-        return f"The splits are: {', '.join(splits)}."
-    below = sorted([*root.glob("*/ImageSets"), *root.glob("VOCdevkit/*/ImageSets")])
-    example = below[0].parent if below else "VOCdevkit/VOC2007"
-    return f"The root is the folder that holds Annotations and ImageSets/Main, such as '{example}'."
+@dataclass(frozen=True)
+class _Reader:
+    layout: Layout
+    images: Images
+    categories: Categories
+    keep_difficult: bool
 
-
-def _listed_ids(listing: Path, root: Path) -> dict[Path, str]:
-    """Returns the image ids by their XML file, in the list's order."""
-    ids: dict[Path, str] = {}
-    for number, line in enumerate(as_text(read_bytes(listing)).splitlines(), 1):
-        if not (image_id := line.strip()):
-            continue
-        path = Path(f"{root / 'Annotations'}/{image_id}.xml")
-        if path in ids:
-            raise AnnotationError(f"line {number} repeats the image {image_id!r}")
-        if not os.path.isfile(path):
-            if re.fullmatch(r"\S+\s+(-1|0|1)", image_id):
-                raise AnnotationError(
-                    f"line {number} is {image_id!r}, as in the list of a single class; "
-                    "use a split with one image id per line, such as trainval"
-                )
-            raise FileNotFoundError(
-                f"'{path}' not found, though line {number} of '{listing}' lists {image_id!r}. "
-                "Each line should be the name of a file in Annotations, without its extension."
+    def read(self, path: Path) -> Record:
+        tree = read_xml(path)
+        objects, remarks = [], []
+        for position, element in enumerate(_objects_in(tree), 1):
+            what = f"object {position}"
+            fields, found = read_object(
+                element, what, self.categories, keep_difficult=self.keep_difficult
             )
-        ids[path] = image_id
-    if not ids:
-        raise AnnotationError("it lists no images")
-    return ids
+            remarks += [(remark, what) for remark in found]
+            if fields is not None:
+                objects.append(fields)
+        file_name = self.images.name_of(self.layout.files[path], tree.findtext("filename", ""))
+        size_wh = _size_wh(tree, self.layout.image_directory / file_name)
+        return Record(file_name=file_name, size_wh=size_wh, objects=objects, remarks=remarks)
 
 
-def _record(path: Path, *, ids: dict[Path, str], root: Path, keep_difficult: bool) -> Record:
-    tree = read_xml(path)
+def _objects_in(tree: Element) -> list[Element]:
+    if tree.tag == "annotations" and tree.find("image") is not None:
+        raise AnnotationError("it is in CVAT's own format; export it as COCO or as Pascal VOC")
     if tree.tag != "annotation":
         raise AnnotationError(f"its root should be <annotation>, got <{tree.tag}>")
     elements = tree.findall("object")
@@ -108,74 +98,23 @@ def _record(path: Path, *, ids: dict[Path, str], root: Path, keep_difficult: boo
         raise AnnotationError("its boxes should each be in an <object> directly under <annotation>")
     if len(elements) > _limits.OBJECTS_PER_IMAGE.value:
         raise past_limit("it", _limits.OBJECTS_PER_IMAGE, len(elements))
-    objects, dropped = [], []
-    for number, element in enumerate(elements, 1):
-        fields = _object(element, f"object {number}")
-        if fields["difficult"] and not keep_difficult:
-            continue
-        if min(fields["bbox"][2:]) > 0:
-            objects.append(fields)
-        else:
-            dropped.append(f"object {number}")
-    file_name = f"{ids[path]}.jpg"  # <filename> and <path> are often stale
-    size_wh = _size_wh(tree, root / "JPEGImages" / file_name)
-    return Record(file_name=file_name, size_wh=size_wh, objects=objects, dropped=dropped)
-
-
-def _object(element: Element, what: str) -> dict[str, Any]:
-    name = element.findtext("name", "").strip()
-    if name.lower() not in _CLASSES:
-        found = f"the unknown class {name!r}" if name else "no <name>"
-        raise AnnotationError(f"{what} has {found}; VOC's classes are {', '.join(_CLASSES)}")
-    difficult = element.findtext("difficult", "").strip()
-    if difficult.lower() not in _FLAGS:
-        raise AnnotationError(f"<difficult> of {what} should be 0 or 1, got {difficult!r:.40}")
-    boxes = element.findall("bndbox")
-    if len(boxes) != 1:
-        raise AnnotationError(f"{what} should have one <bndbox> of its own, got {len(boxes)}")
-    xmin, ymin, xmax, ymax = (
-        _number(boxes[0].findtext(tag, ""), f"<{tag}> of {what}")
-        for tag in ("xmin", "ymin", "xmax", "ymax")
-    )
-    # VOC counts pixels from 1, and includes the far corner.
-    width, height = xmax - xmin + 1, ymax - ymin + 1
-    return {
-        "category_id": _CLASSES.index(name.lower()) + 1,
-        "bbox": [xmin - 1, ymin - 1, width, height],
-        "area": width * height,
-        "iscrowd": 0,
-        "difficult": _FLAGS[difficult.lower()],
-    }
+    return elements
 
 
 def _size_wh(tree: Element, image_path: Path) -> tuple[int, int]:
     width, height = (
-        _number(tree.findtext(f"size/{tag}", "").strip() or "0", f"<{tag}>")
+        number(tree.findtext(f"size/{tag}", "").strip() or "0", f"<{tag}>")
         for tag in ("width", "height")
     )
     if min(width, height) < 0 or width % 1 or height % 1:
-        raise AnnotationError(f"<size> should be in whole pixels, got {width} x {height}")
+        message = f"<size> should be in whole pixels, got {width} x {height}"
+        raise AnnotationError(message, kind="record", record="<size>")
     if width * height > _limits.IMAGE_PIXELS.value:
-        raise past_limit("its <size>", _limits.IMAGE_PIXELS, int(width * height))
+        raise past_limit("its <size>", _limits.IMAGE_PIXELS, int(width * height), record="<size>")
     if width and height:
         return int(width), int(height)
     try:
         return read_size(str(image_path), exif_orientation=False)
     except ImageError as error:
-        raise AnnotationError(
-            f"its <size> is absent or 0, and its image does not give one ({error})"
-        ) from None
-
-
-def _number(text: str, what: str) -> float:
-    """Returns a finite number, as an int if it is whole, so that 48 and 48.0 are written alike."""
-    try:
-        value = float(text)
-    except ValueError:
-        value = float("nan")
-    if not abs(value) < _LARGEST:
-        found = repr(text.strip()[:40]) if text.strip() else "nothing"
-        raise AnnotationError(
-            f"{what} should be a number of pixels such as 48 or 48.5, got {found}"
-        )
-    return int(value) if value.is_integer() else value
+        message = f"its <size> is absent or 0, and its image does not give one ({error})"
+        raise AnnotationError(message, kind=error.kind, record="<size>") from None

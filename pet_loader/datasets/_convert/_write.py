@@ -2,24 +2,32 @@
 
 import json
 import os
-import uuid
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
+from pet_loader._dropped import Dropped, announce
 from pet_loader._progress import Progress
-from pet_loader.datasets._convert._source import AnyPath, Source, converting
+from pet_loader.datasets._convert._replace import replacing
+from pet_loader.datasets._convert._source import AnyPath, Remark, Source, converting
 from pet_loader.datasets._json import summary
 from pet_loader.errors import DataWarning
 
-_encode = partial(json.dumps, separators=(",", ":"), allow_nan=False)
+
+@dataclass(frozen=True, kw_only=True)
+class Written:
+    """How much a file holds, and what it leaves out."""
+
+    images: int
+    objects: int
+    difficult: int
+    dropped: list[Dropped]
 
 
-def write_coco(source: Source, out_file: AnyPath, *, progress: bool = False) -> tuple[int, int]:
-    """Converts every file in order, and returns the numbers of images and of annotations.
+def write_coco(source: Source, out_file: AnyPath, *, progress: bool = False) -> Written:
+    """Converts every file in order.
 
     Args:
         source: The split.
@@ -27,16 +35,16 @@ def write_coco(source: Source, out_file: AnyPath, *, progress: bool = False) -> 
         progress: Whether to show a progress bar, if standard error is a terminal.
     """
     images: list[dict[str, Any]] = []
-    dropped: list[str] = []
-    count = 0
+    remarks: dict[Remark, list[str]] = {}
+    count = difficult = 0
     with (
-        _replacing(Path(os.path.expanduser(out_file))) as file,
+        replacing(Path(os.path.expanduser(out_file))) as file,
         Progress(
             source.files, unit="image", leave=False, disable=None if progress else True
         ) as paths,
     ):
         # Annotations are written as they come: pixel-wise contours are too big to hold as lists.
-        file.write('{"annotations":[')
+        file.write(b'{"annotations":[')
         for image_id, path in enumerate(paths, 1):
             with converting(path):
                 record = source.read(path)
@@ -44,10 +52,12 @@ def write_coco(source: Source, out_file: AnyPath, *, progress: bool = False) -> 
             images.append(
                 {"id": image_id, "file_name": record.file_name, "width": width, "height": height}
             )
-            dropped += [f"{name} of {path.name}" for name in record.dropped]
+            for remark, name in record.remarks:
+                remarks.setdefault(remark, []).append(f"{name} of {path.name}")
             for fields in record.objects:
                 count += 1
-                file.write(",\n" if count > 1 else "\n")
+                difficult += fields.get("difficult", 0)
+                file.write(b",\n" if count > 1 else b"\n")
                 file.write(_encode({"id": count, "image_id": image_id, **fields}))
         rest = {
             "images": images,
@@ -55,29 +65,40 @@ def write_coco(source: Source, out_file: AnyPath, *, progress: bool = False) -> 
             "info": {"description": source.description},  # some pycocotools releases need it
             "licenses": [],
         }
-        file.write("\n]," + _encode(rest).removeprefix("{") + "\n")
-    if dropped:
-        problem = summary(source.why_dropped, dropped)
-        warnings.warn(f"{source.description}: {problem}.", DataWarning, stacklevel=3)
-    return len(images), count
+        file.write(b"\n]," + _encode(rest).removeprefix(b"{") + b"\n")
+    for remark, names in remarks.items():
+        if remark.kind is not None:
+            fate = ", and are dropped" if remark.drops else ""
+            _warn(source, f"objects {remark.text}{fate}", names, remark.kind)
+    names = [image["file_name"] for image in images]
+    missing = [name for name in names if not (source.image_directory / name).is_file()]
+    if missing and source.image_directory.is_dir():
+        _warn(source, f"images are not in '{source.image_directory}'", missing, "file-missing")
+    bare = len(set(source.images) - set(names))
+    dropped = [
+        Dropped(
+            unit="images", reason="have no annotation file", count=bare, total=len(names) + bare
+        ),
+        *_dropped_objects(remarks, count),
+    ]
+    announce(source.description, dropped)
+    return Written(images=len(images), objects=count, difficult=difficult, dropped=dropped)
 
 
-@contextmanager
-def _replacing(path: Path) -> Iterator[TextIO]:
-    if path.exists() and not path.is_file():
-        raise FileExistsError(f"'{path}' exists and is not a file. Name the JSON file to write.")
-    target = Path(os.path.realpath(path))  # write through a link, rather than over it
-    unfinished = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        file = unfinished.open("x", encoding="ascii")
-    except OSError as error:
-        raise type(error)(f"'{path}' cannot be written in '{target.parent}': {error}") from None
-    try:
-        with file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(target)
-    finally:
-        unfinished.unlink(missing_ok=True)
+def _encode(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False).encode()
+
+
+def _dropped_objects(remarks: Mapping[Remark, Sequence[str]], kept: int) -> list[Dropped]:
+    """Returns the counts. Those that are a surprise have had a warning of their own."""
+    counts = {remark.text: len(names) for remark, names in remarks.items() if remark.drops}
+    total = kept + sum(counts.values())
+    return [
+        Dropped(unit="objects", reason=reason, count=count, total=total, asked_for=True)
+        for reason, count in counts.items()
+    ]
+
+
+def _warn(source: Source, problem: str, names: Sequence[str], kind: str) -> None:
+    message = f"{source.description}: {summary(problem, names)}."
+    warnings.warn(DataWarning(message, kind=kind, count=len(names)), stacklevel=4)

@@ -1,28 +1,28 @@
 """Tracking configs, as the commands see them."""
 
 import copy
-import os
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pet_loader import AnnotationError, Loader, tracking
+from pet_loader import ConfigError, DataWarning, Loader, tracking
+from pet_loader._dropped import Dropped
 from pet_loader.cli._advice import advice_outside_pet
-from pet_loader.cli._doubts import doubt_sequences
 from pet_loader.cli._report import Contents, Report
 from pet_loader.cli._scan import read_all
 from pet_loader.cli._tile import Tile, colour_of, from_planes
 from pet_loader.config._tree import assign, lookup
 from pet_loader.config._values import literal
+from pet_loader.datasets._json import summary
 from pet_loader.engine._images import read_image
-from pet_loader.tracking import _sequences
+from pet_loader.tracking._boxes import xyxy2xywh
 from pet_loader.tracking._build import _built
-from pet_loader.tracking._component import TRACK_DATASETS, TRACK_FILTERS
-from pet_loader.tracking._config import block_at
-from pet_loader.tracking._table import Table
-from pet_loader.tracking._videos import _VideoDataset
+from pet_loader.tracking._component import TRACK_FILTERS
+from pet_loader.tracking._filter import rejects
+from pet_loader.tracking._table import Table, is_present
 
 _DATASETS = "sampler.submodules.dataset"
 _NAMES = f"{_DATASETS}.names"
@@ -37,13 +37,13 @@ class Tracking:
 
     def loader(self, *, training: bool, backend: str | None) -> Loader:
         if not training:
-            raise ValueError("A tracking config has no test loader. Leave out --test.")
+            raise ConfigError("A tracking config has no test loader. Leave out --test.")
         return tracking.build_dataloader("track", self._node, 0, backend or "auto", world_size=1)
 
     def tiles(self, loader: Loader, batch: Any, height: int) -> Iterator[Tile]:
         """Yields each template beside its search crop, at one scale, with the positive cells."""
         if "im_x" not in batch:
-            raise ValueError("A tracking preview needs RandomCropTransformer and DenseboxTarget.")
+            raise ConfigError("A tracking preview needs RandomCropTransformer and DenseboxTarget.")
         for row in range(len(batch["im_x"])):
             own = {key: values[row].cpu() for key, values in batch.items()}
             template_height = max(height * own["im_z"].shape[1] // own["im_x"].shape[1], 1)
@@ -66,19 +66,13 @@ class Tracking:
                     assign(node, _NAMES, [name])
                     if literal(lookup(node, ratio := f"{_DATASETS}.{name}.ratio")) == 0:
                         assign(node, ratio, 1)  # the loader opens it, though it draws from others
-                try:
-                    table = tracking.build_datapipeline("track", node).sampler._pairs.tables[0]
-                except (AnnotationError, FileNotFoundError):
-                    errors = report.total("error")
-                    table = _sound_sequences(report, where, node, name)
-                    if report.total("error") == errors:
-                        raise
-                if table is not None:
-                    _check_table(report, where, table)
-                    filters = _built(node, "sampler.submodules.filter.name", TRACK_FILTERS)
-                    doubt_sequences(report, where, table, filters[0].get_hps() if filters else None)
+                sampler = tracking.build_datapipeline("track", node).sampler
+                (table,), (rejected,) = sampler._pairs.tables, sampler._pairs.rejected
+                _check_table(report, where, table, rejected)
+                filters = _built(node, "sampler.submodules.filter.name", TRACK_FILTERS)
+                _doubt_sequences(report, where, table, filters[0].get_hps() if filters else None)
         if not report.total("error"):
-            with report.catching("data"):
+            with report.catching("data"), warnings.catch_warnings(action="ignore"):  # noted above
                 self.loader(training=True, backend=None)  # it draws a pair
         report.advise(advice_outside_pet("dataset_root"))
 
@@ -94,37 +88,42 @@ class Tracking:
             yield point, float(sample["ctr_gt"][cell])
 
 
-def _sound_sequences(report: Report, where: str, node: Any, name: str) -> Table | None:
-    """Notes each faulty sequence of a video dataset. If there are any, returns the others."""
-    dataset = TRACK_DATASETS[name]()
-    if not isinstance(dataset, _VideoDataset):
-        return None
-    dataset.set_hps(block_at(node, f"{_DATASETS}.{name}"))
-    root, subset = os.path.abspath(dataset.get_hps()["dataset_root"]), dataset.get_hps()["subset"]
-    try:
-        videos = dataset._videos(root, subset)
-    except OSError:
-        return None
-
-    def read(number: int) -> _sequences.Video:
-        _sequences._changes(root, videos[number])
-        _sequences._read(root, subset == "test", videos[number])
-        return videos[number]
-
-    sound = list(read_all(report, where, len(videos), read))
-    if not 0 < len(sound) < len(videos):
-        return None
-    return _sequences.index_videos(root, sound, first_box_only=subset == "test")
-
-
-def _check_table(report: Report, where: str, table: Table) -> None:
+def _check_table(report: Report, where: str, table: Table, rejected: Sequence[Dropped]) -> None:
     def read(frame: int) -> None:
         item = np.searchsorted(table.frame_starts, [frame], side="right") - 1
         (path,) = table.paths(item, np.array([frame]))
         read_image(path, table.sizes_wh[frame].tolist(), exif_orientation=False)
 
     files = sum(1 for _ in read_all(report, where, len(table.names), read))
-    absent = int((table.boxes[:, 2:] < table.boxes[:, :2]).any(axis=1).sum())
-    contents = Contents(where=where, samples=len(table.folders), files_read=files)
+    absent = int((~is_present(table.boxes)).sum())
+    dropped = [drop for drop in (*table.dropped, *rejected) if drop.count]
+    contents = Contents(where=where, samples=len(table.folders), files_read=files, dropped=dropped)
     counts = {0: len(table.boxes) - absent} | ({1: absent} if absent else {})
     report.add_classes(contents, "boxes", counts, ["target", "absent target"][: len(counts)])
+
+
+def _doubt_sequences(
+    report: Report, where: str, table: Table, limits: Mapping[str, Any] | None
+) -> None:
+    """Warns of videos whose boxes miss their frames, or none of which is within the `limits`."""
+    outside, rejected = [], []
+    for item, folder in enumerate(table.folders):
+        sizes = table.sizes_wh[slice(*table.frame_starts[item : item + 2])]
+        boxes = xyxy2xywh(table.boxes[slice(*table.box_starts[item : item + 2])])
+        if len(sizes) < 2 or len(sizes) != len(boxes) or not sizes.all():
+            continue  # a still image, or a fault that is an error
+        corner, sides = boxes[:, :2], boxes[:, 2:]
+        inside = np.maximum(np.minimum(corner + sides, sizes) - np.maximum(corner, 0), 0)
+        present = (sides > 0).all(axis=1)
+        missing = present & (2 * inside.prod(axis=1) < sides.prod(axis=1))
+        if 2 * missing.sum() > present.sum():
+            outside.append(folder)
+        if limits is not None and rejects(sizes, boxes, limits).all():
+            rejected.append(folder)
+    for kind, problem, folders in (
+        ("box-outside", "Most boxes of these sequences lie mostly outside their frames", outside),
+        ("sequence-rejected", "The filter rejects every box of these sequences", rejected),
+    ):
+        if folders:
+            warning = DataWarning(f"{summary(problem, folders)}.", kind=kind, count=len(folders))
+            report.add(where, "warning", warning)

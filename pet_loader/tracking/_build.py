@@ -1,7 +1,8 @@
 """Builds a pipeline from a config, and shows it as a dataset of a whole training run."""
 
 import os
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,7 +10,8 @@ from torch.utils.data import Dataset
 
 from pet_loader.config._tree import Config, nearest
 from pet_loader.config._values import many, optional, text
-from pet_loader.errors import ConfigError
+from pet_loader.datasets._folder_options import warn_of_near_misses
+from pet_loader.errors import ConfigError, DataWarning
 from pet_loader.tracking import _component as registries
 from pet_loader.tracking._component import Registry, checked
 from pet_loader.tracking._config import block_at, data_node, refuse_unknown
@@ -81,14 +83,30 @@ def _built(
     chosen = chosen or {"sampler": "TrackPairSampler", "datapipeline": "RegularDatapipeline"}.get(
         where
     )
+    names = [chosen] if isinstance(chosen, str) else chosen or []
+    _warn_of_idle_blocks(block, names, selector, f"data.{where}")
     components = []
-    for name in [chosen] if isinstance(chosen, str) else chosen or []:
+    for name in names:
         if name not in registry:
             hint = nearest(name, registry) or f" Those known are {', '.join(registry)}."
-            raise ConfigError(f"data.{key} has {name!r}, which is not registered.{hint}")
+            raise ConfigError(
+                f"data.{key} has {name!r}, which is not registered.{hint}", record=f"data.{key}"
+            )
         hps, component = block_at(node, f"{where}.{name}"), registry[name](*arguments, **options)
         refuse_unknown(hps, component.get_hps(), f"data.{where}.{name}")
         component.set_hps(dict(hps))
         component.update_params()
         components.append(component)
     return components
+
+
+def _warn_of_idle_blocks(
+    block: Mapping[str, Any], names: Sequence[str], selector: str, where: str
+) -> None:
+    """Warns of a block that was meant to be read. One that is left unselected is ordinary."""
+    others = [key for key, value in block.items() if value and isinstance(value, Mapping)]
+    if others and not names and selector not in block:
+        message = f"{where}.{others[0]} has no effect, as {where} has no `{selector}` to select it."
+        warnings.warn(DataWarning(message, kind="no-effect", record=where), stacklevel=4)
+    unset = [name for name in names if name not in block]
+    warn_of_near_misses([key for key in others if key not in names], unset, f"{where}.")

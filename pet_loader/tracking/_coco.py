@@ -7,14 +7,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pet_loader import _ragged
-from pet_loader.config._values import boolean, many, number, path, text
+from pet_loader import _faults, _ragged
+from pet_loader._dropped import Dropped, Tally, summary
+from pet_loader.config._values import boolean, choice, many, number, path, text
 from pet_loader.datasets._cache import Entry, cached
 from pet_loader.datasets._findings import reading
 from pet_loader.datasets._index import Index
 from pet_loader.datasets._json import read_json
+from pet_loader.datasets._parse_fields import MEANINGS
 from pet_loader.datasets._parse_masks import as_polygons
-from pet_loader.errors import AnnotationError
+from pet_loader.datasets._strings import Strings
+from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.structures._rle import decode_rle
 from pet_loader.tracking._boxes import xywh2xyxy
 from pet_loader.tracking._component import TRACK_DATASETS
@@ -35,26 +38,32 @@ class COCODataset(TableDataset):
         "subsets": ["val2017"],
         "ratio": 1.0,
         "with_mask": False,
+        "skip_fields": [],
     }
     _checks: ClassVar = {
         "dataset_root": path,
         "subsets": many(text),
         "ratio": number(0),
         "with_mask": boolean,
+        "skip_fields": many(choice(*MEANINGS), empty=True),
     }
 
     def _open(self) -> Table:
         root = os.path.abspath(self._hyper_params["dataset_root"])
         folders: list[str] = []
-        parts = []
+        masks, skipped = self._hyper_params["with_mask"], self._hyper_params.get("skip_fields", ())
+        parts, dropped = [], []
         self._indexes: list[Index] = []
         for subset in self._hyper_params["subsets"]:
             folder = os.path.join(root, subset, "")
-            index, objects = _read(
-                f"{root}/annotations/instances_{subset}.json",
-                folder,
-                masks=self._hyper_params["with_mask"],
-            )
+            file = f"{root}/annotations/instances_{subset}.json"
+            types = ["mask"] if masks else []
+            index = Index(file, folder, types, exif_orientation=False, skip_fields=skipped)
+            if not os.path.isdir(folder):
+                message = f"COCODataset needs the image folder '{folder}', but it is missing."
+                raise with_kind(FileNotFoundError(message), "not-found", path=folder)
+            objects, counted = _usable(file, index, masks=masks)
+            dropped += counted
             owners = _ragged.owners(index.object_starts)[objects]
             images, counts = np.unique(owners, return_counts=True)
             sources = np.stack([np.full(len(objects), len(self._indexes)), objects], axis=1)
@@ -64,13 +73,19 @@ class COCODataset(TableDataset):
             folders += [folder] * len(images)
             self._indexes.append(index)
         names, sizes, boxes, counts, self._sources = map(np.concatenate, zip(*parts, strict=True))
+        honoured = sorted({field for index in self._indexes for field in index.honoured_fields})
         return Table(
             folders=folders,
             frame_starts=np.arange(len(folders) + 1),
-            names=names,
+            names=Strings.of(names),
             sizes_wh=sizes,
             box_starts=_ragged.starts_of(counts),
             boxes=xywh2xyxy(boxes),
+            dropped=tuple(dropped),
+            restore_hints=tuple(
+                f"List {field} in COCODataset's skip_fields to pass over it, as before."
+                for field in honoured
+            ),
         )
 
     def _anno(self, item: int) -> Any:
@@ -81,26 +96,34 @@ class COCODataset(TableDataset):
         return [_mask(self._indexes[subset], own, size_hw) for subset, own in sources]
 
 
-def _read(file: str, folder: str, *, masks: bool) -> tuple[Index, np.ndarray]:
-    """Returns a file's index, and the objects in it that are used."""
-    index = Index(file, folder, ["mask"] if masks else [], exif_orientation=False)
-    if not os.path.isdir(folder):
-        raise FileNotFoundError(
-            f"COCODataset needs the image folder '{folder}', but it is missing."
-        )
+def _usable(file: str, index: Index, *, masks: bool) -> tuple[np.ndarray, list[Dropped]]:
+    """Returns the objects that are used, and the counts of what is not."""
+    objects = Tally("objects", len(index.positions), lost=index.unknown_images)
+    objects.note(index.unknown_images, "are of unknown images")
+    images = Tally("images", len(index.sizes_wh))
     with reading(file):
-        counts = Counter(index.ann_ids.tolist())
-        for repeated in (key for key, count in counts.items() if count > 1):
-            raise AnnotationError(f"the annotation id {repeated!r} is repeated")
-        flags, _ = cached(file, ["tracking"], _VERSION, partial(_flags, file))
-        for ignored in index.ann_ids.at(np.flatnonzero(index.ignored)):
-            raise AnnotationError(
-                f"annotation {ignored!r} has 'ignore' set, which is not supported"
+        for key, count in Counter(index.ann_ids.tolist()).items():
+            if count > 1:
+                _report(f"the annotation id {key!r} is repeated", "repeated-id", key)
+        for key in index.ann_ids.at(np.flatnonzero(index.ignored)):
+            problem = (
+                "has 'ignore' set, which is not supported; remove it, or list it in skip_fields"
             )
-        used = flags["drawable"] if masks else flags["drawable"] | flags["bare"]
-        if not len(objects := np.flatnonzero(used[index.positions])):
-            raise AnnotationError("it has no usable object")
-    return index, objects
+            _report(f"annotation {key!r} {problem}", "record", key)
+        flags, _ = cached(file, ["tracking"], _VERSION, partial(_flags, file))
+        bare, drawable = flags["bare"][index.positions], flags["drawable"][index.positions]
+        objects.drop(bare & masks, "have no segmentation", "Set with_mask to false to keep them.")
+        objects.drop(~bare & ~drawable, "have no polygon of three points")
+        images.drop(_ragged.sums(index.object_starts, objects.kept) == 0, "have no usable object")
+        dropped = [*objects.drops, *images.drops]
+        if not objects.kept.any():
+            problem = f"it has no usable object. {summary(dropped)}".rstrip(". ")
+            raise AnnotationError(problem, kind="no-samples")
+    return np.flatnonzero(objects.kept), dropped
+
+
+def _report(problem: str, kind: str, ann_id: Any) -> None:
+    _faults.report(AnnotationError(problem, kind=kind, record=f"annotation {ann_id!r}"))
 
 
 def _flags(file: str) -> Entry:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 from pet_loader.config._tree import nearest
 from pet_loader.config._values import Check, Expected
 from pet_loader.engine import _draws
-from pet_loader.errors import ConfigError
+from pet_loader.errors import ConfigError, with_kind
 
 T = TypeVar("T", bound=type)
 
@@ -51,7 +51,8 @@ class Component:
         for key in hps:
             if key not in self._hyper_params:
                 hint = nearest(key, self._hyper_params)
-                raise KeyError(f"{type(self).__name__} has no hyper-parameter {key}.{hint}")
+                message = f"{type(self).__name__} has no hyper-parameter {key}.{hint}"
+                raise with_kind(KeyError(message), "config")
         self._hyper_params.update(checked(hps, self._checks, f"{type(self).__name__}."))
 
     def update_params(self) -> None:
@@ -84,7 +85,8 @@ def checked(values: Mapping[str, Any], checks: Mapping[str, Check], prefix: str)
         try:
             result[key] = checks[key](values[key])
         except Expected as expected:
-            raise ConfigError(f"{prefix}{key} takes {expected}, got {values[key]!r}.") from None
+            message = f"{prefix}{key} takes {expected}, got {values[key]!r}."
+            raise ConfigError(message, record=f"{prefix}{key}") from None
     return result
 
 

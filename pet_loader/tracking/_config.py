@@ -50,7 +50,8 @@ def load_config(path: str | os.PathLike[str], overrides: Sequence[Any] | None = 
             assign(node, key, _copied(_override(key, value)))
         return data_node("track", node)
     except ConfigError as error:
-        raise ConfigError(f"Config '{path}': {error}") from None
+        message = f"Config '{path}': {error}"
+        raise ConfigError(message, path=os.fspath(path), record=error.record) from None
 
 
 def data_node(task: str, cfg: Any) -> Config:
@@ -85,7 +86,9 @@ def refuse_unknown(keys: Iterable[Any], known: Iterable[str], where: str) -> Non
     """Raises an error for the first key that is not known."""
     for key in keys:
         if key not in known:
-            raise ConfigError(f"Unknown key {where}.{key}.{nearest(key, known)}")
+            raise ConfigError(
+                f"Unknown key {where}.{key}.{nearest(key, known)}", record=f"{where}.{key}"
+            )
 
 
 def _override(key: str, value: Any) -> Any:

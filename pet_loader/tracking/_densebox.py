@@ -1,5 +1,6 @@
 """The dense labels of one sample."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from dali_pipes.densebox import Grid, label_on_host
 from pet_loader.config._values import integer
-from pet_loader.errors import ConfigError
+from pet_loader.errors import ConfigError, DataWarning
 from pet_loader.tracking._component import TRACK_TARGETS, Component
 from pet_loader.tracking._crop import CROP_SIZE
 
@@ -42,7 +43,18 @@ class DenseboxTarget(Component):
                 "DenseboxTarget has no score map: (x_size - z_size) // total_stride + 1 - "
                 f"2 * num_conv3x3 is {size}."
             )
-        hps.update(score_size=size, score_offset=(hps["x_size"] - 1 - (size - 1) * stride) // 2)
+        offset = (hps["x_size"] - 1 - (size - 1) * stride) // 2
+        derived = {"score_size": size, "score_offset": offset}
+        for key, value in derived.items():
+            # A config that changes the sizes often leaves the defaults standing.
+            if hps[key] not in (value, self.default_hyper_params[key], self._state.get(key)):
+                message = (
+                    f"DenseboxTarget.{key} is {hps[key]!r}, which has no effect: it is {value}, as "
+                    "follows from x_size, z_size, total_stride and num_conv3x3."
+                )
+                warnings.warn(DataWarning(message, kind="no-effect", record=key), stacklevel=2)
+        hps.update(derived)
+        self._state.update(derived)
 
     def __call__(self, sampled_data: Mapping[str, Any]) -> dict[str, Any]:
         z, x = sampled_data["data1"], sampled_data["data2"]

@@ -58,9 +58,19 @@ def filter_unreasonable_training_boxes(
 
 def rejects(sizes_wh: np.ndarray, boxes_xywh: np.ndarray, limits: Mapping[str, Any]) -> np.ndarray:
     """Returns which of (..., 4) boxes to reject, in images of (..., 2) sizes."""
+    return np.logical_or.reduce(list(faults_of(sizes_wh, boxes_xywh, limits).values()))
+
+
+def faults_of(
+    sizes_wh: np.ndarray, boxes_xywh: np.ndarray, limits: Mapping[str, Any]
+) -> dict[str, np.ndarray]:
+    """Returns which boxes fail each of the filter's tests."""
     width, height = np.moveaxis(np.maximum(boxes_xywh[..., 2:], 0, dtype=np.float64), -1, 0)
     rate = width * height / sizes_wh.prod(axis=-1, dtype=np.float64)
     ratio = height / (width + _EPSILON)
-    sized = (limits["min_area_rate"] < rate) & (rate < limits["max_area_rate"])
-    sized &= rate > 0
-    return ~(sized & (np.maximum(ratio, 1 / np.maximum(ratio, _EPSILON)) < limits["max_ratio"]))
+    return {
+        "absent": ~(rate > 0),  # NaN too
+        "small": rate <= limits["min_area_rate"],
+        "large": rate >= limits["max_area_rate"],
+        "thin": np.maximum(ratio, 1 / np.maximum(ratio, _EPSILON)) >= limits["max_ratio"],
+    }

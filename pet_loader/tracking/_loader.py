@@ -10,19 +10,22 @@ from torch.utils.data import default_collate
 
 from pet_loader._collate import to_device
 from pet_loader.datasets import _cache
+from pet_loader.datasets._on_threads import read_once, read_timeout
 from pet_loader.engine import Loader
 from pet_loader.engine._draws import Draws, drawing_from
 from pet_loader.engine._per_sample import per_sample
 from pet_loader.engine._placement import find_device, find_shard, share_of
+from pet_loader.engine._state import is_count
 from pet_loader.engine._work import Batch, Options, Source
 from pet_loader.errors import ConfigError, ImageError
 from pet_loader.tracking._build import AdaptorDataset, build_datapipeline, pipeline_seed
 from pet_loader.tracking._config import data_node
+from pet_loader.tracking._fingerprint import fingerprint
 from pet_loader.tracking._planned import plan_pairs, why_not_planned
 from pet_loader.tracking._sampler import TrackPairSampler
 from pet_loader.tracking._table import Table
 
-_NOT_COMPARED = "dataset_root", "check_integrity"
+_EPOCH_PLACES = 1 << 34  # more than any run has samples
 
 
 def build_dataloader(
@@ -52,7 +55,8 @@ def build_dataloader(
         device: As for `make_train_data_loader`, like `rank`, `world_size` and `adapter`.
         on_bad_image: "error", or "skip" to draw another pair.
         max_bad_share: The share of bad files past which skipping is an error.
-        timeout: The most seconds to wait for a batch; 0 waits for ever.
+        timeout: The most seconds to wait for a batch, or for a file while indexing; 0
+            waits for ever.
     """
     seed = int(seed or 0)
     node, place = data_node(task, cfg), find_device(device)
@@ -75,7 +79,8 @@ def build_dataloader(
             f"one data.minibatch of {node.minibatch}."
         )
     # Only users' own components draw from this seed, and theirs must differ between ranks.
-    pipeline = build_datapipeline(task, node, pipeline_seed(0, rank, seed))
+    with read_timeout(options.timeout_s):
+        pipeline = build_datapipeline(task, node, pipeline_seed(0, rank, seed))
     sampler = getattr(pipeline, "sampler", None)
     tables = sampler._pairs.tables if isinstance(sampler, TrackPairSampler) else []
     plan: Any = partial(plan_pairs, pipeline, seed)
@@ -89,19 +94,29 @@ def build_dataloader(
         schedule=steps,
         plan=plan,
         batch_size=batch_size,
-        fingerprint=partial(_fingerprint, pipeline, tables, seed, node.minibatch),
+        fingerprint=partial(fingerprint, pipeline, tables, seed, node.minibatch),
+        restore_hints=[hint for table in tables for hint in table.restore_hints],
+        epochs=steps,
         off_fast_path=reason,
         on_image_error=partial(_forget_sizes, tables),
     )
-    _try_a_sample(source, pipeline, options)
+    with read_timeout(options.timeout_s):
+        read_once(partial(_try_a_sample, source, pipeline, options), title="Loading a first pair")
     return Loader(source, options)
 
 
 class Steps:
-    """One rank's share of each step. A sample's index is its place in the run."""
+    """One rank's share of each step. A sample's index is its place in the run.
+
+    An epoch, as `Loader.set_epoch` means it, is a whole run with other pairs.
+    """
 
     def __init__(self, count: int, minibatch: int, offset: int, batch_size: int):
         self._starts, self.batch_size = range(offset, count * minibatch, minibatch), batch_size
+        self.epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -110,15 +125,19 @@ class Steps:
         return (batch.items for batch in self.after(0))
 
     def after(self, done: int) -> Iterator[Batch]:
-        for start in self._starts[done:]:
-            places = range(start, start + self.batch_size)
-            yield Batch(list(places), places)
+        first, size = self.epoch * _EPOCH_PLACES, self.batch_size  # it may be set meanwhile
+        return (
+            Batch(list(range(start, start + size)), range(first + start, first + start + size))
+            for start in self._starts[done:]
+        )
 
     def position(self, done: int) -> dict[str, Any]:
-        return {}
+        return {"epoch": self.epoch} if self.epoch else {}
 
     def seek(self, position: Mapping[str, Any]) -> None:
-        """Does nothing: the number of steps done is all there is to a position."""
+        if not is_count(epoch := position.get("epoch", 0)):
+            raise ValueError(f"This is not the position of a tracking loader: {position!r}.")
+        self.epoch = epoch
 
 
 def _try_a_sample(source: Source, pipeline: Any, options: Options) -> None:
@@ -136,7 +155,7 @@ def _try_a_sample(source: Source, pipeline: Any, options: Options) -> None:
 
 def _forget_sizes(tables: Sequence[Table], error: ImageError) -> bool:
     """Drops a cached index if indexing the frame's sequence again would give other sizes."""
-    if error.path is not None and "its record says" in str(error):
+    if error.path is not None and error.kind == "image-size":
         for table in tables:
             if table.cache_key and table.is_stale_at(error.path):
                 _cache.remove(table.cache_key)
@@ -145,28 +164,3 @@ def _forget_sizes(tables: Sequence[Table], error: ImageError) -> bool:
             "are. If those have changed, the next start reads them again."
         )
     return False
-
-
-def _fingerprint(
-    pipeline: Any, tables: Sequence[Table], seed: int, minibatch: int
-) -> dict[str, Any]:
-    sampler = getattr(pipeline, "sampler", None)
-    parts: list[Any] = [
-        sampler,
-        getattr(sampler, "data_filter", None),
-        *getattr(sampler, "datasets", ()),
-    ]
-    parts = [part for part in (*parts, *getattr(pipeline, "pipeline", ())) if part is not None]
-    facts = {
-        "seed": int(seed),
-        "minibatch": minibatch,
-        "components": [type(part).__name__ for part in parts],
-        "annotations": [table.digest() for table in tables],
-    }
-    for part in (part for part in parts if hasattr(part, "get_hps")):
-        for key, value in part.get_hps().items():
-            if key not in _NOT_COMPARED and isinstance(value, int | float | str):
-                # As text, since JSON has no infinity.
-                shown = value if isinstance(value, str) else repr(float(value))
-                facts[f"{type(part).__name__}.{key}"] = shown
-    return facts

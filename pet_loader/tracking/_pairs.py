@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import _ragged
+from pet_loader import _dropped, _faults, _ragged
 from pet_loader.engine._draws import Draws
 from pet_loader.engine._images import read_size
 from pet_loader.errors import AnnotationError, ConfigError
@@ -37,6 +37,7 @@ class Pairs:
         ratios: Each one's weight.
         max_diffs: Each one's largest distance between the frames of a positive pair.
         negative_share: The probability that the two sides are drawn apart.
+        rejected: For each table, the counts of the boxes that the filter rejects.
     """
 
     def __init__(
@@ -45,10 +46,12 @@ class Pairs:
         ratios: Sequence[float],
         max_diffs: Sequence[int],
         negative_share: float,
+        rejected: Sequence[Sequence[_dropped.Dropped]] = (),
     ):
         if not sum(ratios) > 0:
             raise ConfigError("TrackPairSampler needs a dataset whose ratio is above 0.")
         self.tables, self._negative_share = tables, negative_share
+        self.rejected = rejected
         self._bounds = np.cumsum(ratios) / np.cumsum(ratios)[-1]
         self._lengths = np.array([len(table.folders) for table in tables])
         self._firsts = _ragged.starts_of(self._lengths)
@@ -59,10 +62,11 @@ class Pairs:
         for bad in np.flatnonzero(self._is_video & (frames != self._boxes)):
             dataset = int(np.searchsorted(self._firsts, bad, side="right")) - 1
             path = tables[dataset].frames_of(bad - self._firsts[dataset])[0]
-            raise AnnotationError(
+            message = (
                 f"The sequence of '{path}' has {frames[bad]} frames and {self._boxes[bad]} boxes, "
                 "but pairs need a box for each frame. Test subsets have only the first."
             )
+            _faults.report(AnnotationError(message, kind="sequence", path=path))
 
     def negatives(self, draws: Draws) -> np.ndarray:
         """Returns which samples are negative pairs. It is the first of a sample's draws."""
@@ -101,10 +105,13 @@ class Pairs:
     def exhausted(self, tries: int, picks: np.ndarray, limits: Any) -> ConfigError:
         """Returns the error of a filter that accepts nothing, given picks that it rejected."""
         (width, height), box = picks["size_wh"][0], picks["box"][0]
+        (path,) = self.paths(picks[:1])
+        counts = _dropped.summary(drop for own in self.rejected for drop in own)
         return ConfigError(
             f"The filter rejected {tries:,} pairs in a row. One was for the box {box.tolist()} in "
-            f"the {width} x {height} frame '{self.paths(picks)[0]}'. Check that sequence's "
-            f"annotations, and the filter: {limits}."
+            f"the {width} x {height} frame '{path}'. Check that sequence's "
+            f"annotations, and the filter: {limits}. {counts}".strip(),
+            path=path,
         )
 
     def _candidates(self, draws: Draws, negative: np.ndarray, count: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import cv2
 import numpy as np
 
+from pet_loader._dropped import Dropped, announce
 from pet_loader.config._values import integer, number
 from pet_loader.engine._draws import Draws
 from pet_loader.engine._images import read_image
@@ -15,7 +16,8 @@ from pet_loader.errors import ConfigError
 from pet_loader.tracking._component import TRACK_SAMPLERS, Component, Stream, behaves_as, checked
 from pet_loader.tracking._filter import TARGET_TYPE, TrackPairFilter
 from pet_loader.tracking._pairs import Pairs
-from pet_loader.tracking._table import TableDataset, table_of
+from pet_loader.tracking._rejected import rejected_boxes, warn_of_unit_boxes
+from pet_loader.tracking._table import Table, TableDataset, name_of, table_of
 
 _DECODED_TRIES = 1000
 _DATASET_CHECKS = {"ratio": number(0), "max_diff": integer(0, 2**62)}
@@ -104,12 +106,24 @@ class TrackPairSampler(Component):
             checked({"ratio": 1, "max_diff": 100, **own.get_hps()}, _DATASET_CHECKS, f"{name}.")
             for own, name in ((own, type(own).__name__) for own in self.datasets)
         ]
+        tables = [table_of(dataset, masks=self._masks) for dataset in self.datasets]
         return Pairs(
-            [table_of(dataset, masks=self._masks) for dataset in self.datasets],
+            tables,
             [own["ratio"] for own in weights],
             [own["max_diff"] for own in weights],
             self._hyper_params["negative_pair_ratio"],
+            list(map(self._rejected, map(name_of, self.datasets), tables)),
         )
+
+    def _rejected(self, name: str, table: Table) -> list[Dropped]:
+        """Counts and announces what the filter rejects, if it can tell without pixels."""
+        if not self._masks:
+            warn_of_unit_boxes(name, table)
+        limits = getattr(self.data_filter, "_hyper_params", None)
+        if limits is None or not self._needs_no_pixels():
+            return []
+        announce(name, rejected := rejected_boxes(table, limits))
+        return rejected
 
     def _check_target_type(self, name: str, hps: Mapping[str, Any]) -> None:
         theirs = hps.get("target_type", "mask" if hps.get("with_mask") else "bbox")

@@ -9,15 +9,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pet_loader import _ragged
+from pet_loader import _faults, _ragged
+from pet_loader._dropped import Dropped, announce
 from pet_loader.datasets import _cache, _on_threads
 from pet_loader.datasets._headers import spot_stamp
+from pet_loader.datasets._strings import Strings
 from pet_loader.engine._images import read_size
 from pet_loader.engine._state import digest
 from pet_loader.errors import AnnotationError, ImageError
 from pet_loader.tracking._component import Component, behaves_as
 
 T = TypeVar("T")
+
+ABSENT_BOX = 0, 0, -1, -1
 
 _VERSION = 1
 _THREADS = 8
@@ -30,16 +34,18 @@ class Table:
 
     folders: Sequence[str]  # one per item; a frame's path is this and its name, joined as they are
     frame_starts: np.ndarray  # (items + 1,)
-    names: np.ndarray  # (frames,) bytes
+    names: Strings  # one per frame
     sizes_wh: np.ndarray  # (frames, 2); 0 where no frame of the item could be read
     box_starts: np.ndarray  # (items + 1,)
     boxes: np.ndarray  # (boxes, 4) float32, xyxy
     cache_key: list[Any] | None = None  # of the entry that holds sizes read from the files
+    dropped: tuple[Dropped, ...] = ()
+    restore_hints: tuple[str, ...] = ()  # how to get the first release's table, if this differs
 
     def paths(self, items: np.ndarray, frames: np.ndarray) -> list[str]:
         """Returns the paths of frames, given by their items and their places in `names`."""
-        pairs = zip(items.tolist(), self.names[frames].tolist(), strict=True)
-        return [self.folders[item] + os.fsdecode(name) for item, name in pairs]
+        pairs = zip(items.tolist(), frames.tolist(), strict=True)
+        return [self.folders[item] + os.fsdecode(self.names[frame]) for item, frame in pairs]
 
     def frames_of(self, item: int) -> list[str]:
         """Returns an item's paths."""
@@ -57,14 +63,15 @@ class Table:
     def digest(self) -> str:
         """Returns a hash of the items' lengths and first boxes, wherever the files lie."""
         first_boxes = self.boxes[self.box_starts[:-1]].view(np.int32)
-        return digest([self.frame_starts, self.box_starts, first_boxes])
+        corrected = np.ones(len(self.restore_hints), int)  # a state from before must not fit
+        return digest([self.frame_starts, self.box_starts, first_boxes, corrected])
 
 
 class TableDataset(Component):
     """A dataset whose item is `{"image": [path, ...], "anno": (N, 4) float32 xyxy}`."""
 
     def update_params(self) -> None:
-        self._table = self._open()
+        self._table = self._announced()
 
     def __len__(self) -> int:
         return len(self._table.folders)
@@ -80,10 +87,29 @@ class TableDataset(Component):
 
     @cached_property
     def _table(self) -> Table:
-        return self._open()
+        return self._announced()
+
+    @property
+    def _dropped(self) -> tuple[Dropped, ...]:
+        return self._table.dropped
+
+    def _announced(self) -> Table:
+        table = self._open()
+        announce(name_of(self), table.dropped)
+        return table
 
     def _open(self) -> Table:
         raise NotImplementedError
+
+
+def name_of(dataset: Any) -> str:
+    """Returns what messages call a dataset: its root, or else its class."""
+    return str(dataset.get_hps().get("dataset_root") or type(dataset).__name__)
+
+
+def is_present(boxes: np.ndarray) -> np.ndarray:
+    """Returns which of (n, 4) xyxy boxes have a width and a height."""
+    return (boxes[:, 2:] - boxes[:, :2] > -1).all(axis=1)
 
 
 def table_of(dataset: Any, *, masks: bool) -> Table:
@@ -93,12 +119,17 @@ def table_of(dataset: Any, *, masks: bool) -> Table:
     """
     if behaves_as(dataset, TableDataset, "__len__", "__getitem__"):
         return dataset._table
-    items = [_checked_item(dataset, item, masks) for item in range(len(dataset))]
+    items = []
+    for item in range(len(dataset)):
+        try:
+            items.append(_checked_item(dataset, item, masks))
+        except AnnotationError as error:
+            _faults.report(error)
     if not items:
-        raise AnnotationError(f"{type(dataset).__name__} is empty.")
-    names = np.array([os.fsencode(path) for paths, _ in items for path in paths], bytes)
+        raise AnnotationError(f"{type(dataset).__name__} is empty.", kind="no-samples")
+    names = Strings.of(os.fsencode(path) for paths, _ in items for path in paths)
     starts = _ragged.starts_of([len(paths) for paths, _ in items])
-    key = [os.path.realpath(items[0][0][0]), "frame sizes", digest([names, starts])]
+    key = [os.path.realpath(items[0][0][0]), "frame sizes", digest([names.joined(), starts])]
 
     def measure() -> _cache.Entry:
         sizes = read_each(frame_sizes, [paths for paths, _ in items])
@@ -156,7 +187,9 @@ def _checked_item(dataset: Any, item: int, masks: bool) -> tuple[list[str], np.n
     except (KeyError, TypeError, ValueError) as error:
         raise AnnotationError(
             f"{type(dataset).__name__}[{item}] should be {{'image': [path, ...], 'anno': (N, 4) "
-            f"xyxy boxes}}: {error!r}."
+            f"xyxy boxes}}: {error!r}.",
+            kind="record",
+            record=f"item {item}",
         ) from error
-    boxes[~np.isfinite(boxes).all(axis=1)] = 0, 0, -1, -1  # an absent target
+    boxes[~np.isfinite(boxes).all(axis=1)] = ABSENT_BOX
     return paths, boxes

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from pet_loader.datasets._index import reading
+from pet_loader.datasets._findings import reading
 from pet_loader.datasets._text import as_text, read_bytes
 from pet_loader.errors import AnnotationError
 
@@ -34,12 +34,25 @@ def read_boxes(path: str) -> np.ndarray:
             bad = next(
                 i for i, line in enumerate(lines) if line.strip() and _parsed([line]) is None
             )
+            corners = ", which may be a rotated box's corners" * (len(lines[bad].split()) == 8)
             raise AnnotationError(
                 f"line {bad + 1} should hold x, y, w and h as four numbers with decimal points, "
-                f"each under {_LARGEST:,.0f} or NaN, got {written[bad]!r:.80}"
+                f"each under {_LARGEST:,.0f} or NaN, got {written[bad]!r:.80}{corners}",
+                record=f"line {bad + 1}",
             )
     boxes[np.isnan(boxes).any(axis=1)] = 0
     return boxes
+
+
+def read_flags(path: str, frames: int) -> np.ndarray:
+    """Returns a file's 0 or 1 for each frame, which may be on one line or on many."""
+    with reading(path):
+        words = " ".join(_lines(path)).translate(_SEPARATORS).split()
+        if odd := set(words) - {"0", "1"}:
+            raise AnnotationError(f"it should hold only 0 and 1, got {min(odd)!r:.40}")
+        if len(words) != frames:
+            raise AnnotationError(f"it has {len(words):,} values for {frames:,} frames")
+    return np.array([word == "1" for word in words], bool)
 
 
 def _parsed(lines: list[str]) -> np.ndarray | None:

@@ -4,21 +4,30 @@ import os
 import re
 from typing import Any, ClassVar
 
-from pet_loader.config._values import Expected, boolean, choice, integer, number, path
-from pet_loader.errors import AnnotationError
+from pet_loader.config._values import Expected, boolean, choice, integer, number, optional, path
+from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.tracking._component import TRACK_DATASETS
-from pet_loader.tracking._sequences import Video, index_videos
+from pet_loader.tracking._sequences import Reading, Video, index_videos
 from pet_loader.tracking._table import Table, TableDataset
 from pet_loader.tracking._text import read_names
 
 TRACKINGNET_CHUNKS = 12
 
-_DEFAULTS = {"subset": "train", "ratio": 1.0, "max_diff": 100, "check_integrity": True}
+_DEFAULTS = {
+    "subset": "train",
+    "ratio": 1.0,
+    "max_diff": 100,
+    "check_integrity": True,
+    "frame_order": "number",
+    "drop_absent": None,
+}
 _CHECKS = {
     "dataset_root": path,
     "ratio": number(0),
     "max_diff": integer(0, 2**62),
     "check_integrity": boolean,
+    "frame_order": choice("number", "name"),
+    "drop_absent": optional(boolean),
 }
 
 
@@ -29,25 +38,34 @@ class _VideoDataset(TableDataset):
         try:
             videos = self._videos(root, subset)
         except (FileNotFoundError, NotADirectoryError) as error:
-            raise FileNotFoundError(
+            message = (
                 f"{type(self).__name__} needs '{error.filename}' for the subset {subset!r}, but it "
                 "is missing. Check dataset_root."
-            ) from None
+            )
+            raise with_kind(FileNotFoundError(message), "not-found", path=error.filename) from None
         if not videos:
-            raise AnnotationError(f"The subset {subset!r} of '{root}' has no sequences.")
-        return index_videos(root, videos, first_box_only=subset == "test")
+            message = f"The subset {subset!r} of '{root}' has no sequences."
+            raise AnnotationError(message, kind="sequence", path=root)
+        reading = Reading(
+            first_box_only=subset == "test",
+            frame_order=self._hyper_params.get("frame_order", "number"),
+            drop_absent=self._hyper_params.get("drop_absent"),
+        )
+        return index_videos(root, videos, reading)
 
     def _videos(self, root: str, subset: str) -> list[Video]:
         raise NotImplementedError
 
 
 def got10k_video(subset: str, name: str) -> Video:
-    return Video(name, f"{subset}/{name}", f"{subset}/{name}/groundtruth.txt")
+    folder = f"{subset}/{name}"
+    return Video(name, folder, f"{folder}/groundtruth.txt", (f"{folder}/absence.label",))
 
 
 def lasot_video(name: str) -> Video:
     folder = f"{name.rsplit('-', 1)[0]}/{name}"
-    return Video(name, f"{folder}/img", f"{folder}/groundtruth.txt")
+    absences = f"{folder}/full_occlusion.txt", f"{folder}/out_of_view.txt"
+    return Video(name, f"{folder}/img", f"{folder}/groundtruth.txt", absences)
 
 
 def trackingnet_video(chunk: str, name: str) -> Video:

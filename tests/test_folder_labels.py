@@ -208,6 +208,8 @@ LISTS = {
         "labels.CSV",
         '\ufeffInsects;\r\nfile;label;\r\n"a 1.jpg"; red ant ;\r\n;;\r\nb.png;bee;',
     ),
+    "units": ("labels.csv", "file,size,label\n,px,\na 1.jpg,8,red ant\nb.png,8,bee\n"),
+    "title": ("labels.csv", "sep=;\na 1.jpg;red ant\nb.png;bee\n"),
     "stems": ("labels.csv", "id,breed\na 1,red ant\nb,bee\n"),
     "tabs": ("labels.tsv", "a 1.jpg\tred ant\nb.png\tbee\n"),
     "plain": ("labels.txt", "a 1.jpg red ant\n\nb.png   bee\n"),
@@ -230,7 +232,7 @@ def test_a_list_of_paths_alone_labels_by_folder(tmp_path):
 
 
 def test_numbers_are_labels_in_both_phases(tmp_path):
-    text = "a.jpg 1\nb.jpg 3\n"
+    text = "a.jpg 1\nb.jpg 3.00e+00\n"
     with pytest.warns(DataWarning, match="used as written, so a model needs 4 outputs"):
         train = with_list(tmp_path, text, "list.txt")
     test = with_list(tmp_path, text, "list.txt", is_train=False)
@@ -262,6 +264,7 @@ def test_splits_of_one_file_share_their_labels(tmp_path):
         ("l.csv", "file,label,set\na.jpg,0,train\nb.jpg,1,val\n", r"mixes splits.*cls\.split"),
         ("l.csv", "a.jpg,ant\na.jpg,bee\n", r"several labels.*'a\.jpg'"),
         ("l.csv", "a.jpg,Ant\nb.jpg,ant\n", "differ only in case.*Ant / ant"),
+        ("l.csv", "a.jpg,0\nb.jpg,1\nTotal,1\n", "name no image.*'Total'"),
         ("l.txt", "a.jpg 0\nb.jpg 1\nc.jpg -1\n", "not whole numbers.*'-1'"),
         ("l.txt", "a.jpg\tn01\t0\t9\nb.jpg\tn02\t3\t8\n", "column 2 is taken as the label"),
     ],

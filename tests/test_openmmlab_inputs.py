@@ -197,7 +197,7 @@ def test_check_doubts_labels_that_are_all_ignored(tmp_path):
         path.write_bytes(bytes(path.stat().st_size))
     report = json.loads(command("check", "semantickitti", *overrides, "--json").out)
     found = [(own["where"], own["kind"]) for own in report["problems"]]
-    assert found == [("val_dataloader", "all-ignored")]
+    assert found == [("val_dataloader", "label-ignored")]
 
 
 def test_a_state_covers_the_label_mapping(scans):

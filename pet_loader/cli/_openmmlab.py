@@ -200,6 +200,6 @@ def _check_scans(report: Report, where: str, dataset: Any) -> None:
             f"{facts['ignore_index']}. Check seg_label_mapping or seg_valid_class_ids, and the "
             "seg_3d_dtype of LoadAnnotations3D."
         )
-        report.add(where, "warning", DataWarning(message, kind="all-ignored"))
+        report.add(where, "warning", DataWarning(message, kind="label-ignored"))
     contents = _contents(where, dataset, files)
     report.add_classes(contents, "points", counts, facts.get("classes", ()) if counts else ())

@@ -1,14 +1,14 @@
 """The options of an image folder, which are the keys of `annotation_fields.cls`."""
 
-import difflib
 import os
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
 from pet_loader.config import _values
 from pet_loader.datasets import _image_names
+from pet_loader.datasets._near_misses import warn_of_near_misses
 from pet_loader.errors import ConfigError, DataWarning
 
 PREFIX = "annotation_fields.cls."
@@ -38,8 +38,9 @@ def read_options(given: Any, *, has_list: bool) -> FolderOptions:
     warn_of_near_misses(given, [field.name for field in fields(FolderOptions)], PREFIX)
     for key in _TREE_KEYS if has_list else _LIST_KEYS:
         if key in given:
-            problem = f"has no effect {'with' if has_list else 'without'} a label list"
-            _warn(f"{PREFIX}{key}", f"{problem} as annotation_file.")
+            given_list = "with" if has_list else "without"
+            message = f"{PREFIX}{key} has no effect {given_list} a label list as annotation_file."
+            warnings.warn(DataWarning(message, kind="no-effect", record=PREFIX + key), stacklevel=3)
     values = {
         key: checked_option(PREFIX + key, value, _CHECKS[key])
         for key, value in given.items()
@@ -54,19 +55,6 @@ def checked_option(key: str, value: Any, check: _values.Check) -> Any:
         return check(value)
     except _values.Expected as wanted:
         raise ConfigError(f"{key} takes {wanted}, got {value!r:.80}.", record=key) from None
-
-
-def warn_of_near_misses(keys: Iterable[Any], known: Collection[str], prefix: str = "") -> None:
-    """Warns of each key that is not known, but is nearly one that is."""
-    lowered = {name.lower(): name for name in known}
-    for key in keys:
-        close = difflib.get_close_matches(str(key).lower(), lowered, n=1, cutoff=0.8)
-        if close and key not in known:
-            _warn(f"{prefix}{key}", f"has no effect. Did you mean {lowered[close[0]]}?")
-
-
-def _warn(key: str, problem: str) -> None:
-    warnings.warn(DataWarning(f"{key} {problem}", kind="no-effect", record=key), stacklevel=4)
 
 
 def _class_folder(value: Any) -> str | int:

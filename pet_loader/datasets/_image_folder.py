@@ -22,10 +22,10 @@ from pet_loader.datasets._folder_options import (
     FolderOptions,
     checked_option,
     read_options,
-    warn_of_near_misses,
 )
 from pet_loader.datasets._label_list import LIST_EXTENSIONS, by_list
 from pet_loader.datasets._listing import MIRROR_FOLDERS, Sizes, list_images
+from pet_loader.datasets._near_misses import warn_of_near_misses
 from pet_loader.datasets._samples import Samples, Schema
 from pet_loader.datasets._strings import Strings
 from pet_loader.datasets._targets import image_target

@@ -11,6 +11,7 @@ import numpy as np
 
 from pet_loader import _faults
 from pet_loader._dropped import Dropped
+from pet_loader.datasets._class_map import spelling
 from pet_loader.datasets._classified import Classified, factorize
 from pet_loader.datasets._folder_labels import REID_NAME
 from pet_loader.datasets._folder_options import PREFIX, FolderOptions
@@ -23,8 +24,9 @@ from pet_loader.errors import AnnotationError, ConfigError, DataWarning
 
 LIST_EXTENSIONS = ".txt", ".csv", ".tsv", ".list"
 
-_NUMBER = re.compile(r"([0-9]{1,18})(?:\.0+)?")  # pandas writes 3.0 in a column with gaps
-_NO_LABEL = "", "NaN", "nan", "NA", "N/A", "#N/A", "NULL", "null"
+_NUMBER = re.compile(r"\d{1,18}")
+_DECIMAL = re.compile(r"\d{1,15}(\.\d+)?([eE]\+?\d{1,2})?")
+_NO_LABEL = "", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "NULL", "null"
 _VEHICLE_ID_NAME = re.compile(r"\d{7}")
 
 
@@ -37,9 +39,10 @@ def by_list(path: str, root: str, options: FolderOptions, *, is_train: bool) -> 
     is_plain = extension_of(path) == ".txt"
     rows = [row for row in table.rows if _is_sound(path, row, table, needs_label=is_plain)]
     written = [row.cell(table.image).replace("\\", "/") for row in rows]
+    files = _files(path, root, written)
     labels = [_label_of(row, name, table) for row, name in zip(rows, written, strict=True)]
     classes, class_ids = factorize(labels)
-    numbers = [match[1] for match in map(_NUMBER.fullmatch, classes) if match]
+    numbers = list(filter(None, map(_as_whole_number, classes)))
     are_numbers = len(numbers) == len(classes)
     if are_numbers:
         classes, merged = factorize(numbers)
@@ -50,7 +53,7 @@ def by_list(path: str, root: str, options: FolderOptions, *, is_train: bool) -> 
     if identities is None:
         identities = are_numbers and all(map(_is_reid_name, written))
     elif identities and not are_numbers:
-        odd = next(name for name in classes if not _NUMBER.fullmatch(name))
+        odd = next(name for name in classes if not _as_whole_number(name))
         message = f"{PREFIX}identities needs numbers as labels, but '{path}' has {odd!r:.80}."
         raise ConfigError(message, path=path, record=f"{PREFIX}identities")
 
@@ -66,7 +69,7 @@ def by_list(path: str, root: str, options: FolderOptions, *, is_train: bool) -> 
     if are_numbers and is_train and not identities and not options.class_map:
         hints += _explain_gaps(path, list(map(int, classes)), quiet=options.identities is False)
     return Classified(
-        names=Strings.of(name.encode("utf-8", "surrogateescape") for name in _files(root, written)),
+        names=Strings.of(name.encode("utf-8", "surrogateescape") for name in files),
         classes=classes,
         class_ids=class_ids,
         numbering="identities" if identities else "numbers" if are_numbers else "names",
@@ -89,7 +92,7 @@ def _is_sound(path: str, row: Row, table: LabelTable, *, needs_label: bool) -> b
     elif any(row.cells[table.width :]):
         fault = f"has more than the {table.width} fields of the others"
     elif any("\n" in cell for cell in (name, row.cell(table.label))):
-        fault = "has a quotation mark that is not closed"
+        fault = "has a line break in a field, or a quotation mark that is not closed"
     else:
         return True
     message = f"Line {row.line} of '{path}' {fault}, got {row.cells!r:.80}."
@@ -104,6 +107,14 @@ def _label_of(row: Row, name: str, table: LabelTable) -> str | None:
         return name.split("/")[-2]
     label = unicodedata.normalize("NFC", row.cell(table.label)).replace("\xa0", " ")
     return None if label in _NO_LABEL else label
+
+
+def _as_whole_number(label: str) -> str | None:
+    """Returns a whole number's digits. pandas and NumPy may write 3 as 3.0 or 3.00e+00."""
+    if _NUMBER.fullmatch(label):
+        return label
+    value = float(label) if _DECIMAL.fullmatch(label) else 0.5
+    return str(int(value)) if value.is_integer() and value < 2**53 else None
 
 
 def _is_reid_name(name: str) -> bool:
@@ -129,7 +140,7 @@ def _in_split(
     return np.isin(ids, [splits.index(name.lower()) for name in wanted])
 
 
-def _files(root: str, names: list[str]) -> list[str]:
+def _files(path: str, root: str, names: list[str]) -> list[str]:
     """Returns the names with extensions. A stem gets that of its file, by preference .jpg."""
     if all(name.lower().endswith(IMAGE_EXTENSIONS) for name in names):
         return names
@@ -138,6 +149,11 @@ def _files(root: str, names: list[str]) -> list[str]:
         stem, extension = os.path.splitext(file.decode("utf-8", "surrogateescape"))
         if extension == ".jpg" or stem not in by_stem:
             by_stem[stem] = extension
+
+    stems = [name for name in names if extension_of(name) not in IMAGE_EXTENSIONS]
+    strays = [name for name in stems if name not in by_stem and not extension_of(name)]
+    if strays and 2 * len(stems) < len(names):  # such as a row of totals
+        _warn(path, "has rows that name no image, and whose labels count as classes", strays)
 
     def completed(name: str) -> str:
         if extension_of(name) in IMAGE_EXTENSIONS:
@@ -162,17 +178,20 @@ def _explain_gaps(path: str, labels: list[int], *, quiet: bool) -> list[str]:
 
 
 def _warn_of_odd_labels(path: str, classes: list[str], numbers: int) -> None:
-    """Warns of names among numbers, and of names that differ only in case."""
+    """Warns of names among numbers, and of names that are nearly the same."""
     if 2 * numbers > len(classes):
-        odd = [name for name in classes if not _NUMBER.fullmatch(name)]
+        odd = [name for name in classes if not _as_whole_number(name)]
         _warn(path, "has labels that are not whole numbers, so all are taken as names", odd)
     spellings: dict[str, list[str]] = {}
     for name in classes:
-        spellings.setdefault(name.casefold(), []).append(name)
+        key = spelling(name).casefold().rstrip(".")
+        spellings.setdefault(key, []).append(name)
     # Single letters are classes in their own right, as in handwriting.
     alike = [" / ".join(names) for key, names in spellings.items() if names[1:] and key[1:]]
     if alike:
-        _warn(path, "has labels that differ only in case, and are separate classes", alike)
+        _warn(
+            path, "has labels that differ only in case or spelling, and are separate classes", alike
+        )
 
 
 def _warn_of_conflicts(path: str, names: list[str], class_ids: np.ndarray) -> None:

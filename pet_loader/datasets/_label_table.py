@@ -103,21 +103,23 @@ def _words(line: str) -> list[str]:
     if match := _NAME_AND_REST.fullmatch(line):
         rest = match["rest"] or ""
         numbers = re.split(r"[\s,;]+", rest)
-        are_numbers = all(re.fullmatch(r"-?[\d.]+", word) for word in numbers)
+        are_numbers = all(re.fullmatch(r"-?\d[\d.eE+]*", word) for word in numbers)
         return [match["name"], *(numbers if are_numbers else [rest] if rest else [])]
     words = line.rsplit(maxsplit=1)
     return [word.strip(",;") for word in words] if len(words) > 1 else re.split("[,;]", line)
 
 
 def _split_header(rows: list[Row], options: FolderOptions) -> tuple[list[str], list[Row]]:
-    """Returns the header, if any, and the rows below it. Titles above it are passed over."""
+    """Returns the header, if any, and the rows below it. Titles and units are passed over."""
     given = [options.image_column, options.label_column]
     headers = {*_IMAGE_HEADERS, *_LABEL_HEADERS}
     headers.update(_plain(name) for name in given if isinstance(name, str))
     top = rows[:_SAMPLE_LINES]
     first = next((i for i, row in enumerate(top) if any(map(_is_image, row.cells))), None)
     if first and _could_be_header(rows[first - 1], rows[first:]):
-        return rows[first - 1].cells, rows[first:]
+        tables = [row.cells for row in top[:first] if sum(map(bool, row.cells)) > 1]
+        named = [cells for cells in tables if headers.intersection(map(_plain, cells))]
+        return (named or tables or [[]])[-1], rows[first:]
     # Without extensions, only the names of columns tell a header from an image.
     for position, row in enumerate(top[:first]):
         if headers.intersection(map(_plain, row.cells)):
@@ -131,7 +133,12 @@ def _could_be_header(row: Row, below: Sequence[Row]) -> bool:
     """Tells a header from a row whose image has no extension, and whose label is like others."""
     cells = set(filter(None, row.cells))
     is_label = any(cell.lstrip("-").isdecimal() for cell in cells)
-    return not is_label and not any(cells.intersection(other.cells) for other in below[:1000])
+    is_stem = len(cells) == 1 and "/" in min(cells) and len(below[0].cells) == 1
+    return (
+        not is_label
+        and not is_stem
+        and not any(cells.intersection(other.cells) for other in below[:1000])
+    )
 
 
 def _usual_width(rows: Sequence[Row]) -> int:

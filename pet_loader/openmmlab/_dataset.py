@@ -14,7 +14,7 @@ from torch.utils.data import Dataset
 from pet_loader import _dropped, _faults
 from pet_loader._dropped import Dropped
 from pet_loader.config import _values
-from pet_loader.datasets._folder_options import warn_of_near_misses
+from pet_loader.datasets._near_misses import warn_of_near_misses
 from pet_loader.datasets._text import read_lines
 from pet_loader.engine._draws import current_draws
 from pet_loader.errors import AnnotationError, with_kind

@@ -9,7 +9,7 @@ import numpy as np
 
 from pet_loader.config import _values
 from pet_loader.config._tree import nearest
-from pet_loader.datasets._folder_options import warn_of_near_misses
+from pet_loader.datasets._near_misses import warn_of_near_misses
 from pet_loader.errors import AnnotationError, ConfigError
 from pet_loader.openmmlab._arguments import checked, names, require_local, warn_of_setting
 from pet_loader.openmmlab._dataset import BaseDataset, joined, picked

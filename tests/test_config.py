@@ -1,9 +1,12 @@
 import copy
 import pickle
+import warnings
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
-from helpers import ROOT
+import yaml
+from helpers import CONFIGS, PET_CONFIGS, ROOT
 
 from pet_loader import ConfigError, DataWarning, build_transforms, load_config
 from pet_loader.config._keys import KEYS
@@ -113,6 +116,70 @@ def test_likely_mistakes_warn(tmp_path):
     for data in {"FORMAT": {"IMAGE": "bgr255"}}, {"PIXEL_MEAN": [100] * 3}:
         with pytest.warns(DataWarning, match="PIXEL_MEAN"):
             build_transforms({"DATA": data})
+
+
+def as_attributes(tree):
+    if not isinstance(tree, dict):
+        return tree
+    return type("Block", (), {key: as_attributes(value) for key, value in tree.items()})
+
+
+INSTANCES = {"DATASET_TYPE": "coco_instance_dataset"}
+WITHOUT_EFFECT = [
+    ({"TRAIN": {"BATCHSIZE": 2}}, "TRAIN.BATCHSIZE", "mean TRAIN.BATCH_SIZE"),
+    ({"train": {"BATCH_SIZE": 2}}, "train", "mean TRAIN"),
+    ({"TRAIN.BATCH_SIZE": 2}, "TRAIN.BATCH_SIZE", "dotted"),
+    ({"TRAIN": {"MAX_SIZE": 9}}, "TRAIN.MAX_SIZE", "mean TRAIN.RESIZE.MAX_SIZE?"),
+    ({"SOLVER": {"TOTAL_ITERS": 9}}, "SOLVER.TOTAL_ITERS", "mean SOLVER.SCHEDULER.TOTAL_ITERS"),
+    ({"TRAIN": {"SAMPLER": {"ELASTIC": True}}}, "TRAIN.SAMPLER", "mean DATA.SAMPLER"),
+    ({"TEST": {"BATCH_SIZE": 2}}, "TEST.BATCH_SIZE", "mean TEST.IMS_PER_GPU"),
+    ({"MODEL": {"MASK_ON": True}}, "MODEL.MASK_ON", "MODEL.HAS_MASK takes its place"),
+    ({"DATASETS": {"TRAIN": []}, "TRAIN": {"BATCH_SIZE": 2}}, "TRAIN.BATCH_SIZE", "IMS_PER_BATCH"),
+    ({"TRAIN": {"COLOR_JITTER": {"HUE": 0.1}}}, "TRAIN.COLOR_JITTER.HUE", "no color_jitter"),
+    ({"TRAIN": {"RESIZE": {"SCALE_FACTOR": 2}}}, "TRAIN.RESIZE.SCALE_FACTOR", "is choice"),
+    ({"TRAIN": {"USE_FLIPPED": False}}, "TRAIN.USE_FLIPPED", "is coco_dataset"),
+    ({"DATA": INSTANCES, "TRAIN": {"MOSAIC_PROB": 1}}, "TRAIN.MOSAIC_PROB", "is coco_instance"),
+    ({"DATA": INSTANCES, "TRAIN": {"SCALES": [[48, 64]] * 2}}, "TRAIN.SCALES", "Only the first"),
+    (
+        {"SOLVER": {"SCHEDULER": {"TOTAL_EPOCHS": 1, "TOTAL_ITERS": 5}}},
+        "SOLVER.SCHEDULER.TOTAL_ITERS",
+        "TOTAL_EPOCHS is not null",
+    ),
+]
+
+
+@pytest.mark.parametrize("form", ["file", "dict", "object"])
+@pytest.mark.parametrize(("tree", "key", "advice"), WITHOUT_EFFECT)
+def test_a_key_without_effect_warns_once(tree, key, advice, form, tmp_path):
+    with pytest.warns(DataWarning) as caught:
+        cfg = {"dict": tree, "object": as_attributes(tree)}.get(form)
+        build_transforms(cfg or load(tmp_path, yaml.safe_dump(tree)))
+    (warning,) = (one.message for one in caught)
+    assert (warning.kind, warning.record) == ("config", key) and advice in str(warning)
+
+
+def test_a_key_that_is_misspelt_after_loading_warns():
+    cfg = load_config()
+    cfg.TRAIN.BATCH_SIZ = 2
+    with pytest.warns(DataWarning, match="TRAIN.BATCH_SIZ is not read"):
+        build_transforms(cfg)
+
+
+@pytest.mark.parametrize("name", PET_CONFIGS)
+def test_a_shipped_config_beside_a_models_keys_gives_no_warning(name):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        cfg = load_config(CONFIGS / f"{name}.yaml")
+        cfg.update(MASK={"SIZE": 28}, VIS={"ENABLED": True})
+        cfg.MODEL.update(TYPE="rcnn", BATCH_SIZE=512)
+        for is_train in True, False:
+            build_transforms(cfg, is_train)
+    assert [str(one.message) for one in caught] == []
+
+
+def test_arrays_and_ranges_serve_as_values():
+    tree = {"TRAIN": {"RESIZE": {"SCALES": range(640, 801, 80)}}, "DATA": {"PIXEL_STD": np.ones(3)}}
+    resize, *_, normalize = build_transforms(tree).transforms
+    assert (resize.min_size, normalize.std) == ((640, 720, 800), (1, 1, 1))
 
 
 def test_unknown_transforms_are_refused():

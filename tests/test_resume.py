@@ -313,12 +313,17 @@ def test_a_look_at_the_first_batch_moves_no_place():
     cfg = {"TRAIN": {"BATCH_SIZE": 2}, "SOLVER": {"SCHEDULER": {"TOTAL_ITERS": 9}}}
     (loader,) = loaders_of(Numbers(8), 1, cfg)
     expected = seen(loader)
-    for done, _ in enumerate(loader, 1):
+    next(iter(loader))
+    assert loader.state_dict()["batches_done"] == 1
+    running = iter(loader)
+    assert loader.state_dict()["batches_done"] == 0
+    for done, _ in enumerate(running, 1):
         next(iter(loader))
         state = loader.state_dict()
         assert state["batches_done"] == done
         if done == 5:
             break
+    running.close()
     assert loader.state_dict() == state
 
     loader.load_state_dict(state)

@@ -211,3 +211,9 @@ def test_parts_may_be_uncompressed_but_not_of_another_size():
     for counts in "", "11", "1P":
         with pytest.raises(ValueError, match="not one of 2 x 2"):
             paint_rles({1: {"size": [2, 2], "counts": counts}}, 2)
+
+
+def test_a_vertical_flip_removes_one_from_polygons_but_not_from_boxes():
+    boxes = BoxList([[1, 2, 5, 4]], (8, 10), to_remove=1).transpose(1)
+    polygons = PolygonList([[[1, 2, 5, 2, 5, 4]]], (8, 10), to_remove=1).transpose(1)
+    assert (boxes.bbox.tolist(), polygons.vertices[:, 1].tolist()) == ([[1, 6, 5, 8]], [7, 7, 5])

@@ -78,6 +78,8 @@ def _idle_steps(cfg: Config, phase: str) -> Iterator[tuple[str, str]]:
     else:
         unused = "SCALES" if sampling == "scale_factor" else "SCALE_FACTOR"
         yield f"TRAIN.RESIZE.{unused}", f"TRAIN.RESIZE.SCALES_SAMPLING is {sampling}"
+        if sampling in ("force_size", "scale_factor"):
+            yield "TRAIN.RESIZE.MAX_SIZE", f"TRAIN.RESIZE.SCALES_SAMPLING is {sampling}"
     is_raw = "to_tensor" in names and "normalize" not in names
     if is_raw and cfg.DATA.FORMAT.IMAGE != "bgr255":
         yield "DATA.FORMAT.IMAGE", f"without normalize in {phase}.TRANSFORMS, images are bgr255"
@@ -88,7 +90,7 @@ def _has_instances(cfg: Config) -> bool:
 
 
 def _is_set(cfg: Config, key: str) -> bool:
-    """Tells whether a key asks for something. Zero or null turns off what is off already."""
+    """Tells whether a key asks for something. 0, -1 or null turns off what is off already."""
     value, default = lookup(cfg, key), KEYS[key][0]
-    is_off = value is not False and value in (0, None, [])
+    is_off = value is not False and value in (0, -1, None, [])
     return value is not MISSING and value != default and not is_off

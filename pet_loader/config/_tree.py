@@ -119,10 +119,10 @@ def warn_of_unread_keys(cfg: Any, values: Mapping[str, Any], path: str | None = 
         values: Its `checked_values`.
         path: The file that it came from.
     """
-    told = vars(cfg).setdefault("_told", set()) if isinstance(cfg, Config) else set()
+    memory = vars(cfg) if isinstance(cfg, Config) else {}
     where = "" if path is None else f"Config '{path}': "
     for key, advice in [*unread_keys(cfg, foreign=is_foreign(cfg)), *_overruled(cfg, values)]:
-        if key not in told:
+        if key not in (told := memory.setdefault("_told", set())):
             told.add(key)
             message = f"{where}{key} is not read. {advice}"
             warnings.warn(DataWarning(message, kind="config", path=path, record=key), stacklevel=3)

@@ -7,7 +7,7 @@ import numpy as np
 
 _FLAT = 1e-3  # of the largest level: a picture that varies less shows nothing
 _SAME = 0.02  # the mismatch under which two pictures show the same
-_EXACT = 1e-5
+_EXACT = 2e-4
 _BETTER = 10  # how many times better than standing still a motion must fit
 _LEAST_OVERLAP = 0.3
 _ANGLES = 15, 30, 45, 60, 75  # past each quarter turn
@@ -32,12 +32,11 @@ def find_motion(before: np.ndarray, after: np.ndarray, stretched: np.ndarray) ->
         return None
     if _mismatch(before, stretched, _STILL) < min(_SAME, still / _BETTER):
         return next(_guesses(before, after))
-    # Some map fits any change of a gradient's colours roughly, so there only an exact guess counts.
-    is_gradient = _is_gradient(before)
-    tolerance = _EXACT if is_gradient else _SAME
+    # Some map fits any change of a gradient's colours roughly, so there it has to fit exactly.
+    tolerance = _EXACT if _is_gradient(before) else _SAME
     guesses = sorted(_guesses(before, after), key=lambda guess: _mismatch(before, after, guess))
     for guess in guesses[:3]:
-        for motion in [guess] if is_gradient else [guess, _refined(before, after, guess)]:
+        for motion in guess, _refined(before, after, guess):
             # Compare over the same pixels too, or a map could win by leaving out an erased patch.
             rival = min(still, _mismatch(before, after, _STILL, _covered(before, after, motion)))
             mismatch = _mismatch(before, after, motion)
@@ -98,18 +97,18 @@ def _mismatch(
         return 1.0
     first, second = moved(before, motion, after.shape)[covered], after[covered]
     if _is_flat(first) or _is_flat(second):
-        return float(_is_flat(first) != _is_flat(second))
+        return 1.0
     return 1 - abs(float(np.corrcoef(first, second)[0, 1]))
 
 
 def _is_gradient(picture: np.ndarray) -> bool:
-    """Tells whether a quadratic surface explains nearly all of a picture."""
+    """Tells whether a quadratic surface explains most of a picture."""
     y, x = np.indices(picture.shape).reshape(2, -1) / max(picture.shape)
     terms = np.column_stack([x * x, x * y, y * y, x, y, np.ones_like(x)])
     levels = picture.reshape(-1, 1).astype(np.float64)
     weights = cv2.solve(terms, levels, flags=cv2.DECOMP_SVD | cv2.DECOMP_NORMAL)[1]
     rest = levels[:, 0] - (terms * weights.T).sum(axis=1)
-    return bool(rest.var() < 0.05 * levels.var())
+    return bool(rest.var() < 0.12 * levels.var())
 
 
 def _is_flat(levels: np.ndarray) -> bool:

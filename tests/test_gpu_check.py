@@ -27,6 +27,14 @@ def test_it_fails_plainly_without_a_gpu(tmp_path):
     assert (report["gpu"], report["steps"]) == (None, {})
     assert report["modules"]["torch"] == torch.__version__
     assert [goal["verdict"] for goal in report["goals"]] == ["not measured"] * 8
+    (tmp_path / "report.json").write_text("earlier")
+    run("scripts/gpu_check", "--output", tmp_path / "report.json", status=1)
+    assert (tmp_path / "report.json").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("words", [("--output", "docs"), ("--minutes", 0), ("--page", "README.md")])
+def test_a_bad_argument_is_refused_before_any_step(words):
+    assert f"error: {words[0]}: " in run("scripts/gpu_check", *words, status=2).stderr
 
 
 def test_only_figures_of_the_gpu_back_end_meet_or_miss_a_goal():

@@ -56,6 +56,8 @@ def _run(arguments: argparse.Namespace) -> int:
             generate_data(root)
             outcomes = _outcomes(backend, root, arguments.overrides)
             for trial, (ok, detail) in zip(TRIALS, outcomes, strict=True):
+                if "DATA.HW_DECODER_LOAD" in trial.keys and (problem or not machine.has_nvcuvid):
+                    detail += "; no such decoder is in use here"
                 print(f"  {trial.name:17} {'ok' if ok else 'FAILED'}: {printable(detail)}")
                 verdicts.append(ok)
         if not all(verdicts) and not problem:

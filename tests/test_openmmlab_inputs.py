@@ -7,6 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 import yaml
 from commands import command, generated_for
 from openmmlab_helpers import block_of, generate
@@ -14,7 +15,7 @@ from PIL import Image
 
 from pet_loader import DataWarning
 from pet_loader._cores import default_threads
-from pet_loader.generative import UnpairedImageDataset
+from pet_loader.generative import DataPreprocessor, UnpairedImageDataset
 from pet_loader.openmmlab import (
     DATASETS,
     TRANSFORMS,
@@ -170,6 +171,13 @@ def test_a_steps_doubtful_keys_warn_once(step, warning):
 def test_a_steps_setting_without_effect_warns(step):
     with pytest.warns(DataWarning, match=f"{list(step)[-1]} has no effect"):
         TRANSFORMS.build(step)
+
+
+def test_a_mean_for_unit_pixels_warns_of_bytes():
+    preprocessor, pixels = DataPreprocessor(0.5, 0.5), torch.ones(1, 3, 2, 2)
+    assert preprocessor({"inputs": pixels})["inputs"].max() == 1
+    with pytest.warns(DataWarning, match="for pixels from 0 to 1"):
+        preprocessor({"inputs": pixels.byte()})
 
 
 def test_a_sampler_of_another_shard_warns(tmp_path):

@@ -107,7 +107,7 @@ class _Files(LabelledImages):
     def _described(self, items: np.ndarray, sizes: Any) -> Samples:
         return self._labelled(
             items,
-            paths=np.array([self._files.path(item) for item in items.tolist()], object),
+            paths=np.array(self._files.paths(items), object),
             size_wh=np.array(sizes, np.int64),
             cameras=None if self._cameras is None else self._cameras[items],
         )

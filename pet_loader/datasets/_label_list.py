@@ -91,7 +91,7 @@ def _is_sound(path: str, row: Row, table: LabelTable, *, needs_label: bool) -> b
         fault = "should be an image name and a label"
     elif any(row.cells[table.width :]):
         fault = f"has more than the {table.width} fields of the others"
-    elif any("\n" in cell for cell in (name, row.cell(table.label))):
+    elif "\n" in name or "\n" in row.cell(table.label):
         fault = "has a line break in a field, or a quotation mark that is not closed"
     else:
         return True

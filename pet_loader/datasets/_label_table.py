@@ -98,6 +98,8 @@ def _rows(path: str, text: str, is_csv: bool) -> Iterator[Row]:
 
 def _words(line: str) -> list[str]:
     """Splits a line of a plain list, in which names and labels may have spaces."""
+    if len(words := line.split()) == 2 and words[1].isdecimal() and _is_image(words[0]):
+        return words  # the usual line, quickly
     if "\t" in line:
         return [cell.strip() for cell in line.split("\t") if cell.strip()]
     if match := _NAME_AND_REST.fullmatch(line):

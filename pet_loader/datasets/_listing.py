@@ -135,6 +135,10 @@ class Sizes:
         """Returns one file's path."""
         return image_path(self._root, self._names[position])
 
+    def paths(self, positions: np.ndarray) -> list[str]:
+        """Returns the paths of many files."""
+        return [image_path(self._root, name) for name in self._names.at(positions)]
+
     def of(self, position: int) -> tuple[int, int]:
         """Reads one size from its file, or raises `ImageError`."""
         return read_size(self.path(position), exif_orientation=self._exif_orientation)

@@ -49,7 +49,13 @@ class Strings:
 
     def take(self, positions: np.ndarray) -> Self:
         """Returns the strings at these positions."""
-        return self.of(map(self.__getitem__, positions.tolist()))
+        return self.of(self.at(positions))
+
+    def at(self, positions: np.ndarray) -> list[bytes]:
+        """Returns the strings at these positions, as a list."""
+        starts, ends = self.starts[:-1][positions], self.starts[1:][positions] - 1
+        data, spans = self.data.data, zip(starts.tolist(), ends.tolist(), strict=True)
+        return [data[start:end].tobytes() for start, end in spans]
 
     def joined(self) -> np.ndarray:
         """Returns a bytes array with the `digest` that an array of all the strings would have."""

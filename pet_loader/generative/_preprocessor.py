@@ -11,7 +11,7 @@ from pet_loader.config import _values
 from pet_loader.errors import ConfigError
 from pet_loader.generative import _channels, _padding, _tensors
 from pet_loader.generative._sample import DataSample
-from pet_loader.openmmlab._arguments import checked, names
+from pet_loader.openmmlab._arguments import checked, names, warn_once
 from pet_loader.openmmlab._element import map_tensors
 
 Numbers = float | Sequence[float] | None
@@ -72,6 +72,7 @@ class DataPreprocessor(torch.nn.Module):
             self.register_buffer(key, tensor, persistent=False)
         if (self.mean is None) != (self.std is None):
             raise ConfigError(f"Give both mean and std, or neither; got {mean!r} and {std!r}.")
+        self._is_for_unit_pixels = self.std is not None and bool((self.std < 1).all())
         self.register_buffer("_anchor", torch.empty(0), persistent=False)
         order = _values.optional(_values.choice("RGB", "BGR"))
         view = _values.optional(_values.many(_values.integer(-1)))
@@ -272,6 +273,11 @@ class DataPreprocessor(torch.nn.Module):
     def _normalize(self, images: torch.Tensor) -> torch.Tensor:
         if self.mean is None:
             return images
+        if self._is_for_unit_pixels and images.dtype == torch.uint8:
+            problem = (
+                "and std are for pixels from 0 to 1, but these go to 255. Multiply both by 255."
+            )
+            warn_once(self, "mean", problem, "config")
         return _tensors.normalize(images, *self._broadcast(images, self.input_view))
 
     def _broadcast(self, images: torch.Tensor, view: Sequence[int] | None) -> list[torch.Tensor]:

@@ -44,8 +44,8 @@ class Table:
 
     def paths(self, items: np.ndarray, frames: np.ndarray) -> list[str]:
         """Returns the paths of frames, given by their items and their places in `names`."""
-        pairs = zip(items.tolist(), frames.tolist(), strict=True)
-        return [self.folders[item] + os.fsdecode(self.names[frame]) for item, frame in pairs]
+        pairs = zip(items.tolist(), self.names.at(frames), strict=True)
+        return [self.folders[item] + os.fsdecode(name) for item, name in pairs]
 
     def frames_of(self, item: int) -> list[str]:
         """Returns an item's paths."""

@@ -9,7 +9,8 @@ import torch
 from torch.nn import functional
 
 from pet_loader import transforms as t
-from pet_loader.datasets import COCODataset, COCOInstanceDataset, ConcatDataset
+from pet_loader.datasets import COCODataset, COCOInstanceDataset
+from pet_loader.samplers._wrapped import locate
 from pet_loader.structures._rle import mask_api
 from pet_loader.transforms._base import flatten, is_built_in
 
@@ -83,9 +84,7 @@ def to_coco_results(
 
 def _member(dataset: Any, idx: int) -> tuple[Any, int]:
     """Returns the dataset that holds an item, and its index there, if its geometry is known."""
-    while isinstance(dataset, ConcatDataset):
-        position, idx = dataset.get_idxs(idx)
-        dataset = dataset.datasets[position]
+    dataset, idx = locate(dataset, idx)
     if not isinstance(dataset, COCODataset | COCOInstanceDataset):
         raise TypeError(f"COCO results need a COCO dataset, got {type(dataset).__name__}.")
     steps = filter(is_built_in, flatten(dataset.transforms))

@@ -1,9 +1,11 @@
 """`pet-loader check` finds every planted fault at once, and invents none."""
 
 import json
+import os
 import re
 import shutil
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -444,3 +446,109 @@ def test_real_sequences_and_scans_have_no_fault():
     keys = "train_dataloader.dataset.data_root", "val_dataloader.dataset.data_root"
     root = SHARED / "semantickitti"
     assert not found(check("semantickitti", keys[0], root, keys[1], root))
+
+
+def test_what_is_left_out_is_shown(tmp_path):
+    file = small_coco([(64, 48)] * 6)
+    file["annotations"].append(file["annotations"][0] | {"id": 99, "iscrowd": 1})
+    write_coco(tmp_path, file)
+    (drop,) = check(*own_config(tmp_path))["datasets"][0]["dropped"]
+    assert (drop["unit"], drop["count"], drop["total"]) == ("objects", 1, 7)
+    line = "  left out: 1 of 7 objects are crowds (iscrowd). Set DATA.FILTER.CROWD to false"
+    assert line in command("check", *own_config(tmp_path)).out
+
+
+def test_training_without_an_annotation_type_is_an_error(tmp_path):
+    write_coco(tmp_path, small_coco())
+    report = check(*own_config(tmp_path, "faster_rcnn"), "MODEL.HAS_BOX", "false")
+    assert found(report) == {("error", "no-targets"): 1}
+
+
+@pytest.mark.parametrize(
+    ("fields", "size_wh", "kind"),
+    [
+        ({"bbox": [19, 22, 22, 24]}, (64, 48), "box-mismatch"),  # about its centre
+        ({"keypoints": [55, 40, 2] * 17}, (64, 48), "box-mismatch"),
+        ({}, (320, 320), "not-pixels"),  # as percentages
+    ],
+)
+def test_geometry_that_is_probably_wrong_is_doubted(fields, size_wh, kind, tmp_path):
+    file = small_coco([size_wh] * 10)
+    for record in file["annotations"]:
+        record |= fields
+    write_coco(tmp_path, file)
+    report = check(*own_config(tmp_path), "MODEL.HAS_KEYPOINTS", "true")
+    assert set(found(report)) == {("warning", kind)}
+
+
+@pytest.mark.parametrize(
+    ("config", "dataset", "folder", "levels", "kind"),
+    [
+        ("semseg", "ADE2017", "annotations/training", [0, 1], "label-ignored"),
+        ("semseg", "ADE2017", "annotations/training", [1, 200], "label-range"),
+        ("parsing", "CIHP", "Training/Human_ids", [0, 99], "empty-parsing"),
+    ],
+)
+def test_label_maps_that_are_probably_wrong_are_doubted(
+    config, dataset, folder, levels, kind, data_root, tmp_path
+):
+    root = shutil.copytree(data_root / dataset, tmp_path / dataset)
+    for path in (root / folder).iterdir():
+        Image.fromarray(np.resize(np.uint8(levels), Image.open(path).size[::-1])).save(path)
+    report = check(config, "DATA.ROOT", tmp_path, "TRAIN.BATCH_SIZE", 4, *SHORT)
+    assert [(own["kind"], len(own["examples"])) for own in report["problems"]] == [(kind, 1)]
+
+
+def test_every_fault_of_a_detectors_file_is_listed(tmp_path):
+    write_coco(tmp_path, small_coco())
+    entry = {"image_id": 1, "category_id": 1, "score": 1, "bbox": [0, 0, 9, 9]}
+    faults = {"bbox": [1]}, {"bbox": None}, {"score": "high"}, {"bbox": [1, 1, 0, 0]}
+    (path := tmp_path / "boxes.json").write_text(
+        json.dumps([7, *(entry | f for f in faults), entry])
+    )
+    testing = "TRAIN.DATASETS", "[]", "TEST.DATASETS", "[mine]", "TEST.INSTANCE_BBOX_FILE", path
+    report = check(*own_config(tmp_path, "pose_heatmap"), *testing)
+    assert found(report) == {("error", "box"): 2, ("error", "record"): 2, ("error", "empty-box"): 1}
+    assert "the bbox of entry 2 " in examples(report, "box")
+    assert report["datasets"][0]["samples"] == 1
+
+
+def test_every_fault_of_a_panoptic_file_is_listed(tmp_path):
+    write_coco(tmp_path, small_coco([(64, 48)] * 4))
+    (tmp_path / "maps").mkdir()
+    Image.new("RGB", (64, 48), (9, 0, 0)).save(tmp_path / "maps/1.png")
+    segments = [{"id": 9, "category_id": 1}], [{"id": 9, "category_id": 7}], [{"id": -1}]
+    records = [
+        {"image_id": key, "file_name": "1.png", "segments_info": own}
+        for key, own in enumerate(segments, 1)
+    ]
+    content = {"annotations": [*records, records[0]], "categories": [{"id": 1}]}
+    (tmp_path / "panoptic.json").write_text(json.dumps(content))
+    fields = {"seg_root": str(tmp_path / "maps"), "seg_json": str(tmp_path / "panoptic.json")}
+    words = own_config(tmp_path, "semseg", ["semseg"])
+    words[2]["annotation_fields"] = {"semseg": fields}
+    report = check(*words, "DATA.FORMAT.SEMSEG", "poly", "DATA.FORMAT.SEMSEG_LABEL", "stuff_only")
+    kinds = "unknown-category", "record", "repeated-id", "annotation-file"
+    assert found(report) == {("error", kind): 1 for kind in kinds}
+    assert report["datasets"][0]["classes"] == [["1", 64 * 48]]
+
+
+@pytest.mark.parametrize("has_size", [True, False])
+def test_a_file_that_never_answers_is_an_error(has_size, tmp_path):
+    file = small_coco()
+    write_coco(tmp_path, file)
+    file["images"][0]["width"] *= has_size
+    write_coco(tmp_path, file, images=False)
+    (path := tmp_path / "1.png").unlink()
+    os.mkfifo(path)
+    try:
+        report = check(*own_config(tmp_path), "DATA.TIMEOUT", 0.1)
+    finally:
+        writer = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+        path.unlink()
+        os.close(writer)  # lets the reader go
+        for thread in threading.enumerate():
+            if thread.name.startswith("pet-loader"):
+                thread.join(10)
+    assert found(report) == {("error", "file-stalled"): 1}
+    assert str(path) in examples(report, "file-stalled")

@@ -177,3 +177,13 @@ def test_an_untidy_file_scores_as_a_clean_one(iou_type, images, annotations, tmp
     for step in evaluation.evaluate, evaluation.accumulate, evaluation.summarize:
         step()
     assert evaluation.stats[0] == pytest.approx(1)
+
+
+def test_results_through_a_subset_have_their_own_images_ids(make_loader):
+    dataset = make_loader("faster_rcnn", train=False).dataset
+    subset = torch.utils.data.Subset(dataset, [3, 1])
+    with make_test_data_loader({"TEST": {"IMS_PER_GPU": 2}}, subset, device="cpu") as loader:
+        (batch,) = loader
+    box = {"boxes": [[0, 0, 9, 9]], "scores": [1.0], "labels": [0]}
+    results = to_coco_results(subset, batch, [box, box])
+    assert [own["image_id"] for (own,) in results] == [dataset.ids[3], dataset.ids[1]]

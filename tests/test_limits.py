@@ -75,6 +75,18 @@ def test_a_coco_file(extra, boundary, tmp_path):
         boundary(limit, amount, lambda: COCODataset(root, path, ["mask"]), rf"ann\.json.*{names}")
 
 
+def test_the_length_of_a_polygon(boundary, tmp_path):
+    file = small_coco([(64, 48)])
+    files = write_coco(tmp_path, file)
+    names = "polygon of annotation 11 has 92 pixels"
+    boundary(_limits.POLYGON_LENGTH, 92, lambda: COCODataset(*files, ["mask"]), names)
+    file["annotations"][0]["segmentation"] = [[-5e5, 0, 5e5, 9] * 100]
+    files = write_coco(tmp_path, file)
+    with pytest.raises(AnnotationError, match="200,000,000 pixels of outline"):
+        COCODataset(*files, ["mask"])
+    assert len(COCODataset(*files, ["bbox"])) == 1
+
+
 def test_sizes_that_come_from_headers(boundary, tmp_path):
     write_coco(tmp_path, file := small_coco([(64, 48)]))
     del file["images"][0]["width"]

@@ -1,5 +1,7 @@
 """`pet-loader preview` shows the pixels as they were, and the targets where they lie."""
 
+import errno
+
 import numpy as np
 import pytest
 from commands import command, generated_for
@@ -11,7 +13,7 @@ from pet_loader.cli._tile import LEFT, RIGHT, colour_of
 from pet_loader.datasets._synthetic import ADE_RGB, COLOURS_RGB
 from pet_loader.tracking._synthetic import TARGET_RGB
 
-SMALL = "TRAIN.BATCH_SIZE", 2, "TEST.IMS_PER_GPU", 2, "TRAIN.RESIZE.MAX_SIZE", 256
+SMALL = "TRAIN.BATCH_SIZE", 2, "TEST.IMS_PER_GPU", 2
 
 
 def first_sample(config, *overrides, height, training=True, backend=None):
@@ -185,3 +187,29 @@ def test_empty_inputs_are_explained(config, keys, tmp_path):
     words = *generated_for(config, tmp_path), "train_dataloader.dataset.pipeline.6.keys", keys
     status, _, err = command("preview", config, "-o", tmp_path / "a.png", *words)
     assert status == 1 and "The packed inputs are empty" in err
+
+
+def test_a_skeleton_may_count_from_0_or_from_1(one_person):
+    def drawn(skeleton):
+        file = small_coco([(64, 48)])
+        file["categories"][0] |= {"keypoints": ["a", "b", "c"], "skeleton": skeleton}
+        file["annotations"][0]["keypoints"] = [4, 40, 2, 60, 40, 2, 60, 4, 2]
+        return first_sample("keypoint_rcnn", *one_person(file), height=192, training=False)[0]
+
+    from_0, from_1 = drawn([[0, 1]]), drawn([[1, 2], ["a", "c"]])
+    np.testing.assert_array_equal(from_0, from_1)
+    assert near(from_0[160, 140:220], (255, 255, 255)).all()
+
+
+def test_a_full_disk_keeps_the_older_sheet(one_person, tmp_path, monkeypatch):
+    def fill_the_disk(image, file, *_):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    words = "preview", "faster_rcnn", "--test", "-o", tmp_path / "sheet.png", *one_person()
+    (tmp_path / "sheet.png").write_bytes(b"older")
+    before = set(tmp_path.iterdir())
+    monkeypatch.setattr(Image.Image, "save", fill_the_disk)
+    status, _, err = command(*words)
+    assert status == 1 and "sheet.png" in err and "No space left" in err
+    assert (tmp_path / "sheet.png").read_bytes() == b"older" and set(tmp_path.iterdir()) == before

@@ -2,12 +2,14 @@
 
 import os
 import threading
+import tracemalloc
 
 import numpy as np
 import pytest
+from helpers import small_coco, write_coco
 from pycocotools.coco import COCO
 
-from benchmarks import scale, scale_probes
+from benchmarks import scale, scale_probes, scale_rle
 from benchmarks.scale_data import write_annotations, write_pictures
 from pet_loader.datasets import COCODataset
 
@@ -47,3 +49,39 @@ def test_the_probes_fill_the_table(case, monkeypatch):
     ]
     assert warm.split()[-3:] == ["0.100", "0.05", "MISSED"]
     assert cold.split()[-3:] == ["0.100", "0.5", "met"]
+
+
+def index_bytes(dataset):
+    return sum(array.nbytes for array in dataset._index._arrays.values())
+
+
+def test_masks_that_are_not_wanted_are_not_read(case, monkeypatch):
+    with_masks = index_bytes(COCODataset(case.pictures, case.file, ["mask"]))
+    monkeypatch.setattr("pet_loader.datasets._parse_masks._rles", None)
+    assert index_bytes(COCODataset(case.pictures, case.file, ["bbox"])) < with_masks / 3
+
+
+def test_one_large_record_takes_only_its_own_room(tmp_path):
+    file, long = small_coco([(64, 48)] * 5000), "x" * 4000
+    for record in file["annotations"]:
+        del record["keypoints"]
+    file["images"][0].update(id=long, file_name=long)
+    file["annotations"][0].update(id=long, image_id=long, keypoints=[9, 9, 2] * 1000)
+    root, path = write_coco(tmp_path, file, images=False)
+    tracemalloc.start()
+    try:
+        dataset = COCODataset(root, path, ["keypoints"], filter_empty_ann=False)
+        dataset._identity()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert dataset.ids[-1] == long and peak < 5000 * len(long) / 2
+    assert index_bytes(dataset) < path.stat().st_size
+
+
+def test_the_rle_benchmark_indexes_each_kind_of_file(monkeypatch, capsys):
+    monkeypatch.setenv("PET_LOADER_CACHE", "")  # the benchmark sets it
+    monkeypatch.setattr(scale_rle.gc, "collect", int)  # it is slow in a process with torch
+    scale_rle.main(["--size", "0.01"])
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
+    assert [row[2] for row in rows] == ["600", "300", "80", "200"]

@@ -3,6 +3,7 @@
 import argparse
 import json
 import statistics
+import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
@@ -47,6 +48,7 @@ def _run(arguments: argparse.Namespace) -> int:
     else:
         print(*map(printable, _lines(report)), sep="\n")
         print(f"{counted(errors, 'error')} and {counted(warnings, 'warning')}.")
+    sys.stdout.flush()  # so that a full disk is an error of the command, and not of its exit
     return int(errors > 0)
 
 

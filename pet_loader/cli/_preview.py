@@ -11,6 +11,7 @@ from pet_loader.cli._configs import find_config
 from pet_loader.cli._systems import open_config
 from pet_loader.cli._terminal import counted
 from pet_loader.cli._tile import contact_sheet
+from pet_loader.datasets._convert._replace import replacing
 from pet_loader.engine._work import BACKENDS
 
 _EXAMPLES = """\
@@ -18,7 +19,7 @@ _EXAMPLES = """\
   pet-loader preview my.yaml --test --count 8 --backend dali-gpu
   pet-loader preview cyclegan train_dataloader.dataset.data_root data/apple2orange
 """
-_SUFFIXES = ".png", ".jpg", ".jpeg", ".webp"
+_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 
 
 def add_command(commands: Any) -> None:
@@ -36,8 +37,8 @@ def add_command(commands: Any) -> None:
 
 def _run(arguments: argparse.Namespace) -> None:
     output = arguments.output.expanduser()
-    if output.suffix.lower() not in _SUFFIXES:
-        raise ValueError(f"The output '{output}' must end in one of {', '.join(_SUFFIXES)}.")
+    if output.suffix.lower() not in _FORMATS:
+        raise ValueError(f"The output '{output}' must end in one of {', '.join(_FORMATS)}.")
     if not output.parent.is_dir():
         raise NotADirectoryError(f"The output's folder '{output.parent}' does not exist.")
     path = find_config(arguments.config)
@@ -48,5 +49,6 @@ def _run(arguments: argparse.Namespace) -> None:
     if not tiles:
         raise ValueError(f"The loader of '{path}' has no batch to show.")
     title = f"{path.name}: {'test' if arguments.test else 'training'} samples from {loader.backend}"
-    contact_sheet(tiles, title, arguments.height).save(output)
+    with replacing(output) as file:
+        contact_sheet(tiles, title, arguments.height).save(file, _FORMATS[output.suffix.lower()])
     print(f"Wrote {counted(len(tiles), 'sample')} from {loader.backend} to {printable(output)}.")

@@ -17,7 +17,7 @@ from pet_loader.engine._pool import Pool
 from pet_loader.errors import DataWarning, with_kind
 
 _AT_ONCE = 256
-_GRACE_S = 2
+_GRACE_S = 0.5
 
 
 class _Doubts(Monitor):

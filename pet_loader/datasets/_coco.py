@@ -10,17 +10,19 @@ from PIL import Image
 
 from pet_loader import _ragged
 from pet_loader._dropped import Tally
+from pet_loader.config._values import integer, number, optional
 from pet_loader.datasets import _filters
 from pet_loader.datasets._coco_base import IndexedDataset, Path
 from pet_loader.datasets._findings import Note
 from pet_loader.datasets._mosaic import combine, draw_tiles, mosaic_plan
-from pet_loader.datasets._options import block
+from pet_loader.datasets._options import block, warn_of_keywords
 from pet_loader.datasets._samples import Samples
 from pet_loader.datasets._targets import image_target
 from pet_loader.engine._draws import Draws, current_draws
 from pet_loader.engine._images import to_rgb
 from pet_loader.engine._render import compose
 from pet_loader.errors import ConfigError
+from pet_loader.transforms._arguments import checked
 
 _OPTIONAL = "mask", "keypoints", "parsing", "uv", "semseg"
 
@@ -67,8 +69,10 @@ class COCODataset(IndexedDataset):
         exif_orientation: bool = False,
         **kwargs: Any,
     ):
-        if not 0 <= mosaic_prob <= 1:
-            raise ConfigError(f"mosaic_prob takes a number from 0 to 1, got {mosaic_prob!r}.")
+        mosaic_prob = checked("mosaic_prob", mosaic_prob, number(0, 1))
+        to_remove = checked("to_remove", to_remove, integer(0, 1))
+        min_keypoints = checked("min_keypoints", min_keypoints, optional(integer(0)))
+        warn_of_keywords(kwargs)
         super().__init__(
             root,
             ann_file,
@@ -76,7 +80,6 @@ class COCODataset(IndexedDataset):
             ann_fields,
             transforms,
             is_train,
-            min_keypoints=min_keypoints,
             exif_orientation=exif_orientation,
         )
         self._mask_format = block(self.ann_fields, "mask").get("mask_format", "poly")

@@ -1,6 +1,6 @@
 """What the per-image and per-object COCO datasets share."""
 
-import operator
+import logging
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pet_loader._dropped import Dropped
+from pet_loader._printable import printable
 from pet_loader.config._values import literal
 from pet_loader.datasets._base import PlannedDataset
 from pet_loader.datasets._findings import Note, reading
@@ -47,7 +48,6 @@ class IndexedDataset(PlannedDataset):
         transforms: Callable[..., Any] | None,
         is_train: bool,
         *,
-        min_keypoints: int | None,
         exif_orientation: bool,
     ):
         self.root, self.ann_file = os.path.expanduser(root), os.path.expanduser(ann_file)
@@ -60,8 +60,6 @@ class IndexedDataset(PlannedDataset):
         if not os.path.isdir(self.root):
             error = NotADirectoryError(f"Im dir '{self.root}' not found.")
             raise with_kind(error, "not-found", path=self.root)
-        if min_keypoints is not None and operator.index(min_keypoints) < 0:
-            raise ConfigError(f"min_keypoints takes None or a count, got {min_keypoints!r}.")
         warn_of_near_misses(self.ann_fields, self.ann_types)
         self._root = os.path.abspath(self.root)
         painted = "semseg" in self.ann_types and semseg_needs_objects(self.ann_fields)
@@ -186,12 +184,18 @@ class IndexedDataset(PlannedDataset):
                 problem = f"without {key}, keypoints that look sided have no partner in a mirror"
                 note = Note.about("unpaired-keypoints", problem, index.unpaired_keypoints)
                 note.warn(self.ann_file)
-            return None if index.partners is None else tuple(index.partners)
+            if index.partners is None:
+                return None
+            alone = [name for i, name in enumerate(index.keypoint_names) if index.partners[i] == i]
+            if alone:
+                message = f"'{self.ann_file}': a mirror exchanges all keypoints but {alone}."
+                logging.getLogger("pet_loader").info(printable(message))
+            return tuple(index.partners)
         try:
             partners = partners_of(flip_map, index.keypoint_count).tolist()
         except ValueError as error:
             raise ConfigError(f"annotation_fields.keypoints: {error}", record=key) from None
-        if len(flip_map) and index.has_keypoint_names and index.partners is not None:
+        if len(flip_map) and index.keypoint_names and index.partners is not None:
             named = [[i, other] for i, other in enumerate(index.partners) if i < other]
             if lacking := [pair for pair in named if partners[pair[0]] != pair[1]]:
                 problem = f"{key}, which counts from 0, lacks pairs that the keypoints' names give"

@@ -9,14 +9,17 @@ import numpy as np
 
 from pet_loader import _ragged
 from pet_loader._dropped import Dropped
+from pet_loader.config._values import integer, number, optional
 from pet_loader.datasets import _filters
 from pet_loader.datasets._coco_base import IndexedDataset, Path
 from pet_loader.datasets._detections import read_detections
 from pet_loader.datasets._findings import Note
+from pet_loader.datasets._options import warn_of_keywords
 from pet_loader.datasets._samples import Samples
 from pet_loader.datasets._targets import instance_target
 from pet_loader.engine._draws import Draws
 from pet_loader.errors import ConfigError
+from pet_loader.transforms._arguments import checked
 
 
 class COCOInstanceDataset(IndexedDataset):
@@ -59,6 +62,9 @@ class COCOInstanceDataset(IndexedDataset):
         exif_orientation: bool = False,
         **kwargs: Any,
     ):
+        min_keypoints = checked("min_keypoints", min_keypoints, optional(integer(0)))
+        image_thresh = checked("image_thresh", image_thresh, number())
+        warn_of_keywords(kwargs)
         super().__init__(
             root,
             ann_file,
@@ -66,7 +72,6 @@ class COCOInstanceDataset(IndexedDataset):
             ann_fields,
             transforms,
             is_train,
-            min_keypoints=min_keypoints,
             exif_orientation=exif_orientation,
         )
         index, detected = self._index, bool(bbox_file) and not is_train

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from torch.utils import data
 
-from pet_loader._dropped import Dropped
 from pet_loader.datasets._json import summary
 from pet_loader.datasets._samples import Samples
 from pet_loader.engine._draws import Draws
 from pet_loader.errors import DataWarning
-from pet_loader.samplers._grouped import sizes_of
+from pet_loader.samplers._wrapped import image_info, sizes_of
 
 
 class ConcatDataset(data.ConcatDataset[tuple[Any, Any, int]]):
@@ -39,15 +38,6 @@ class ConcatDataset(data.ConcatDataset[tuple[Any, Any, int]]):
                 warning = DataWarning(message, kind="class-lists", count=len(differing))
                 warnings.warn(warning, stacklevel=2)
 
-    @property
-    def _dropped(self) -> tuple[Dropped, ...]:
-        return tuple(drop for own in self.datasets for drop in getattr(own, "_dropped", ()))
-
-    @property
-    def _restore_hints(self) -> tuple[str, ...]:
-        hints = (hint for own in self.datasets for hint in getattr(own, "_restore_hints", ()))
-        return tuple(dict.fromkeys(hints))
-
     def get_idxs(self, idx: int) -> tuple[int, int]:
         """Returns which dataset holds an item, and the item's index there."""
         idx = range(len(self))[idx]
@@ -57,7 +47,7 @@ class ConcatDataset(data.ConcatDataset[tuple[Any, Any, int]]):
     def get_img_info(self, idx: int) -> dict[str, Any]:
         """Returns what the item's own dataset says of its image."""
         member, own = self.get_idxs(idx)
-        return self.datasets[member].get_img_info(own)
+        return image_info(self.datasets[member], own)
 
     def __getitem__(self, idx: int) -> tuple[Any, Any, int]:
         member, own = self.get_idxs(idx)
@@ -73,11 +63,6 @@ class ConcatDataset(data.ConcatDataset[tuple[Any, Any, int]]):
     def _forget_sizes(self) -> bool:
         forgetting = (d._forget_sizes() for d in self.datasets if hasattr(d, "_forget_sizes"))
         return sum(forgetting) > 0
-
-    def _item_labels(self) -> tuple[np.ndarray, np.ndarray]:
-        items, labels = zip(*(dataset._item_labels() for dataset in self.datasets), strict=True)
-        shifted = [own + first for own, first in zip(items, self._firsts(), strict=True)]
-        return np.concatenate(shifted), np.concatenate(labels)
 
     def _samples(self, items: np.ndarray, draws: Draws | None) -> Samples:
         members, parts = np.searchsorted(self.cumulative_sizes, items, side="right"), []

@@ -65,7 +65,7 @@ def read_detections(path: str, index: Index, threshold: float, *, to_crop: bool)
             doubtful, f"score {threshold:g} or less", "Lower TEST.IMAGE_THRESH to keep them."
         )
         sizeless = tally.kept & (boxes[:, 2:].max(axis=1) <= 0) & to_crop
-        if chosen := [entries[i] for i in np.flatnonzero(sizeless)]:
+        if chosen := [entries[i] for i in np.flatnonzero(sizeless).tolist()]:
             message = summary("the boxes of some entries have zero size, so have no crop", chosen)
             first = f"entry {chosen[0]}"
             report(AnnotationError(message, kind="empty-box", record=first, count=len(chosen)))

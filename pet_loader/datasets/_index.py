@@ -55,7 +55,7 @@ class Index:
         self.classes: list[str] = facts["classes"]
         self.has_skeleton: list[bool] = facts["has_skeleton"]
         self.partners: list[int] | None = facts.get("partners")
-        self.has_keypoint_names: bool = facts.get("named", False)
+        self.keypoint_names: list[str] = list(facts.get("names", ()))
         self.unpaired_keypoints: list[str] = facts.get("unpaired", [])
         self.unknown_images: int = facts["unknown_images"]  # annotations left out for that
         self.honoured_fields: list[str] = facts["honoured_fields"]

@@ -1,4 +1,4 @@
-"""The options that `annotation_fields` gives a COCO dataset."""
+"""The options that a COCO dataset gets as `annotation_fields` and as keywords."""
 
 import difflib
 import warnings
@@ -22,6 +22,12 @@ _OPTIONS = {
         *("label_shift", "ignore_label", "flip_map", "num_classes"),
     ),
 }
+# The builder gives each class them all.
+_KEYWORDS = (
+    *("ann_fields", "transforms", "is_train", "to_remove", "exif_orientation", "mosaic_prob"),
+    *("filter_crowd_ann", "filter_invalid_ann", "filter_empty_ann", "min_keypoints"),
+    *("bbox_file", "image_thresh"),
+)
 _OTHER_NAMES = {"ignore_index": "ignore_label", "flip_pairs": "flip_map", "flip_idx": "flip_map"}
 _NEAR = 0.8
 
@@ -48,15 +54,20 @@ def skipped_fields(ann_fields: Mapping[str, Any]) -> list[str]:
 
 def warn_of_near_misses(ann_fields: Mapping[str, Any], ann_types: Collection[str]) -> None:
     """Warns of unknown keys that resemble an option. Others are the user's own notes."""
-    _warn_of("annotation_fields", ann_fields, _OPTIONS)
+    _warn_of("annotation_fields.", ann_fields, _OPTIONS)
     for kind in sorted({"bbox", *ann_types}):
-        _warn_of(f"annotation_fields.{kind}", block(ann_fields, kind), _OPTIONS[kind])
+        _warn_of(f"annotation_fields.{kind}.", block(ann_fields, kind), _OPTIONS[kind])
 
 
-def _warn_of(where: str, given: Mapping[str, Any], known: Collection[str]) -> None:
+def warn_of_keywords(unknown: Mapping[str, Any]) -> None:
+    """Warns of those of a dataset's unknown keywords that resemble a known one."""
+    _warn_of("", unknown, _KEYWORDS)
+
+
+def _warn_of(prefix: str, given: Mapping[str, Any], known: Collection[str]) -> None:
     for name in map(str, given):
         meant = difflib.get_close_matches(_OTHER_NAMES.get(name, name).lower(), known, 1, _NEAR)
         if meant and name not in known:
-            message = f"{where}.{name} has no effect. Did you mean {meant[0]}?"
-            warning = DataWarning(message, kind="config", record=f"{where}.{name}")
-            warnings.warn(warning, stacklevel=5)
+            message = f"{prefix}{name} has no effect. Did you mean {meant[0]}?"
+            warning = DataWarning(message, kind="config", record=f"{prefix}{name}")
+            warnings.warn(warning, stacklevel=4)

@@ -14,8 +14,6 @@ from pet_loader.datasets._parse_fields import Fields
 from pet_loader.datasets._parse_keypoints import has_keypoints
 from pet_loader.datasets._parse_masks import boxes_of_masks
 
-_AROUND_NO_POINTS = [math.inf, math.inf, -math.inf, -math.inf]  # a minimum, and a maximum less it
-
 
 def parse_boxes(objects: Objects, label_of: Places, fields: Fields) -> Arrays:
     """Returns a column for each of those keys. "rewritten" marks boxes that are not as written."""
@@ -87,9 +85,10 @@ def _boxes(objects: Objects) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_no_box(box: Any) -> bool:
+    """Tells whether a `bbox` holds no number. The minimum and maximum of no points are infinite."""
     if type(box) is not list:
-        return box is msgspec.UNSET or is_blank(box)
-    return box == _AROUND_NO_POINTS or (len(box) in (0, 4) and all(map(is_blank, box)))
+        return box is msgspec.UNSET or box == {} or is_blank(box)
+    return len(box) in (0, 4) and all(is_blank(v) or v in (math.inf, -math.inf) for v in box)
 
 
 def _needs_a_box(record: Annotation) -> bool:

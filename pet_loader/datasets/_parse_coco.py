@@ -25,7 +25,7 @@ from pet_loader.datasets._parse_fields import Fields
 from pet_loader.datasets._parse_images import by_id, check_object_counts, parse_images
 from pet_loader.errors import AnnotationError
 
-VERSION = 5  # raise it with any change in what a file turns into
+VERSION = 6  # raise it with any change in what a file turns into
 
 OPTIONAL_TYPES: dict[str, Callable[[Objects], Arrays]] = {
     "mask": masks.parse_masks,
@@ -60,11 +60,13 @@ def parse_coco(
     file, listed = _coco_object(read_with_list(path, "annotations"))
     refusals = Refusals(lambda position: _name(listed, position))
     masks.check_polygon_sizes(listed, refusals)
-    images = by_id(file.pop("images"), "images")
+    images = by_id(file["images"], "images")
     categories = by_id(file.get("categories") or [], "categories")
     (arrays, facts), keys = parse_images(images, root, exif_orientation=exif_orientation)
     faulty_images = images.keys() - keys
-    del images
+    # The list goes last: freed in the order of their ids, the records would leave the allocator's
+    # free lists shuffled, and the annotations would take a third longer.
+    del images, file["images"]
 
     label_of, fields, lost = Places([*categories]), Fields(skip_fields), list[int]()
     runs: dict[str, list[Arrays]] = defaultdict(list)

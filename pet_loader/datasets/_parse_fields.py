@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from pet_loader.datasets._findings import Note
-from pet_loader.datasets._objects import Objects
+from pet_loader.datasets._objects import Annotation, Objects
+from pet_loader.datasets._parse_keypoints import has_keypoints
 from pet_loader.datasets._parse_masks import has_segmentation
 
 IGNORE, ROTATION = "ignore", "attributes.rotation"
@@ -66,8 +67,7 @@ class Fields:
             for i, value in _set_values(field, columns):
                 if field == IGNORE:
                     ignored[i] = True
-                # A segmentation may be of the shape before or after it was turned.
-                elif field == ROTATION and _is_angle(value) and not has_segmentation(run[i]):
+                elif field == ROTATION and _is_angle(value) and _is_only_a_box(run[i]):
                     degrees[i] = float(value)
                 else:
                     self._unused[field].append(int(objects.positions[i]))
@@ -98,6 +98,11 @@ def _set_values(field: str, columns: dict[str, Any]) -> list[tuple[int, Any]]:
         given = [(i, value) for i, value in enumerate(values) if value is not None]
         return [(i, value) for i, value in given if str(value).lower() not in _XYWH]
     return [(i, value) for i, value in enumerate(values) if value and str(value).lower() not in _NO]
+
+
+def _is_only_a_box(record: Annotation) -> bool:
+    """Tells whether there is no mask or keypoint, which may be from before or after the turn."""
+    return not (has_segmentation(record) or has_keypoints(record))
 
 
 def _is_angle(value: Any) -> bool:

@@ -39,7 +39,7 @@ def finish_keypoints(
 ) -> Arrays:
     """Returns (rows, K, 3) keypoints and each object's row. Objects without any share row 0.
 
-    It sets the facts "partners" (None if they are unknown), "named" and "unpaired".
+    It sets the facts "partners" (None if they are unknown), "names" and "unpaired".
     """
     declared = [category.get("keypoints") for category in categories]
     skeletons = [tuple(map(str, names)) for names in declared if names and isinstance(names, list)]
@@ -94,13 +94,13 @@ def _keypoint_count(skeletons: list[tuple[str, ...]], lengths: np.ndarray) -> in
 def _pairs(skeletons: list[tuple[str, ...]], count: int) -> dict[str, Any]:
     if not skeletons:
         is_person = count == len(PERSON_PARTNERS)
-        return {"partners": list(PERSON_PARTNERS) if is_person else None, "named": False}
+        return {"partners": list(PERSON_PARTNERS) if is_person else None}
     first, *others = pairings = [pair_names(names) for names in skeletons]
     agreed = all(other.partners == first.partners for other in others)
     unpaired = [name for pairing in pairings for name in pairing.unpaired]
     return {
         "partners": first.partners if agreed else None,
-        "named": True,
+        "names": skeletons[0],
         "unpaired": list(dict.fromkeys(unpaired)),
     }
 

@@ -137,14 +137,14 @@ def test_ranks_build_once_and_map_the_same_files(data, cache, calls, fork, monke
     def rank():
         index = COCODataset(data, data / "ann.json", ["bbox"])._index
         folder = ImageFolderDataset(data / "set")
-        arrays = index.boxes_xywh, folder._names, folder._files.all()
+        arrays = index.boxes_xywh, folder._names.data, folder._files.all()
         results.put([(array.tolist(), mapped_file(array)) for array in arrays])
 
     for _ in range(4):
         fork.start(rank)
     first, *others = [results.get(timeout=WAIT_S) for _ in range(4)]
     assert others == [first] * 3
-    assert [values for values, _ in first] == [[[8, 10, 22, 24]] * 2, [b"a/1.png"], [[8, 6]]]
+    assert [values for values, _ in first] == [[[8, 10, 22, 24]] * 2, [*b"a/1.png\0"], [[8, 6]]]
     assert {Path(file[1]) for _, file in first} == set(cache.iterdir())
     assert calls() == ["parse_coco", "_walk", "read_sizes"]
 

@@ -14,6 +14,7 @@ from helpers import PET_CONFIGS, ROOT, pattern, small_coco, write_coco
 from PIL import Image
 
 from pet_loader.cli import main
+from pet_loader.cli._advice import ADVICE
 from pet_loader.tracking import generate_sequences
 
 SHARED = ROOT.parent / "shared/data"
@@ -26,6 +27,7 @@ def check(*words):
     report = json.loads(out)
     assert (status, err) == (int(report["errors"] > 0), "")
     assert all(problem["advice"] and problem["examples"] for problem in report["problems"])
+    assert {problem["kind"] for problem in report["problems"]} <= ADVICE.keys() - {"other"}
     return report
 
 
@@ -377,7 +379,7 @@ def test_every_faulty_or_doubtful_sequence_is_found(tmp_path):
     (tmp_path / "train/block-5/groundtruth.txt").write_text("1,2,3\n")
     (tmp_path / "train/block-6/00000002.jpg").write_bytes(b"")
     errors = {("error", "sequence"): 2, ("error", "annotation-file"): 1, ("error", "file-empty"): 1}
-    assert found(check(*words)) == doubts | errors
+    assert found(check(*words)) == doubts | errors | {("warning", "dropped"): 5}
 
 
 def test_a_ratio_of_0_is_an_error_only_for_all_datasets(tmp_path):
@@ -552,3 +554,8 @@ def test_a_file_that_never_answers_is_an_error(has_size, tmp_path):
                 thread.join(10)
     assert found(report) == {("error", "file-stalled"): 1}
     assert str(path) in examples(report, "file-stalled")
+
+
+def test_the_manual_lists_every_kind():
+    manual = (ROOT / "docs/commands.md").read_text()
+    assert [kind for kind in ADVICE if f"`{kind}`" not in manual] == []

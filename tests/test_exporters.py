@@ -271,3 +271,9 @@ def test_an_error_carries_its_place_and_escapes_names(tmp_path):
     assert (error.kind, error.path, error.record) == ("box", f"{folder}/ann.json", "annotation 11")
     with pytest.raises(FileNotFoundError, match=r"a\\x1b\[2Jb"):
         COCODataset(folder, folder / "gone.json", ["bbox"])
+
+
+def test_an_rle_may_have_its_numbers_in_quotes(tmp_path):
+    rle = {"size": ["48", "64"], "counts": ["96", "48", str(61 * 48)]}
+    mask = dataset_with(tmp_path, ["mask"], segmentation=rle)[0][1]["mask"].get_mask_tensor()[0]
+    assert mask[:, 2].all() and mask.sum() == 48

@@ -1,19 +1,12 @@
 """Finds annotations that load without an error, but are unlikely to be what was meant."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from pet_loader import _ragged
-from pet_loader.cli._report import Report
 from pet_loader.datasets._findings import Note
 from pet_loader.datasets._index import Index
-from pet_loader.datasets._json import summary
-from pet_loader.errors import DataWarning
-from pet_loader.tracking._boxes import xyxy2xywh
-from pet_loader.tracking._filter import rejects
-from pet_loader.tracking._table import Table
 
 _FAR = 0.1  # of an image's width or height
 _MANY = 0.1  # of a file's boxes
@@ -69,30 +62,3 @@ def _keypoints_differ(index: Index, objects: np.ndarray) -> tuple[np.ndarray, np
     offsets = (points[..., :2] - boxes[..., :2]) / boxes[..., 2:]
     inside = ((offsets >= -_FAR) & (offsets <= 1 + _FAR)).all(axis=2) & (points[..., 2] > 0)
     return objects, 2 * inside.sum(axis=1) < index.labelled_keypoints(objects)
-
-
-def doubt_sequences(
-    report: Report, where: str, table: Table, limits: Mapping[str, Any] | None
-) -> None:
-    """Warns of videos whose boxes miss their frames, or none of which is within the `limits`."""
-    outside, rejected = [], []
-    for item, folder in enumerate(table.folders):
-        sizes = table.sizes_wh[slice(*table.frame_starts[item : item + 2])]
-        boxes = xyxy2xywh(table.boxes[slice(*table.box_starts[item : item + 2])])
-        if len(sizes) < 2 or len(sizes) != len(boxes) or not sizes.all():
-            continue  # a still image, or a fault that is an error
-        corner, sides = boxes[:, :2], boxes[:, 2:]
-        inside = np.maximum(np.minimum(corner + sides, sizes) - np.maximum(corner, 0), 0)
-        present = (sides > 0).all(axis=1)
-        missing = present & (2 * inside.prod(axis=1) < sides.prod(axis=1))
-        if 2 * missing.sum() > present.sum():
-            outside.append(folder)
-        if limits is not None and rejects(sizes, boxes, limits).all():
-            rejected.append(folder)
-    for kind, problem, folders in (
-        ("box-outside", "Most boxes of these sequences lie mostly outside their frames", outside),
-        ("sequence-rejected", "The filter rejects every box of these sequences", rejected),
-    ):
-        if folders:
-            message = f"{summary(problem, folders)}."
-            report.add(where, "warning", DataWarning(message, kind=kind, count=len(folders)))

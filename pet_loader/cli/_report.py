@@ -1,7 +1,6 @@
 """What `pet-loader check` finds."""
 
 import contextlib
-import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,12 +9,11 @@ from functools import partial
 
 from pet_loader import _faults
 from pet_loader._dropped import Dropped
-from pet_loader.cli._advice import ADVICE, Kind, kind_by_wording, kind_of
+from pet_loader.cli._advice import ADVICE, kind_of
 from pet_loader.cli._terminal import described
 from pet_loader.errors import DataWarning
 
 _EXAMPLES = 5
-_SUMMARY = re.compile(r" \((\d+): .*\)\.?$", re.DOTALL)  # ends a warning about many records
 
 
 @dataclass(kw_only=True)
@@ -69,26 +67,19 @@ class Report:
         """Returns the number of faults that are an "error", or a "warning"."""
         return sum(problem.count for problem in self.problems if problem.severity == severity)
 
-    def add(
-        self, where: str, severity: str, fault: BaseException | str, old: Kind | None = None
-    ) -> None:
+    def add(self, where: str, severity: str, fault: BaseException) -> None:
         """Counts an error or a warning, as all the records that it stands for, but only once."""
-        message = fault if isinstance(fault, str) else described(fault)
+        message, kind = described(fault), kind_of(fault)
         if (where, severity, message) in self._seen:
             return
         self._seen.add((where, severity, message))
-        kind = "other" if isinstance(fault, str) else kind_of(fault)
-        if old or kind in ("other", "annotation-file"):
-            old = old or kind_by_wording(message)
-            kind = kind if old.name == "other" else old.name
         key = where, severity, kind
         problem = next((p for p in self.problems if (p.where, p.severity, p.kind) == key), None)
         if problem is None:
-            advice = old.advice if old else ADVICE.get(kind, ADVICE["other"])
+            advice = ADVICE.get(kind, ADVICE["other"])
             problem = Problem(where=where, severity=severity, kind=kind, advice=advice)
             self.problems.append(problem)
-        many = _SUMMARY.search(message)
-        problem.count += int(many[1]) if many else getattr(fault, "_count", 1)
+        problem.count += getattr(fault, "_count", 1)
         place = {key: getattr(fault, key, None) for key in ("path", "record")}
         if any(place.values()):
             problem.places.append({key: value and str(value) for key, value in place.items()})

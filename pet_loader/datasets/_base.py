@@ -11,6 +11,7 @@ from torch.utils.data import Dataset
 from pet_loader.datasets._samples import Samples, Schema
 from pet_loader.datasets._targets import image_target
 from pet_loader.engine._draws import Draws
+from pet_loader.transforms._base import call_any
 
 
 class PlannedDataset(Dataset[Any], ABC):
@@ -30,7 +31,7 @@ class PlannedDataset(Dataset[Any], ABC):
         idx = self._checked(idx)
         image, target = self._item(idx)
         if self.transforms is not None:
-            image, target = self.transforms(image, target)
+            image, target = call_any(self.transforms, image, target, self)
         return image, target, idx
 
     def _checked(self, idx: int) -> int:

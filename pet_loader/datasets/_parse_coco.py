@@ -84,7 +84,7 @@ def parse_coco(
     facts |= {
         "annotated": file.get("annotations") is not None,
         "category_ids": [category["id"] for category in categories.values()],
-        "classes": [str(category.get("name", key)) for key, category in categories.items()],
+        "classes": [_class_name(key, category) for key, category in categories.items()],
         "has_skeleton": [bool(category.get("keypoints")) for category in categories.values()],
         "unknown_images": len(lost),
         "honoured_fields": sorted(fields.honoured),
@@ -126,6 +126,10 @@ def _coco_object(file: Any) -> tuple[dict[str, Any], RecordList]:
         if key in first and "category_id" not in first:
             raise AnnotationError(f"it is a {kind} file; use an instances or keypoints file")
     return file, listed
+
+
+def _class_name(key: Any, category: dict[str, Any]) -> str:
+    return str(key if category.get("name") is None else category["name"])
 
 
 def _name(listed: RecordList, position: int) -> str:

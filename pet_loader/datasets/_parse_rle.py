@@ -26,7 +26,7 @@ def checked_rles(rles: list[dict[str, Any]], sizes_wh: np.ndarray, refuse: Refus
     """
     written, sizes_hw = [rle.get("size") for rle in rles], sizes_wh[:, ::-1].tolist()
     for i in range(len(rles)) if written != sizes_hw else ():
-        if written[i] != sizes_hw[i]:
+        if written[i] not in (sizes_hw[i], list(map(str, sizes_hw[i]))):
             needed = f"its image's [height, width] is {sizes_hw[i]}"
             refuse(i, f"has size {written[i]!r:.40}, but {needed}")
     counts: list[Any] = [rle.get("counts") for rle in rles]

@@ -1,5 +1,6 @@
 """The untransformed target of one sample, as structures on the host."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from pet_loader import structures as s
 from pet_loader.datasets._samples import Samples, Schema
 from pet_loader.structures._base import Size
 from pet_loader.structures._keypoints import PERSON_PARTNERS
+from pet_loader.structures._rings import Rings
 
 
 def keypoints_of(schema: Schema, points: torch.Tensor, size: Size) -> s.Keypoints:
@@ -84,7 +86,12 @@ def _masks(samples: Samples, row: int) -> s.PolygonList | s.BinaryMaskList:
     rings = samples.rings.span(own.start, own.stop)
     if not samples.dense[row]:
         return s.PolygonList._of(rings, size, to_remove)
-    masks = rings.rasterize(*size)
-    for position in np.flatnonzero(samples.bitmaps[own]):
-        masks[position] = samples.bitmaps[own][position]({})
-    return s.BinaryMaskList._of(torch.from_numpy(masks), size, to_remove)
+    planes = [
+        partial(load, {}) if load else partial(_drawn, rings.span(i, i + 1), size)
+        for i, load in enumerate(samples.bitmaps[own])
+    ]
+    return s.BinaryMaskList._lazy(planes, size, to_remove)
+
+
+def _drawn(rings: Rings, size: Size) -> np.ndarray:
+    return rings.rasterize(*size)[0]

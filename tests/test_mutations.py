@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import CONFIGS, small_coco, write_coco
 
-from pet_loader import AnnotationError, ConfigError, ImageError, load_config
+from pet_loader import AnnotationError, ConfigError, ImageError, _faults, load_config
 from pet_loader.datasets import COCODataset, COCOInstanceDataset, convert_voc
 from pet_loader.datasets._panoptic import Panoptic
 
@@ -47,6 +47,17 @@ def with_odd_value(data, rng):
     return json.dumps(tree).encode()
 
 
+def collected(read, errors):
+    """Returns the faults that are reported while a file is read, and any that ends the reading."""
+    faults = []
+    with _faults.collecting(faults.append):
+        try:
+            read()
+        except errors as error:
+            faults.append(error)
+    return faults
+
+
 def check(path, read, mutate, errors):
     """Reads seeded mutations of a file. Both outcomes must occur, and an error names a file."""
     clean, outcomes = path.read_bytes(), Counter()
@@ -59,6 +70,7 @@ def check(path, read, mutate, errors):
         except errors as error:
             assert str(path.parent) in str(error) or isinstance(error, ImageError), seed
             outcomes["refused"] += 1
+            assert str(error) == str(collected(read, errors)[0]), seed
         except Exception as error:
             error.add_note(f"Seed {seed}: {path.read_bytes()!r:.3000}")
             raise
@@ -87,7 +99,8 @@ def test_coco_files(mutate, tmp_path):
             assert {len(entry) for _, entry in target.items()} == {len(target)}
             assert target["bbox"].tensor.isfinite().all()
             target["mask"].get_mask_tensor()
-            dataset.pull_target(idx)
+            if not _faults.is_collecting():  # `check` never asks for pycocotools' form
+                dataset.pull_target(idx)
         COCODataset(root, path, ["parsing", "uv"])
 
     check(path, read, mutate, (AnnotationError, ImageError))

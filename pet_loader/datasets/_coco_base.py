@@ -16,7 +16,7 @@ from pet_loader.datasets._base import PlannedDataset
 from pet_loader.datasets._findings import Note, reading
 from pet_loader.datasets._index import Index
 from pet_loader.datasets._label_files import LabelFiles, semseg_needs_objects
-from pet_loader.datasets._options import block, skipped_fields, warn_of_near_misses
+from pet_loader.datasets._options import block, skipped_fields, warn_of_options
 from pet_loader.datasets._parse_images import image_path
 from pet_loader.datasets._pycocotools import load_coco
 from pet_loader.datasets._samples import Schema
@@ -60,7 +60,7 @@ class IndexedDataset(PlannedDataset):
         if not os.path.isdir(self.root):
             error = NotADirectoryError(f"Im dir '{self.root}' not found.")
             raise with_kind(error, "not-found", path=self.root)
-        warn_of_near_misses(self.ann_fields, self.ann_types)
+        warn_of_options(self.ann_fields, self.ann_types)
         self._root = os.path.abspath(self.root)
         painted = "semseg" in self.ann_types and semseg_needs_objects(self.ann_fields)
         wanted = self.ann_types | ({"mask"} if painted else set())

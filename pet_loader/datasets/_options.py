@@ -1,12 +1,12 @@
 """The options that a COCO dataset gets as `annotation_fields` and as keywords."""
 
-import difflib
 import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from pet_loader.config._tree import nearest
 from pet_loader.config._values import literal
+from pet_loader.datasets._near_misses import warn_of_near_misses
 from pet_loader.datasets._parse_fields import MEANINGS
 from pet_loader.errors import ConfigError, DataWarning
 
@@ -28,8 +28,11 @@ _KEYWORDS = (
     *("filter_crowd_ann", "filter_invalid_ann", "filter_empty_ann", "min_keypoints"),
     *("bbox_file", "image_thresh"),
 )
-_OTHER_NAMES = {"ignore_index": "ignore_label", "flip_pairs": "flip_map", "flip_idx": "flip_map"}
-_NEAR = 0.8
+_OTHER_TOOLS_NAMES = {
+    "ignore_index": "ignore_label",
+    "flip_pairs": "flip_map",
+    "flip_idx": "flip_map",
+}
 
 
 def block(ann_fields: Mapping[str, Any], kind: str) -> Mapping[str, Any]:
@@ -52,22 +55,19 @@ def skipped_fields(ann_fields: Mapping[str, Any]) -> list[str]:
     return names
 
 
-def warn_of_near_misses(ann_fields: Mapping[str, Any], ann_types: Collection[str]) -> None:
+def warn_of_options(ann_fields: Mapping[str, Any], ann_types: Collection[str]) -> None:
     """Warns of unknown keys that resemble an option. Others are the user's own notes."""
-    _warn_of("annotation_fields.", ann_fields, _OPTIONS)
+    warn_of_near_misses(ann_fields, _OPTIONS, "annotation_fields.")
     for kind in sorted({"bbox", *ann_types}):
-        _warn_of(f"annotation_fields.{kind}.", block(ann_fields, kind), _OPTIONS[kind])
+        options, prefix = block(ann_fields, kind), f"annotation_fields.{kind}."
+        warn_of_near_misses(options, _OPTIONS[kind], prefix)
+        for name, ours in _OTHER_TOOLS_NAMES.items():
+            if name in options and ours in _OPTIONS[kind] and ours not in options:
+                message = f"{prefix}{name} has no effect. Did you mean {ours}?"
+                warning = DataWarning(message, kind="no-effect", record=f"{prefix}{name}")
+                warnings.warn(warning, stacklevel=4)
 
 
 def warn_of_keywords(unknown: Mapping[str, Any]) -> None:
     """Warns of those of a dataset's unknown keywords that resemble a known one."""
-    _warn_of("", unknown, _KEYWORDS)
-
-
-def _warn_of(prefix: str, given: Mapping[str, Any], known: Collection[str]) -> None:
-    for name in map(str, given):
-        meant = difflib.get_close_matches(_OTHER_NAMES.get(name, name).lower(), known, 1, _NEAR)
-        if meant and name not in known:
-            message = f"{prefix}{name} has no effect. Did you mean {meant[0]}?"
-            warning = DataWarning(message, kind="config", record=f"{prefix}{name}")
-            warnings.warn(warning, stacklevel=4)
+    warn_of_near_misses(unknown, _KEYWORDS)

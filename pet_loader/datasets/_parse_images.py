@@ -32,9 +32,8 @@ def by_id(value: Any, key: str) -> dict[Any, dict[str, Any]]:
     if (numbers := as_int64(ids)) is not None:
         order = np.argsort(numbers)
         if np.diff(numbers[order]).all():
-            return dict(
-                zip(numbers[order].tolist(), [listed[i] for i in order.tolist()], strict=True)
-            )
+            in_order = [listed[i] for i in order.tolist()]
+            return dict(zip(numbers[order].tolist(), in_order, strict=True))
     found: dict[Any, dict[str, Any]] = {}
     for position, record in zip(positions, listed, strict=True):
         entry = f"entry {position} of '{key}'"

@@ -217,3 +217,19 @@ def test_a_vertical_flip_removes_one_from_polygons_but_not_from_boxes():
     boxes = BoxList([[1, 2, 5, 4]], (8, 10), to_remove=1).transpose(1)
     polygons = PolygonList([[[1, 2, 5, 2, 5, 4]]], (8, 10), to_remove=1).transpose(1)
     assert (boxes.bbox.tolist(), polygons.vertices[:, 1].tolist()) == ([[1, 6, 5, 8]], [7, 7, 5])
+
+
+def test_stacking_sees_an_entry_that_was_replaced(make_loader, backend):
+    _, targets, _ = next(iter(make_loader("pose_heatmap", backend)))
+    maps = targets.stacked("keypoints")
+    assert targets[1]["keypoints"].any() and targets.stacked("keypoints") is maps
+    targets[1]["keypoints"] = torch.zeros_like(maps[1])
+    for batch in targets, targets.to("cpu"):
+        stacked = batch.stacked("keypoints").cpu()
+        assert not stacked[1].any() and torch.equal(stacked[0], maps[0].cpu())
+
+    _, targets, _ = next(iter(make_loader("cifar", backend)))
+    labels = targets.stacked("label").cpu().tolist()
+    targets[2]["label"].tensor = targets[2]["label"].tensor + 100
+    labels[2] += 100
+    assert targets.stacked("label").cpu().tolist() == labels

@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 
 from pet_loader.structures import _base
+from pet_loader.structures._container import Deferred, ImageContainer
 
 _NAMES = {"label": "tensor", "semseg": "semseg"}  # structures with one entry per image
 
@@ -24,7 +25,7 @@ class Targets(tuple[Any, ...]):
         return type(self), (tuple(self),)
 
     def to(self, device: _base.Device, **options: Any) -> Self:
-        """Returns the targets on `device`. What is one tensor already stays so.
+        """Returns the targets on `device`. If they are there already, `stacked` stays free.
 
         Trainers call this, where they would otherwise rebuild the tuple from its items.
         """
@@ -34,22 +35,38 @@ class Targets(tuple[Any, ...]):
                 return {key: move(entry) for key, entry in target.items()}
             return _base.moved(target, device, **options)
 
-        whole = {key: lambda get=get: move(get()) for key, get in self._whole.items()}
-        return type(self)(map(move, self), whole)
+        return type(self)(map(move, self), self._whole)
 
     def stacked(self, key: str) -> torch.Tensor:
         """Returns an entry of all targets as one tensor, whose first axis is the batch.
 
-        A loader's class labels and instance targets are one tensor already, so they cost nothing.
+        A loader's class labels and instance targets are one tensor already, so they cost nothing
+        until an entry is replaced.
 
             targets.stacked("label")  # (B,)
             targets.stacked("keypoints"), targets.stacked("keypoints_weight")
         """
         if key in self._whole:
-            return self._whole[key]()
+            whole = self._whole[key]()
+            if all(_is_row(target, key, whole, row) for row, target in enumerate(self)):
+                return whole
         values = [target[key] for target in self]
         if all(isinstance(value, torch.Tensor) for value in values):
             return torch.stack(values)
         if key not in _NAMES or any(len(value) != 1 for value in values):
             raise ValueError(f"'{key}' cannot be stacked: it is not one value for each image.")
         return torch.cat([getattr(value, _NAMES[key]) for value in values])
+
+
+def _is_row(target: Any, key: str, whole: torch.Tensor, row: int) -> bool:
+    """Tells whether a target's entry is still that row of the batch's tensor."""
+    if isinstance(target, ImageContainer) and isinstance(target._entries.get(key), Deferred):
+        return True
+    entry = getattr(target[key], "tensor", target[key])
+    return (
+        isinstance(entry, torch.Tensor)
+        and (entry.device, entry.dtype) == (whole.device, whole.dtype)
+        and entry.data_ptr() == whole.data_ptr() + row * whole.stride(0) * whole.element_size()
+        and entry.shape == (whole.shape[1:] or entry.shape)
+        and entry.is_contiguous()
+    )

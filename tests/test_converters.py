@@ -26,6 +26,7 @@ needs_reference = pytest.mark.skipif(
     not REFERENCE.is_file(), reason="the reference values are not at hand"
 )
 
+ALL = {"filter_empty_ann": False}  # an image of each fixture has no object
 SIZE = "<size><width>60</width><height>40</height></size>"
 
 
@@ -144,7 +145,7 @@ def test_difficult_objects_can_be_left_out(voc):
 
 def test_voc_loads_and_evaluates(voc):
     converted(convert_voc, voc)
-    image, target, _ = COCODataset(voc / "JPEGImages", voc / "out.json", ["bbox"])[0]
+    image, target, _ = COCODataset(voc / "JPEGImages", voc / "out.json", ["bbox"], **ALL)[0]
     assert image.size == (60, 40)
     assert target["bbox"].bbox.tolist() == [[0, 0, 60, 40], [10, 5, 30, 25]]
     assert own_score(voc / "out.json", "bbox") == pytest.approx(1)
@@ -307,7 +308,7 @@ def test_one_contour_under_three_points_drops_the_instance(tmp_path):
 def test_cityscapes_loads_and_evaluates(cityscapes):
     converted(convert_cityscapes, cityscapes)
     out = cityscapes / "out.json"
-    _, target, _ = COCODataset(cityscapes / "leftImg8bit/train", out, ["bbox", "mask"])[0]
+    _, target, _ = COCODataset(cityscapes / "leftImg8bit/train", out, ["bbox", "mask"], **ALL)[0]
     assert target["bbox"].bbox.tolist() == [[30, 5, 40, 20], [4, 4, 16, 12]]
     assert len(target["mask"]) == 2
     assert own_score(out, "bbox") == own_score(out, "segm") == pytest.approx(1)
@@ -363,7 +364,7 @@ def test_the_command_ends_with_a_call_that_registers(kind, request, tmp_path, ca
     assert out.startswith("Wrote 3 images and 3 objects.") and not err
     exec(out.splitlines()[-1], {"pet_loader": pet_loader})
     entry = catalog.get_im_dir(name), catalog.get_ann_fn(name), catalog.get_ann_types(name)
-    assert COCODataset(*entry)[0][0].size == (60, 40)
+    assert COCODataset(*entry, **ALL)[0][0].size == (60, 40)
 
 
 def test_the_command_shows_progress_on_a_terminal(voc, capsys, monkeypatch):

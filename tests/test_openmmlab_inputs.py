@@ -12,6 +12,7 @@ import yaml
 from commands import command, generated_for
 from openmmlab_helpers import block_of, generate
 from PIL import Image
+from test_folder_labels import stalling
 
 from pet_loader import DataWarning
 from pet_loader._cores import default_threads
@@ -206,6 +207,20 @@ def test_check_doubts_labels_that_are_all_ignored(tmp_path):
     report = json.loads(command("check", "semantickitti", *overrides, "--json").out)
     found = [(own["where"], own["kind"]) for own in report["problems"]]
     assert found == [("val_dataloader", "label-ignored")]
+
+
+def test_check_passes_on_a_steps_warning(tmp_path):
+    overrides = generated_for("semantickitti", tmp_path)
+    load = "{type: LoadPointsFromFile, coord_type: LIDAR, load_dim: 8}"
+    words = "val_dataloader.dataset.pipeline", f"[{load}]", "--json"
+    (problem,) = json.loads(command("check", "semantickitti", *overrides, *words).out)["problems"]
+    assert "has num_pts_feats 4" in problem["examples"][0]
+
+
+def test_an_image_that_does_not_answer_is_named(tmp_path):
+    block = block_of("cyclegan", generate("cyclegan", tmp_path)) | {"timeout": 0.2}
+    with stalling(tmp_path / "trainA/z.jpg"), pytest.raises(TimeoutError, match=r"z\.jpg"):
+        build_dataloader(block, device="cpu")
 
 
 def test_a_state_covers_the_label_mapping(scans):

@@ -1,5 +1,6 @@
 """OpenMMLab-style configs, of images or of point clouds, as the commands see them."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -187,6 +188,9 @@ def _check_scans(report: Report, where: str, dataset: Any) -> None:
                 doubts.append(DataWarning(message, kind="scan-not-finite", path=path))
         return _label_counts(results), doubts
 
+    # A step warns of its settings only once, and `read_all` would not pass that on.
+    with contextlib.suppress(Exception):  # `read_all` meets it again
+        steps[0](dataset._pipeline_input(0))
     counts, files = Counter[int](), 0
     for own, doubts in read_all(report, where, len(dataset), read):
         counts.update(own)

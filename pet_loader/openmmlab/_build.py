@@ -84,7 +84,8 @@ def build_dataloader(
         _refuse_no_batch(batches, len(dataset), world_size)
     collate = _collate(given.get("collate_fn", pseudo_collate))
     try:
-        planning = _fast_path.planning(dataset, collate, seed)
+        with read_timeout(timeout):  # planning images reads their sizes
+            planning = _fast_path.planning(dataset, collate, seed)
     except OffFastPath as reason:
         planning = {
             "plan": _one_by_one(dataset, collate, seed, place),

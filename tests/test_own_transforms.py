@@ -99,6 +99,13 @@ def dataset_of(folder, *steps):
     return COCODataset(*files, ["bbox"], {}, t.Compose([*steps, t.ToTensor()]))
 
 
+def test_a_step_outside_a_compose_is_watched_too(tmp_path):
+    dataset = dataset_of(tmp_path)
+    dataset.transforms = lambda image, target: (ImageOps.mirror(image), target)
+    with pytest.raises(ConfigError, match="moves the pixels"):
+        dataset[0]
+
+
 class ToEights(t.Resize):
     def get_size(self, image_size):
         return [side // 8 * 8 for side in super().get_size(image_size)]

@@ -75,7 +75,6 @@ ADVICE = {
     "scan-empty": "Copy these scans again, or leave them out of the annotation file.",
     "scan-not-finite": "Remove those points and their labels, or correct load_dim.",
     "unmapped-label": "Add the ids to seg_label_mapping, or use the raw labels.",
-    "all-ignored": "Correct the label mapping, or the type of the labels.",
 }
 
 

@@ -282,6 +282,8 @@ def test_columns_can_be_chosen(tmp_path):
     assert with_list(tmp_path, text, label_column=2).classes == ["apis", "vespa"]
     with pytest.raises(ConfigError, match="label_column is 'age', but"):
         with_list(tmp_path, text, label_column="age")
+    with pytest.raises(AnnotationError, match=r"\['photo', 'Width'\].*label_column"):
+        with_list(tmp_path, "photo,Width\na.jpg,64\nb.jpg,48\n")
 
 
 def test_every_faulty_row_is_reported(tmp_path):

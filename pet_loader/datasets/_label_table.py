@@ -24,6 +24,7 @@ _LABEL_HEADERS = (
     *("classid", "labelid", "categoryid", "classindex", "choice"),
 )
 _SPLIT_HEADERS = "split", "set", "subset", "dataset", "phase", "partition", "usage", "isvalid"
+_NEVER_LABELS = "width", "height", "size", "url", "date", "score", "confidence", "index", "fold"
 _DELIMITERS = "\t", ";", ","
 _SAMPLE_LINES = 100
 _IMAGE_NAME = rf".+?(?:{'|'.join(map(re.escape, IMAGE_EXTENSIONS))})"
@@ -174,8 +175,9 @@ def _label_column(path: str, header: list[str], others: list[int]) -> int | None
             warnings.warn(DataWarning(message, kind="label-list", path=path), stacklevel=5)
         return others[0] if others else None
     others = [column for column in others if header[column]]  # pandas' index has no name
-    named = _find([_plain(header[column]) for column in others], _LABEL_HEADERS)
-    if named is None and len(others) > 1:
+    names = [_plain(header[column]) for column in others]
+    named = _find(names, _LABEL_HEADERS)
+    if named is None and (len(others) > 1 or _find(names, _NEVER_LABELS) is not None):
         message = (
             f"'{path}' has the columns {header!r:.200}, and none is called label or class. Name "
             f"the one that holds each image's class in {PREFIX}label_column."

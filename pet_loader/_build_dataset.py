@@ -18,6 +18,7 @@ from pet_loader.datasets import (
 )
 from pet_loader.datasets._on_threads import read_timeout
 from pet_loader.datasets._options import block
+from pet_loader.datasets._same_labels import warn_of_shifted_labels
 from pet_loader.errors import ConfigError, DataWarning, with_kind
 from pet_loader.transforms._build import build_transforms
 
@@ -39,6 +40,8 @@ def build_dataset(cfg: Any, is_train: bool = True) -> Any:
     datasets = build_each(cfg, is_train, filtered=is_train)
     if is_train and (warning := lack_of_targets(cfg)):
         warnings.warn(warning, stacklevel=2)
+    if not is_train:
+        compare_with_training(cfg, datasets)
     return datasets[0] if len(datasets) == 1 else ConcatDataset(datasets)
 
 
@@ -53,6 +56,18 @@ def lack_of_targets(cfg: Config) -> DataWarning | None:
     return DataWarning(message, kind="no-targets", record="MODEL")
 
 
+def compare_with_training(cfg: Config, tested: list[Any]) -> None:
+    """Warns of image folders that number their classes otherwise than the first training set."""
+    names = cfg.TRAIN.DATASETS
+    if cfg.DATA.DATASET_TYPE != "image_folder_dataset" or not names:
+        return
+    if (entry := _known_entries(cfg).get(names[0])) is not None:
+        source = entry[catalog._IM_DIR], entry[catalog._ANN_FN], entry[catalog._ANN_FIELDS]
+        with read_timeout(cfg.DATA.TIMEOUT):
+            for dataset in tested:
+                warn_of_shifted_labels(dataset, *source)
+
+
 def build_each(cfg: Config, is_train: bool, *, filtered: bool) -> list[Any]:
     """Returns each named dataset. `filtered` leaves out empty images and boxes."""
     phase = "TRAIN" if is_train else "TEST"
@@ -63,8 +78,7 @@ def build_each(cfg: Config, is_train: bool, *, filtered: bool) -> list[Any]:
     if not names:
         raise ConfigError(f"{key} is empty: name at least one dataset.", record=key)
     ann_types = _annotation_types(cfg.MODEL)
-    known = catalog._entries(cfg.DATA.ROOT)
-    known |= {name: _config_entry(name, entry) for name, entry in cfg.DATA.CATALOG.items()}
+    known = _known_entries(cfg)
     entries = [_checked_entry(name, known, ann_types) for name in names]
 
     transforms = build_transforms(cfg, is_train)
@@ -117,6 +131,11 @@ def _annotation_types(model: Config) -> set[str]:
         "uv": model.HAS_UV,
     }
     return {kind for kind, wanted in flags.items() if wanted}
+
+
+def _known_entries(cfg: Config) -> dict[str, Any]:
+    own = {name: _config_entry(name, entry) for name, entry in cfg.DATA.CATALOG.items()}
+    return catalog._entries(cfg.DATA.ROOT) | own
 
 
 def _config_entry(name: str, entry: Any) -> dict[str, Any]:

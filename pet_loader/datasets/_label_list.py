@@ -4,8 +4,8 @@ import os
 import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from pet_loader.datasets._folder_labels import REID_NAME
 from pet_loader.datasets._folder_options import PREFIX, FolderOptions
 from pet_loader.datasets._image_names import IMAGE_EXTENSIONS, extension_of
 from pet_loader.datasets._json import summary
-from pet_loader.datasets._label_table import LabelTable, Row, read_table
+from pet_loader.datasets._label_rows import Row, is_image
+from pet_loader.datasets._label_table import LabelTable, read_table
 from pet_loader.datasets._listing import list_images
 from pet_loader.datasets._strings import Strings
 from pet_loader.errors import AnnotationError, ConfigError, DataWarning
@@ -28,6 +29,9 @@ _NUMBER = re.compile(r"\d{1,18}")
 _DECIMAL = re.compile(r"\d{1,15}(\.\d+)?([eE]\+?\d{1,2})?")
 _NO_LABEL = "", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "NULL", "null"
 _VEHICLE_ID_NAME = re.compile(r"\d{7}")
+_VEHICLE_ID_LIST = re.compile(r"(train_list|test_list_\d+)\.txt")
+_FEWEST_TO_JUDGE = 20  # images; fewer may well have a class each
+_NEARLY_ALL = 0.9
 
 
 def by_list(path: str, root: str, options: FolderOptions, *, is_train: bool) -> Classified:
@@ -35,11 +39,17 @@ def by_list(path: str, root: str, options: FolderOptions, *, is_train: bool) -> 
 
     Classes are those of the whole file, so all its splits number them alike.
     """
-    table = read_table(path, options)
+    extensions = cache(partial(_extensions_by_stem, root))
+
+    def exists(name: str) -> bool:
+        name = name.replace("\\", "/")
+        return (os.path.splitext(name)[0] if is_image(name) else name) in extensions()
+
+    table = read_table(path, options, exists)
     is_plain = extension_of(path) == ".txt"
     rows = [row for row in table.rows if _is_sound(path, row, table, needs_label=is_plain)]
     written = [row.cell(table.image).replace("\\", "/") for row in rows]
-    files = _files(path, root, written)
+    files = _files(path, written, extensions)
     labels = [_label_of(row, name, table) for row, name in zip(rows, written, strict=True)]
     classes, class_ids = factorize(labels)
     numbers = list(filter(None, map(_as_whole_number, classes)))
@@ -51,11 +61,16 @@ def by_list(path: str, root: str, options: FolderOptions, *, is_train: bool) -> 
         _warn_of_odd_labels(path, classes, len(numbers))
     identities = options.identities
     if identities is None:
-        identities = are_numbers and all(map(_is_reid_name, written))
+        could_be = is_plain and are_numbers and not options.class_map
+        identities = could_be and all(map(_is_reid_name, written))
+        if identities and not _is_vehicle_id(path, root):
+            _warn_of_guessed_identities(path, list(map(int, classes)))
     elif identities and not are_numbers:
         odd = next(name for name in classes if not _as_whole_number(name))
         message = f"{PREFIX}identities needs numbers as labels, but '{path}' has {odd!r:.80}."
         raise ConfigError(message, path=path, record=f"{PREFIX}identities")
+    if not identities and not options.class_map:
+        _warn_if_not_classes(path, classes, int((class_ids >= 0).sum()), table)
 
     in_split = _in_split(path, rows, table, options.split)
     drop = partial(Dropped, unit="rows", total=len(rows))
@@ -122,6 +137,25 @@ def _is_reid_name(name: str) -> bool:
     return bool(_VEHICLE_ID_NAME.fullmatch(name) or REID_NAME.match(os.path.basename(name)))
 
 
+def _is_vehicle_id(path: str, root: str) -> bool:
+    """Tells whether a list and its image folder have the names that VehicleID publishes."""
+    folder = os.path.basename(os.path.abspath(root))
+    return folder == "image" and bool(_VEHICLE_ID_LIST.fullmatch(os.path.basename(path)))
+
+
+def _warn_of_guessed_identities(path: str, labels: list[int]) -> None:
+    if sorted(labels) != list(range(len(labels))):
+        problem = (
+            "has image names like those of re-identification, so training renumbers its labels "
+            "from 0 and testing does not"
+        )
+        advice = (
+            f"Set {PREFIX}identities to false to use them as written in both, or to true if they "
+            "are identities."
+        )
+        _warn(path, problem, (), advice)
+
+
 def _in_split(
     path: str, rows: Sequence[Row], table: LabelTable, wanted: Sequence[str] | None
 ) -> np.ndarray:
@@ -140,16 +174,21 @@ def _in_split(
     return np.isin(ids, [splits.index(name.lower()) for name in wanted])
 
 
-def _files(path: str, root: str, names: list[str]) -> list[str]:
-    """Returns the names with extensions. A stem gets that of its file, by preference .jpg."""
-    if all(name.lower().endswith(IMAGE_EXTENSIONS) for name in names):
-        return names
+def _extensions_by_stem(root: str) -> dict[str, str]:
+    """Returns the extension of each image under the root, by preference .jpg."""
     by_stem: dict[str, str] = {}
     for file in list_images(root).names.tolist():
         stem, extension = os.path.splitext(file.decode("utf-8", "surrogateescape"))
         if extension == ".jpg" or stem not in by_stem:
             by_stem[stem] = extension
+    return by_stem
 
+
+def _files(path: str, names: list[str], extensions: Callable[[], Mapping[str, str]]) -> list[str]:
+    """Returns the names with extensions. A stem gets that of its file."""
+    if all(map(is_image, names)):
+        return names
+    by_stem = extensions()
     stems = [name for name in names if extension_of(name) not in IMAGE_EXTENSIONS]
     strays = [name for name in stems if name not in by_stem and not extension_of(name)]
     if strays and 2 * len(stems) < len(names):  # such as a row of totals
@@ -192,6 +231,37 @@ def _warn_of_odd_labels(path: str, classes: list[str], numbers: int) -> None:
         _warn(
             path, "has labels that differ only in case or spelling, and are separate classes", alike
         )
+
+
+def _warn_if_not_classes(path: str, classes: list[str], images: int, table: LabelTable) -> None:
+    """Warns if what was taken for the labels does not sort the images into classes."""
+    if compound := _compound_labels(classes):
+        problem = "has labels that hold several values, and each such label is one class"
+    elif images >= _FEWEST_TO_JUDGE and len(classes) > _NEARLY_ALL * images:
+        problem = f"gives nearly each of its {images:,} images a class of its own"
+    elif table.label is None and len(classes) == 1:
+        problem = "has no labels, and its paths give all images one class"
+    else:
+        return
+    advice = (
+        f"Name a column with one class for each image in {PREFIX}label_column. If these are the "
+        f"classes, list them in {PREFIX}class_map."
+    )
+    _warn(path, problem, compound or classes, advice)
+
+
+def _compound_labels(classes: list[str]) -> list[str]:
+    """Returns the labels such as "dog 0 1 4 2", "7 1", "cat|dog" and "[3]", or "cat dog"."""
+    parts = {name: re.findall(r"[^\s,;|]+", name) for name in classes}
+    # Names have words of their own, but combinations of tags outnumber the tags.
+    are_tags = len(classes) > len({part for own in parts.values() for part in own})
+
+    def is_compound(name: str) -> bool:
+        ends_in_numbers = all(_DECIMAL.fullmatch(part.lstrip("-")) for part in parts[name][-2:])
+        is_list = name.startswith("[") and name.endswith("]")
+        return is_list or (len(parts[name]) > 1 and (are_tags or ends_in_numbers or "|" in name))
+
+    return list(filter(is_compound, classes))
 
 
 def _warn_of_conflicts(path: str, names: list[str], class_ids: np.ndarray) -> None:

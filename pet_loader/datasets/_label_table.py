@@ -1,16 +1,12 @@
-"""Splits a label list or a CSV file into rows, and finds the columns of images and of labels."""
+"""Finds the header of a label list or a CSV file, and the columns of images and of labels."""
 
-import csv
-import io
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from pet_loader.datasets._folder_options import PREFIX, FolderOptions
-from pet_loader.datasets._image_names import IMAGE_EXTENSIONS, extension_of
-from pet_loader.datasets._text import read_text
+from pet_loader.datasets._label_rows import SAMPLE_LINES, Row, is_image, read_rows
 from pet_loader.errors import AnnotationError, ConfigError, DataWarning
 
 # Headers without case and punctuation, the likeliest first.
@@ -24,22 +20,9 @@ _LABEL_HEADERS = (
     *("classid", "labelid", "categoryid", "classindex", "choice"),
 )
 _SPLIT_HEADERS = "split", "set", "subset", "dataset", "phase", "partition", "usage", "isvalid"
-_NEVER_LABELS = "width", "height", "size", "url", "date", "score", "confidence", "index", "fold"
-_DELIMITERS = "\t", ";", ","
-_SAMPLE_LINES = 100
-_IMAGE_NAME = rf".+?(?:{'|'.join(map(re.escape, IMAGE_EXTENSIONS))})"
-_NAME_AND_REST = re.compile(rf"(?P<name>{_IMAGE_NAME})(?:[\s,;]+(?P<rest>.*))?", re.IGNORECASE)
-
-
-class Row(NamedTuple):
-    """The cells of a line that is not blank."""
-
-    line: int
-    cells: list[str]
-
-    def cell(self, column: int | None) -> str:
-        """Returns a cell, or "" if the row has none there."""
-        return self.cells[column] if column is not None and column < len(self.cells) else ""
+_NEVER_LABELS = "width", "height", "size", "url", "date", "score", "confidence", "fold"
+_INDEX_HEADER = re.compile(r"|index|idx|unnamed\d+")  # pandas writes no name, and reads Unnamed: 0
+_ID_HEADERS = "id", "imageid", "imgid", "fileid", "uid", "uuid", "no", "row", "name", "imagename"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,12 +36,9 @@ class LabelTable:
     split: int | None
 
 
-def read_table(path: str, options: FolderOptions) -> LabelTable:
+def read_table(path: str, options: FolderOptions, exists: Callable[[str], bool]) -> LabelTable:
     """Reads a file of an image and a label to a line, with or without a header."""
-    text = read_text(path)
-    is_csv = extension_of(path) in (".csv", ".tsv")
-    rows = [row for row in _rows(path, text, is_csv) if any(row.cells)]
-    header, rows = _split_header(rows, options)
+    header, rows = _split_header(read_rows(path, exists), options)
     if not rows:
         raise AnnotationError(f"'{path}' lists no images.", kind="label-list", path=path)
     names = list(map(_plain, header))
@@ -66,50 +46,14 @@ def read_table(path: str, options: FolderOptions) -> LabelTable:
     image = _chosen(path, "image_column", options.image_column, header, width)
     label = _chosen(path, "label_column", options.label_column, header, width)
     if image is None:
-        with_files = [column for column in range(width) if _is_image(rows[0].cell(column))]
+        with_files = [column for column in range(width) if is_image(rows[0].cell(column))]
         named = _find(names, _IMAGE_HEADERS)
         image = with_files[0] if with_files and named not in with_files else named or 0
     split = _find(names, _SPLIT_HEADERS)
     if label is None:
-        label = _label_column(path, header, [c for c in range(width) if c not in (image, split)])
+        others = [column for column in range(width) if column not in (image, split)]
+        label = _label_column(path, header, rows, image, others)
     return LabelTable(rows=rows, width=width, image=image, label=label, split=split)
-
-
-def _rows(path: str, text: str, is_csv: bool) -> Iterator[Row]:
-    sample = [line for line in text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES] if line.strip()]
-    uses = {mark: sum(mark in line for line in sample) for mark in _DELIMITERS}
-    delimiter = max(uses, key=uses.__getitem__)
-    if not is_csv or 2 * uses[delimiter] < len(sample):
-        for number, written in enumerate(text.splitlines(), 1):
-            yield Row(number, _words(written.strip()))
-        return
-    stream = io.StringIO(text, newline="")
-    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        for cells in reader:
-            yield Row(line, [cell.strip() for cell in cells])
-            line = reader.line_num + 1
-    except csv.Error as error:
-        message = f"Line {line} of '{path}' is not CSV ({error}). Check its quotation marks."
-        raise AnnotationError(
-            message, kind="label-list", path=path, record=f"line {line}"
-        ) from None
-
-
-def _words(line: str) -> list[str]:
-    """Splits a line of a plain list, in which names and labels may have spaces."""
-    if len(words := line.split()) == 2 and words[1].isdecimal() and _is_image(words[0]):
-        return words  # the usual line, quickly
-    if "\t" in line:
-        return [cell.strip() for cell in line.split("\t") if cell.strip()]
-    if match := _NAME_AND_REST.fullmatch(line):
-        rest = match["rest"] or ""
-        numbers = re.split(r"[\s,;]+", rest)
-        are_numbers = all(re.fullmatch(r"-?\d[\d.eE+]*", word) for word in numbers)
-        return [match["name"], *(numbers if are_numbers else [rest] if rest else [])]
-    words = line.rsplit(maxsplit=1)
-    return [word.strip(",;") for word in words] if len(words) > 1 else re.split("[,;]", line)
 
 
 def _split_header(rows: list[Row], options: FolderOptions) -> tuple[list[str], list[Row]]:
@@ -117,10 +61,10 @@ def _split_header(rows: list[Row], options: FolderOptions) -> tuple[list[str], l
     given = [options.image_column, options.label_column]
     headers = {*_IMAGE_HEADERS, *_LABEL_HEADERS}
     headers.update(_plain(name) for name in given if isinstance(name, str))
-    top = rows[:_SAMPLE_LINES]
-    first = next((i for i, row in enumerate(top) if any(map(_is_image, row.cells))), None)
+    top = rows[:SAMPLE_LINES]
+    first = next((i for i, row in enumerate(top) if any(map(is_image, row.cells))), None)
     if first and _could_be_header(rows[first - 1], rows[first:]):
-        tables = [row.cells for row in top[:first] if sum(map(bool, row.cells)) > 1]
+        tables = [row.cells for row in top[:first] if _has_columns(row)]
         named = [cells for cells in tables if headers.intersection(map(_plain, cells))]
         return (named or tables or [[]])[-1], rows[first:]
     # Without extensions, only the names of columns tell a header from an image.
@@ -130,6 +74,11 @@ def _split_header(rows: list[Row], options: FolderOptions) -> tuple[list[str], l
         if sum(map(bool, row.cells)) > 1:
             break
     return [], rows
+
+
+def _has_columns(row: Row) -> bool:
+    """Tells a header from a title. Of two columns, the first has no name if it is an index."""
+    return sum(map(bool, row.cells)) > 1 or (len(row.cells) == 2 and not row.cells[0])
 
 
 def _could_be_header(row: Row, below: Sequence[Row]) -> bool:
@@ -146,7 +95,7 @@ def _could_be_header(row: Row, below: Sequence[Row]) -> bool:
 
 def _usual_width(rows: Sequence[Row]) -> int:
     """Returns the number of cells that most rows have, apart from empty ones at their ends."""
-    widths = [max(i for i, cell in enumerate(row.cells, 1) if cell) for row in rows[:_SAMPLE_LINES]]
+    widths = [max(i for i, cell in enumerate(row.cells, 1) if cell) for row in rows[:SAMPLE_LINES]]
     return max(sorted(set(widths), reverse=True), key=widths.count)
 
 
@@ -165,34 +114,51 @@ def _chosen(
     return column
 
 
-def _label_column(path: str, header: list[str], others: list[int]) -> int | None:
-    if not header:
-        if len(others) > 1:
+def _label_column(
+    path: str, header: list[str], rows: Sequence[Row], image: int, others: list[int]
+) -> int | None:
+    """Returns which of the `others` has the labels, or None if the images' folders give them."""
+    names = [_plain(header[column]) if header else None for column in others]
+    if (named := _find(names, _LABEL_HEADERS)) is not None:
+        return others[named]
+    candidates = {
+        column: name
+        for column, name in zip(others, names, strict=True)
+        if not _is_index(name, [row.cell(column) for row in rows], leads=column < image)
+    }
+    label = min(candidates, default=None)
+    if label is None:
+        if not others or any(re.search(r"[/\\]", row.cell(image)) for row in rows):
+            return None
+        problem = "has only images and an index of its rows, and its paths have no class folders"
+    elif header and (len(candidates) > 1 or candidates[label] in _NEVER_LABELS):
+        problem = f"has the columns {header!r:.200}, and none is called label or class"
+    else:
+        if len(candidates) > 1:
             message = (
-                f"'{path}' has several columns and no header, so column {others[0] + 1} is taken "
+                f"'{path}' has several columns and no header, so column {label + 1} is taken "
                 f"as the label. Set {PREFIX}label_column to choose it, counting from 1."
             )
             warnings.warn(DataWarning(message, kind="label-list", path=path), stacklevel=5)
-        return others[0] if others else None
-    others = [column for column in others if header[column]]  # pandas' index has no name
-    names = [_plain(header[column]) for column in others]
-    named = _find(names, _LABEL_HEADERS)
-    if named is None and (len(others) > 1 or _find(names, _NEVER_LABELS) is not None):
-        message = (
-            f"'{path}' has the columns {header!r:.200}, and none is called label or class. Name "
-            f"the one that holds each image's class in {PREFIX}label_column."
-        )
-        raise AnnotationError(message, kind="label-list", path=path, record="header")
-    return others[named or 0] if others else None
+        return label
+    message = (
+        f"'{path}' {problem}. Name the column that holds each image's class in "
+        f"{PREFIX}label_column."
+    )
+    raise AnnotationError(message, kind="label-list", path=path, record="header")
 
 
-def _find(names: list[str], wanted: Sequence[str]) -> int | None:
+def _is_index(name: str | None, cells: list[str], *, leads: bool) -> bool:
+    """Tells whether a column only identifies the rows. One that `leads` is left of the images."""
+    if name is not None and _INDEX_HEADER.fullmatch(name):
+        return True
+    could_be = name in _ID_HEADERS or (leads and all(map(str.isdecimal, cells)))
+    return could_be and len(set(cells)) == len(cells)
+
+
+def _find(names: Sequence[str | None], wanted: Sequence[str]) -> int | None:
     return next((names.index(name) for name in wanted if name in names), None)
 
 
 def _plain(header: str) -> str:
     return re.sub(r"[\W_]+", "", header.lower())
-
-
-def _is_image(cell: str) -> bool:
-    return cell.lower().endswith(IMAGE_EXTENSIONS)

@@ -1,5 +1,6 @@
 """Builds loaders from a config and a dataset."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from torch.utils.data import BatchSampler
 from pet_loader import _build_samplers as samplers
 from pet_loader._build_dataset import build_each
 from pet_loader._dropped import summary
-from pet_loader._fingerprint import fingerprint
+from pet_loader._fingerprint import StepSettings, fingerprint
 from pet_loader._job import Job
 from pet_loader._per_sample import plan_per_sample
 from pet_loader._planned import (
@@ -28,10 +29,10 @@ from pet_loader.datasets._listing import forget_stale_sizes
 from pet_loader.engine import Loader
 from pet_loader.engine._placement import find_device, find_shard, share_of
 from pet_loader.engine._work import Options, Source
-from pet_loader.errors import ConfigError, with_kind
+from pet_loader.errors import ConfigError, DataWarning, with_kind
 from pet_loader.samplers import DistributedSampler, IterationBasedBatchSampler
 from pet_loader.samplers._elastic import ElasticBatchSampler
-from pet_loader.samplers._wrapped import innermost
+from pet_loader.samplers._wrapped import innermost, wrappers
 
 _Device = torch.device | str | int | None
 _Adapter = Callable[[Any], Any] | None
@@ -49,7 +50,7 @@ def make_train_data_loader(
 ) -> Loader:
     """Returns the loader of the whole training schedule, which yields `(images, targets, idxs)`.
 
-    It uses the transforms that the dataset has at this call.
+    It uses the transforms that the dataset has at this call, and follows their settings.
 
     Args:
         cfg: A config from `load_config`, or any tree of attributes or dicts.
@@ -207,16 +208,37 @@ def _planning(
         dtype=cfg.DATA.FORMAT.DTYPE,
         channels_last=cfg.DATA.FORMAT.CHANNELS_LAST,
     )
+    _warn_of_wrappers_transforms(dataset)
     try:
         steps = plannable_steps(job)
     except OffFastPath as reason:
-        return {"plan": plan_per_sample(job, device), "off_fast_path": str(reason)}
+        plan = plan_per_sample(job, device)
+        return {"plan": plan, "off_fast_path": str(reason), **_following(dataset, None)}
     return {
         "plan": partial(plan_batches, job, steps),
         "sources_per_sample": 4 if members(dataset)[0]._schema.mosaic else 1,
         "chunk_samples": chunk_samples(dataset),
         "on_image_error": partial(forget_stale_sizes, dataset._forget_sizes),
+        **_following(dataset, steps),
     }
+
+
+def _following(dataset: Any, planned: list[Any] | None) -> dict[str, Any]:
+    """Returns the fields of a `Source` that follow changes to the steps' settings."""
+    current = StepSettings(dataset, planned)
+    return {"current_facts": current.facts, "plan_settings": current.built_in}
+
+
+def _warn_of_wrappers_transforms(dataset: Any) -> None:
+    for wrapper in wrappers(dataset):
+        is_plain = type(wrapper).__module__.startswith(("torch.", "pet_loader."))
+        for name in "transform", "transforms":
+            if is_plain and getattr(wrapper, name, None) is not None:
+                message = (
+                    f"{type(wrapper).__name__}.{name} is never called. Set transforms on the "
+                    "dataset inside it, and build that twice if two splits need different ones."
+                )
+                warnings.warn(DataWarning(message, kind="config", record=name), stacklevel=4)
 
 
 def _options(cfg: Config, device: torch.device, adapter: _Adapter, on_bad_image: str) -> Options:

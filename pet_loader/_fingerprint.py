@@ -1,5 +1,6 @@
 """The facts of data and config that a saved state must match. Released keys keep their meaning."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from pet_loader.config._keys import KEYS
 from pet_loader.config._tree import MISSING, Config, lookup
 from pet_loader.datasets import ConcatDataset, ImageFolderList
 from pet_loader.datasets._base import PlannedDataset
-from pet_loader.engine._state import NOTES, RETIRED, digest
+from pet_loader.engine._state import NOTES, RETIRED, SCHEDULED, digest
 from pet_loader.engine._step_facts import step_facts
 from pet_loader.samplers._wrapped import innermost, subset_indices
 from pet_loader.transforms._base import flatten
@@ -43,10 +44,59 @@ def fingerprint(cfg: Config, dataset: Any, *, training: bool, world_size: int) -
     if has_paths or is_wrapped:
         facts["files"] = [_files(member) for member in members]
         facts["subsets"] = digest(subset_indices(dataset))
-    for position, member in enumerate(members):
-        if isinstance(member, PlannedDataset):
-            facts |= _recipe(member, f"datasets[{position}]." if len(members) > 1 else "")
     return facts | {NOTES: notes}
+
+
+class StepSettings:
+    """What our datasets do to their files and labels, which a program may change as it runs.
+
+    Args:
+        dataset: Any dataset.
+        planned: The steps of a loader on the fast path. Any other calls those of the datasets.
+    """
+
+    def __init__(self, dataset: Any, planned: Sequence[Any] | None):
+        members = innermost(dataset)
+        self._members = {
+            f"datasets[{position}]." if len(members) > 1 else "": member
+            for position, member in enumerate(members)
+            if isinstance(member, PlannedDataset)
+        }
+        self._planned = planned
+        self._at_build, _ = self._described()
+
+    def facts(self) -> dict[str, Any]:
+        """Returns the facts as they are now.
+
+        A setting of a user's own step that has changed since the build is just `scheduled`: it
+        may be a counter, which no program could set to the saved value.
+        """
+        facts, users_steps = self._described()
+        changed = [key for key, value in facts.items() if value != self._at_build.get(key)]
+        scheduled = {key: facts.pop(key) for key in changed if key.startswith(users_steps)}
+        return facts | {SCHEDULED: scheduled} if scheduled else facts
+
+    def built_in(self) -> list[Any]:
+        """Returns the settings that no step changes by itself, in a form quick to compare."""
+        members = self._members.values()
+        steps = [*(self._planned or ()), *(step for member in members for step in _steps(member))]
+        settings = [repr(step) if _is_ours(step) else type(step) for step in steps]
+        return [*settings, *(getattr(member, "mosaic_prob", 0) for member in members)]
+
+    def _described(self) -> tuple[dict[str, Any], tuple[str, ...]]:
+        """Returns the facts, and how the keys of the user's own steps begin."""
+        facts: dict[str, Any] = {}
+        users_steps = []
+        for prefix, member in self._members.items():
+            steps = _steps(member) if self._planned is None else self._planned
+            facts |= _recipe(member, steps, prefix)
+            positions = [position for position, step in enumerate(steps) if not _is_ours(step)]
+            users_steps += [f"{prefix}transforms[{position}]." for position in positions]
+        return facts, tuple(users_steps)
+
+
+def _is_ours(step: Any) -> bool:
+    return type(step).__module__.startswith("pet_loader.")
 
 
 def _config_values(cfg: Config, training: bool) -> dict[str, Any]:
@@ -56,11 +106,14 @@ def _config_values(cfg: Config, training: bool) -> dict[str, Any]:
     return values | {"MISC.SEED": cfg.MISC.SEED or 0}
 
 
-def _recipe(dataset: PlannedDataset, prefix: str) -> dict[str, Any]:
-    """Returns what a dataset does to its files and labels."""
-    steps = [*flatten(dataset.transforms), *flatten(getattr(dataset, "target_transform", None))]
+def _steps(dataset: PlannedDataset) -> list[Any]:
+    return [*flatten(dataset.transforms), *flatten(getattr(dataset, "target_transform", None))]
+
+
+def _recipe(dataset: PlannedDataset, steps: Sequence[Any], prefix: str) -> dict[str, Any]:
     facts = step_facts(f"{prefix}transforms", steps)
-    facts[f"{prefix}mosaic_prob"] = float(getattr(dataset, "mosaic_prob", 0))
+    mosaic_prob = getattr(dataset, "mosaic_prob", 0) if dataset._schema.mosaic else 0
+    facts[f"{prefix}mosaic_prob"] = float(mosaic_prob)
     if "semseg" in dataset._schema.kinds:
         options = getattr(dataset, "ann_fields", {}).get("semseg") or {}
         facts |= {f"{prefix}semseg.{name}": str(options.get(name)) for name in _SEMSEG_FIELDS}

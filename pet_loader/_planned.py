@@ -132,7 +132,9 @@ def _off_the_padding(samples: Samples, ops: np.ndarray) -> Samples:
 
 
 def _warn_of_idle_steps(job: Job, steps: Sequence[Transform]) -> None:
-    if list(flatten(members(job.dataset)[0].transforms)) != list(steps):
+    first, *others = members(job.dataset)
+    differ = any(_recipe(other) != _recipe(first) for other in others)
+    if differ or list(flatten(first.transforms)) != list(steps):
         job.warn_once(
             "The dataset's transforms have changed, but this loader keeps those that it was built "
             "with. Build a new one."

@@ -48,7 +48,7 @@ class Training:
         self._schedule, self._shard = schedule, (rank, world_size)
         self._sampler = schedule.batch_sampler.sampler  # an elastic order has just one shard
         self._ranks_agree = schedule._ranks_agree()
-        schedule._in_loader = True
+        schedule._in_loader = self._sampler._in_loader = True
         self.set_epoch(0)
         self.position(min(schedule.start_iter - 1, len(self)))  # not in the first `state_dict`
 

@@ -133,6 +133,12 @@ WITHOUT_EFFECT = [
     ({"SOLVER": {"TOTAL_ITERS": 9}}, "SOLVER.TOTAL_ITERS", "mean SOLVER.SCHEDULER.TOTAL_ITERS"),
     ({"TRAIN": {"SAMPLER": {"ELASTIC": True}}}, "TRAIN.SAMPLER", "mean DATA.SAMPLER"),
     ({"TEST": {"BATCH_SIZE": 2}}, "TEST.BATCH_SIZE", "mean TEST.IMS_PER_GPU"),
+    ({"TRAIN": {"EPOCHS": 3}}, "TRAIN.EPOCHS", "mean SOLVER.SCHEDULER.TOTAL_EPOCHS"),
+    ({"TRAIN": {"SHUFFLE": False}}, "TRAIN.SHUFFLE", "always shuffles"),
+    ({"TRAIN": {"SCALES": [320]}}, "TRAIN.SCALES", "TRAIN.RESIZE.SCALES takes its place"),
+    ({"TEST": {"SCALE": 320}}, "TEST.SCALE", "TEST.RESIZE.SCALE takes its place"),
+    ({"TRAIN": {"RESIZE": {"MIN_SIZE": 9}}}, "TRAIN.RESIZE.MIN_SIZE", "takes MAX_SIZE, SCALES"),
+    ({"TRAIN": {"RANDOM_ERASING": {"P": 0}}}, "TRAIN.RANDOM_ERASING.P", "takes PROB."),
     ({"MODEL": {"MASK_ON": True}}, "MODEL.MASK_ON", "MODEL.HAS_MASK takes its place"),
     ({"DATASETS": {"TRAIN": []}, "TRAIN": {"BATCH_SIZE": 2}}, "TRAIN.BATCH_SIZE", "IMS_PER_BATCH"),
     ({"TRAIN": {"COLOR_JITTER": {"HUE": 0.1}}}, "TRAIN.COLOR_JITTER.HUE", "no color_jitter"),
@@ -171,6 +177,8 @@ def test_a_shipped_config_beside_a_models_keys_gives_no_warning(name):
         cfg = load_config(CONFIGS / f"{name}.yaml")
         cfg.update(MASK={"SIZE": 28}, VIS={"ENABLED": True})
         cfg.MODEL.update(TYPE="rcnn", BATCH_SIZE=512)
+        cfg.TRAIN.update(SHUFFLE=True, AUTO_RESUME=True)
+        cfg.TEST.update(BBOX_AUG={"ENABLED": False})
         for is_train in True, False:
             build_transforms(cfg, is_train)
     assert [str(one.message) for one in caught] == []

@@ -10,7 +10,7 @@ from helpers import pattern, small_coco, write_coco
 from PIL import Image
 from torch.utils.data import Subset
 
-from pet_loader import build_transforms, make_train_data_loader
+from pet_loader import DataWarning, build_transforms, make_train_data_loader
 from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset, ImageFolderList
 from pet_loader.engine import _state
@@ -118,3 +118,54 @@ def test_a_refusal_says_how_to_restore_the_samples(coco):
     dataset._restore_hints = ("Set A to 1.",)
     with pytest.raises(ValueError, match=r"samples was 4 and is now 6.*\. Set A to 1\.$"):
         resume(loader_of(coco()), loader_of(Subset(dataset, [0, 1]) + dataset))
+
+
+def sizes(batches, count):
+    return [next(batches)[0].image_sizes[0] for _ in range(count)]
+
+
+@pytest.mark.parametrize("own_steps", [(), (darken,)])
+def test_a_changed_setting_shapes_the_next_batch_and_the_state(own_steps, coco):
+    loader = loader_of(coco(resize := t.Resize(48, None), *own_steps))
+    batches = iter(loader)
+    assert sizes(batches, 2) == [(48, 64)] * 2
+    loader.state_dict()
+    resize.min_size = (24,)
+    assert sizes(batches, 1) == [(24, 32)]
+    with pytest.raises(ValueError, match=r"min_size was \[24\] and is now \[48\]"):
+        resume(loader, loader_of(coco(t.Resize(48, None), *own_steps)))
+
+    resumed = loader_of(coco(later := t.Resize(48, None), *own_steps))
+    later.min_size = (24,)
+    resume(loader, resumed)
+    assert resumed.state_dict()["batches_done"] == 3
+    (images, _, idxs), (expected, _, expected_idxs) = next(iter(resumed)), next(batches)
+    assert idxs == expected_idxs and images.tensors.equal(expected.tensors)
+
+
+def test_a_state_has_the_steps_that_the_loader_kept(coco):
+    loader = loader_of(dataset := coco())
+    batches = iter(loader)
+    next(batches)
+    dataset.transforms.transforms.insert(0, t.Resize(24, None))
+    with pytest.warns(DataWarning, match="keeps those that it was built with"):
+        assert sizes(batches, 1) == [(48, 64)]
+    assert loader.state_dict()["fingerprint"]["transforms"] == ["ToTensor"]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_scheduled_setting_of_ones_own_step_warns_unless_it_is_restored(coco):
+    loader = loader_of(coco(blur := Blur(1)))
+    blur.radius = 3
+    with pytest.warns(RuntimeWarning, match="radius was 3 and is now 1"):
+        resume(loader, resumed := loader_of(coco(later := Blur(1))))
+    later.radius = 3
+    resume(loader, resumed)
+    resume(loader, loader_of(coco(Blur(3))))
+    assert resumed.state_dict() == loader.state_dict()
+
+
+def test_setting_the_inner_samplers_epoch_warns(coco):
+    sampler = loader_of(coco()).batch_sampler.batch_sampler.sampler
+    with pytest.warns(RuntimeWarning, match=r"Call loader\.set_epoch"):
+        sampler.set_epoch(1)

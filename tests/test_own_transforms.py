@@ -1,5 +1,7 @@
 """Users' transforms and subclasses, and the arguments of ours."""
 
+import warnings
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from PIL import Image, ImageFilter, ImageOps
 from torch.utils.data import Subset
 
 from pet_loader import ConfigError, DataWarning, make_test_data_loader
+from pet_loader import structures as s
 from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset
 from pet_loader.structures import BoxList, ImageContainer, KeypointsInstance, SemanticSegmentation
@@ -40,12 +43,14 @@ MOVES = {
     "mirror": ImageOps.mirror,
     "upside down": ImageOps.flip,
     "quarter turn": lambda image: image.rotate(90, expand=True),
-    "slight turn": lambda image: image.rotate(12),
-    "shift": lambda image: image.rotate(0, translate=(20, 9)),
     "resize": lambda image: image.resize((64, 64)),
     "crop": lambda image: image.crop((30, 20, 128, 96)),
     "border": lambda image: ImageOps.expand(image, 16),
     "mirrored tensor": lambda image: t.ToTensor()(image)[0].flip(2),
+}
+LIKELY_MOVES = {
+    "slight turn": lambda image: image.rotate(12),
+    "shift": lambda image: image.rotate(0, translate=(20, 9)),
 }
 STAYS = {
     "invert": ImageOps.invert,
@@ -64,6 +69,103 @@ def test_moving_the_pixels_alone_is_refused(name, target):
         on_image_alone(MOVES[name])(PHOTO, target())
 
 
+@pytest.mark.parametrize("target", [boxes, semantic, instance])
+@pytest.mark.parametrize("name", LIKELY_MOVES)
+def test_a_motion_that_is_only_likely_warns_once(name, target):
+    steps = on_image_alone(LIKELY_MOVES[name])
+    with pytest.warns(DataWarning, match="seems to move.*check_target = False") as caught:
+        images = [steps(PHOTO, target())[0] for _ in range(2)]
+    assert len(caught) == 1 and images == [LIKELY_MOVES[name](PHOTO)] * 2
+
+
+def person():
+    size, pixels = PHOTO.size, torch.zeros(1, 96, 128, dtype=torch.uint8)
+    pixels[:, 20:60, 10:50] = 1
+    target = ImageContainer(size)
+    target["label"], target["bbox"] = s.Label(size, [3]), boxes()
+    target["mask"] = s.SegmentationMask([[[10, 20, 50, 20, 50, 60]]], size)
+    target["bitmap"] = s.SegmentationMask(pixels, size, "mask")
+    target["keypoints"] = s.PersonKeypoints([[[20, 30, 2]] * 17], size)
+    target["parsing"] = s.Parsing(pixels, size)
+    target["uv"] = s.DenseposeUVs([{"dp_x": [3.0]}], size)
+    target["semseg"] = semantic()["semseg"]
+    return target
+
+
+@pytest.mark.parametrize("name", ["bbox", "mask", "bitmap", "keypoints", "parsing", "uv", "semseg"])
+def test_each_entry_has_to_follow(name):
+    def mirror(image, target):
+        mirrored = target.transpose(0)
+        mirrored[name] = target[name]
+        return ImageOps.mirror(image), mirrored
+
+    with pytest.raises(ConfigError, match=f"not the target's {name}, which"):
+        t.Compose([mirror])(PHOTO, person())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda image, target: (ImageOps.mirror(image), target.transpose(0)),
+        lambda image, target: (image.resize((64, 64)), target.resize((64, 64))),
+    ],
+)
+def test_a_whole_target_that_follows_is_allowed(step):
+    image, target = t.Compose([step])(PHOTO, person())
+    assert target.size == image.size and target["bbox"].bbox[0, 0] != 10
+
+
+def test_heatmaps_have_to_follow_a_mirror_but_not_a_resize():
+    target, image = ImageContainer(PHOTO.size), t.ToTensor()(PHOTO)[0]
+    target["keypoints"] = torch.zeros(17, 24, 32)
+    target["keypoints"][0, 4:8, 4:8] = 1
+    with pytest.raises(ConfigError, match="not the target's keypoints"):
+        on_image_alone(lambda image: image.flip(2))(image, target)
+    assert on_image_alone(lambda image: image[:, ::2, ::2])(image, target)[0].shape == (3, 48, 64)
+
+
+def test_objects_are_counted_in_every_call_and_motion_is_watched_in_later_ones():
+    class Late:
+        change = staticmethod(lambda image, target: (image, target))
+
+        def __call__(self, image, target):
+            return self.change(image, target)
+
+    def drop_boxes(image, target):
+        target["bbox"] = target["bbox"][:0]
+        return image, target
+
+    steps = t.Compose([late := Late()])
+    for _ in range(130):
+        steps(PHOTO, boxes())
+    late.change = drop_boxes
+    with pytest.raises(ConfigError, match="'label': 1, 'bbox': 0, 'mask': 1"):
+        steps(PHOTO, person())
+    late.change = lambda image, target: (image, target[:0])
+    assert len(steps(PHOTO, person())[1]) == 0
+    late.change = lambda image, target: (ImageOps.mirror(image), target)
+    with pytest.raises(ConfigError, match="Late moves"):
+        for _ in range(31):
+            steps(PHOTO, boxes())
+
+
+def test_a_step_can_be_declared_right():
+    steps = on_image_alone(ImageOps.mirror)
+    steps.transforms[0].check_target = False
+    assert steps(PHOTO, boxes())[0] == ImageOps.mirror(PHOTO)
+
+
+def test_a_step_on_the_image_alone_is_named_with_its_cure():
+    v1 = pytest.importorskip("torchvision.transforms")
+    for step, name in (v1.ColorJitter(0.4), "ColorJitter"), (ImageOps.invert, "invert"):
+        with pytest.raises(TypeError, match=f"{name} takes an image alone.*lambda image, target"):
+            t.Compose([step])(PHOTO, 3)
+    with pytest.raises(TypeError, match="has no len"):
+        t.Compose([lambda image, target: len(target)])(PHOTO, 3)
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", STAYS)
 def test_changing_the_pixels_in_their_place_is_allowed(name):
     image, target = on_image_alone(STAYS[name])(PHOTO, boxes())
@@ -104,6 +206,22 @@ def test_a_step_outside_a_compose_is_watched_too(tmp_path):
     dataset.transforms = lambda image, target: (ImageOps.mirror(image), target)
     with pytest.raises(ConfigError, match="moves the pixels"):
         dataset[0]
+
+
+def test_transforms_that_nothing_would_call_warn(tmp_path):
+    dataset = dataset_of(tmp_path)
+    with pytest.warns(DataWarning, match=r"COCODataset\.transform has no effect"):
+        dataset.transform = t.ToTensor()
+    with pytest.warns(DataWarning, match="built without mosaics"):
+        dataset.mosaic_prob = 0.5
+    subset = Subset(dataset, [0, 1])
+    subset.transforms = t.ToTensor()
+    with pytest.warns(DataWarning, match=r"Subset\.transforms is never called"):
+        make_test_data_loader({}, subset + dataset)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        dataset.__class__ = type("Mine", (COCODataset,), {"__module__": __name__})
+        dataset.transform = t.ToTensor()
+    assert not caught
 
 
 class ToEights(t.Resize):

@@ -17,6 +17,8 @@ MISSING: Any = object()
 
 _CLASSIFICATION = "image_folder_dataset", "cifar_dataset"
 _CROPS = *_CLASSIFICATION, "coco_instance_dataset"  # whose models take images of an exact size
+# Where these hold no size of an instance's crop, they are meant as the short side of a resize.
+_SHORT_SIDES = {"TRAIN.RESIZE.SCALES": "TRAIN.SCALES", "TEST.RESIZE.SCALE": "TEST.SCALE"}
 
 
 class Config(dict[str, Any]):
@@ -132,15 +134,21 @@ def _overruled(cfg: Any, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]
     """Yields the keys that are another name for one that is read, and disagree with it."""
     foreign = is_foreign(cfg)
     other_names = {key: name for key, (name, _) in _benchmark.RENAMED.items()} | OLDER_NAMES
-    for key, name in other_names.items():
-        unread, read = (key, name) if foreign and key not in OLDER_NAMES else (name, key)
-        check = _benchmark.CHECKS.get(key) if unread == name else None
+    pairs = [
+        (key, key, name) if foreign and key not in OLDER_NAMES else (key, name, key)
+        for key, name in other_names.items()
+    ]
+    pairs += [(key, name, key) for key, name in _SHORT_SIDES.items() if name not in values]
+    for key, unread, read in pairs:
+        check = _benchmark.CHECKS.get(key) if unread != key else None
         try:
-            given = lookup(cfg, unread)
-            differs = given is not MISSING and (check or KEYS[key][1])(given) != values[key]
+            if (given := lookup(cfg, unread)) is MISSING:
+                continue
+            value, used = (check or KEYS[key][1])(given), values[key]
         except (Expected, ConfigError, KeyError):  # it means something else to the user's model
             continue
-        if differs:
+        is_left_at_default = unread in _SHORT_SIDES.values() and value == KEYS[key][0]
+        if value != used and not is_left_at_default:
             yield unread, f"In this config, {read} takes its place."
 
 

@@ -21,6 +21,17 @@ _OTHER_WORDS = {
     "TRAIN.IMS_PER_GPU": "TRAIN.BATCH_SIZE",
     "TRAIN.IMS_PER_BATCH": "TRAIN.BATCH_SIZE",
     "DATA.NUM_WORKERS": "DATA.LOADER_THREADS",
+    "TRAIN.NUM_WORKERS": "DATA.LOADER_THREADS",
+    "TRAIN.EPOCHS": "SOLVER.SCHEDULER.TOTAL_EPOCHS",
+    "TRAIN.MAX_ITER": "SOLVER.SCHEDULER.TOTAL_ITERS",
+    "TRAIN.MIN_SIZE": "TRAIN.RESIZE.SCALES",
+    "TEST.MIN_SIZE": "TEST.RESIZE.SCALE",
+}
+_SHUFFLE_KEYS = "TRAIN.SHUFFLE", "DATA.SHUFFLE", "DATA.SAMPLER.SHUFFLE"
+# The blocks of one transform or one rule. No model keeps keys in them.
+_OWN_BLOCKS = {block for block in _BLOCKS if block.startswith(("TRAIN.", "TEST."))} | {
+    "DATA.FILTER",
+    "DATA.SAMPLER.RFTSAMPLER",
 }
 
 
@@ -38,6 +49,10 @@ def unread_keys(block: Any, prefix: str = "", *, foreign: bool) -> Iterator[tupl
             meant = _misspelt(prefix, name) or (not foreign and _misplaced(prefix, name, value))
             if meant:
                 yield key, f"Did you mean {meant}?"
+            elif prefix[:-1] in _OWN_BLOCKS:
+                yield key, f"{prefix[:-1]} takes {', '.join(_names_in(prefix))}."
+            elif key in _SHUFFLE_KEYS and not value:
+                yield key, "A training loader always shuffles, and a test loader never does."
         elif "." in name:
             yield key, "Only overrides take dotted keys; write it as blocks within blocks."
         elif key in _BLOCKS:
@@ -57,11 +72,15 @@ def _entries(block: Any) -> list[tuple[str, Any]]:
     ]
 
 
+def _names_in(prefix: str) -> list[str]:
+    keys = (key for key in KNOWN if key.rpartition(".")[0] == prefix[:-1])
+    return sorted(key.removeprefix(prefix) for key in keys)
+
+
 def _misspelt(prefix: str, name: str) -> str | None:
     if "." in name:
         return next(iter(difflib.get_close_matches(prefix + name.upper(), KNOWN, 1, 0.9)), None)
-    siblings = [key.removeprefix(prefix) for key in KNOWN if key.rpartition(".")[0] == prefix[:-1]]
-    close = difflib.get_close_matches(name.upper(), siblings, 1, cutoff=0.85)
+    close = difflib.get_close_matches(name.upper(), _names_in(prefix), 1, cutoff=0.85)
     return prefix + close[0] if close else None
 
 

@@ -1,6 +1,8 @@
 """What a dataset needs in order to load on the fast path."""
 
+import inspect
 import operator
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +13,10 @@ from torch.utils.data import Dataset
 from pet_loader.datasets._samples import Samples, Schema
 from pet_loader.datasets._targets import image_target
 from pet_loader.engine._draws import Draws
+from pet_loader.errors import DataWarning
 from pet_loader.transforms._base import call_any
+
+_TORCHVISION_NAMES = "transform", "target_transform"
 
 
 class PlannedDataset(Dataset[Any], ABC):
@@ -33,6 +38,21 @@ class PlannedDataset(Dataset[Any], ABC):
         if self.transforms is not None:
             image, target = call_any(self.transforms, image, target, self)
         return image, target, idx
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if (cure := self._cure_if_unread(name)) and value:
+            message = f"Setting {type(self).__name__}.{name} has no effect. {cure}"
+            warnings.warn(DataWarning(message, kind="config", record=name), stacklevel=2)
+        super().__setattr__(name, value)
+
+    def _cure_if_unread(self, name: str) -> str | None:
+        if not type(self).__module__.startswith("pet_loader."):  # a subclass may read any name
+            return None
+        if name in _TORCHVISION_NAMES and name not in inspect.signature(type(self)).parameters:
+            return "Set its transforms instead."
+        if name == "mosaic_prob" and hasattr(self, "_schema") and not self._schema.mosaic:
+            return "This dataset was built without mosaics."
+        return None
 
     def _checked(self, idx: int) -> int:
         if not -len(self) <= operator.index(idx) < len(self):

@@ -91,8 +91,7 @@ class Loader:
         return len(self._source.schedule)
 
     def __iter__(self) -> "_Iterator":
-        source, options = self._source, self._options
-        epoch = None if source.epochs is None else source.epochs.epoch
+        epoch = self._epoch()
         if epoch is not None and epoch == self._finished_epoch:
             warnings.warn(
                 f"{REPEATING}, with the same order and augmentations. For new ones, call "
@@ -100,12 +99,7 @@ class Loader:
                 RuntimeWarning,
                 stacklevel=2,
             )
-        pool, watch = Pool(max(options.threads, 1)), Watch(self._monitor)
-        batches = self._produce(source.schedule.after(self._progress.start), pool, watch)
-        stop_at_exit()
-        producer = Producer(batches, options.prefetch, watch, pool.cancel)
-        self._producers.add(producer)
-        return _Iterator(self, producer, epoch)
+        return _Iterator(self, self._start(self._progress.start), epoch)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order and the draws of a training loader's next pass.
@@ -123,11 +117,11 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """Returns the place after the last batch delivered: JSON-safe, and equal on all ranks."""
         done = self._progress.done
-        return _state.save(done, self._source.schedule.position(done), self._fingerprint)
+        return _state.save(done, self._source.schedule.position(done), self._facts())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Ends any running iterator. New ones start at the saved place, until one finishes."""
-        done, position = _state.load(state, self._fingerprint, self._source.restore_hints)
+        done, position = _state.load(state, self._facts(), self._source.restore_hints)
         self._source.schedule.seek(position)
         self.close()
         self._progress.jump(done)
@@ -157,6 +151,21 @@ class Loader:
     def _fingerprint(self) -> dict[str, Any]:
         return _state.as_json(self._source.fingerprint())
 
+    def _facts(self) -> dict[str, Any]:
+        return self._fingerprint | _state.as_json(self._source.current_facts())
+
+    def _epoch(self) -> int | None:
+        return None if self._source.epochs is None else self._source.epochs.epoch
+
+    def _start(self, done: int) -> Producer:
+        """Starts making the batches that follow the first `done`."""
+        pool, watch = Pool(max(self._options.threads, 1)), Watch(self._monitor)
+        batches = self._produce(self._source.schedule.after(done), pool, watch)
+        stop_at_exit()
+        producer = Producer(batches, self._options.prefetch, watch, pool.cancel)
+        self._producers.add(producer)
+        return producer
+
     def _produce(self, batches: Iterator[Batch], pool: Pool, watch: Watch) -> Batches:
         def on_backend(batches: Iterator[Batch]) -> Batches:
             executor = Executor(self._source, self._options, self.backend, self.device, pool, watch)
@@ -177,6 +186,7 @@ class _Iterator:
     def __init__(self, loader: Loader, producer: Producer, epoch: int | None):
         self._loader, self._producer, self._cursor = loader, producer, loader._progress.open()
         self._epoch, self._first = epoch, self._cursor.taken
+        self._settings = loader._source.plan_settings()
 
     def close(self) -> None:
         """Ends the threads."""
@@ -201,6 +211,7 @@ class _Iterator:
         loader = self._loader
         monitor, options = loader._monitor, loader._options
         began = time.perf_counter()
+        self._follow_settings()
         ready = self._producer.get(options.timeout_s)
         monitor.wait_s += time.perf_counter() - began
         if ready is None:
@@ -215,3 +226,12 @@ class _Iterator:
         loader._progress.delivered(self._cursor)
         monitor.delivered += 1
         return batch
+
+    def _follow_settings(self) -> None:
+        """Drops the batches that were made ahead, if a setting has changed since."""
+        loader = self._loader
+        settings = loader._source.plan_settings()
+        is_current = not self._producer.stopped and self._epoch == loader._epoch()
+        if settings != self._settings and is_current:
+            self._producer.stop()
+            self._producer, self._settings = loader._start(self._cursor.taken), settings

@@ -4,10 +4,12 @@ Version 1 has `batches_done`, the schedule's `position`, and a `fingerprint` of 
 Only the saved keys of a fingerprint are compared, so a later release may add keys, but must keep
 the meaning of those that exist. Two entries of a fingerprint hold keys that only older states are
 held to: `notes`, which are saved to explain a refusal, and `retired`, which are not saved.
+A third, `scheduled`, holds settings that a program changes as it runs. They only give a warning.
 """
 
 import hashlib
 import json
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -16,7 +18,7 @@ import numpy as np
 from pet_loader._printable import printable
 
 VERSION = 1
-NOTES, RETIRED = "notes", "retired"
+NOTES, RETIRED, SCHEDULED = "notes", "retired", "scheduled"
 
 
 def save(done: int, position: Mapping[str, Any], fingerprint: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,11 +43,18 @@ def load(
         raise ValueError(f"This is not a complete loader state: {state!r}.")
     facts = as_json(dict(saved))
     current = {**fingerprint.get(RETIRED, {}), **fingerprint.get(NOTES, {}), **fingerprint}
-    notes = facts.pop(NOTES, None)
+    current |= fingerprint.get(SCHEDULED, {})
+    notes, scheduled = facts.pop(NOTES, None), facts.pop(SCHEDULED, None)
     if differences := _differences(facts, current):
         differences += _differences(notes, current) if isinstance(notes, Mapping) else []
         refusal = f"The state belongs to another run: {'; '.join(differences)}."
         raise ValueError(printable(" ".join([refusal, *dict.fromkeys(hints)])))
+    if isinstance(scheduled, Mapping) and (differences := _differences(scheduled, current)):
+        message = (
+            f"The saved run had changed settings of your own steps: {'; '.join(differences)}. "
+            "A state does not restore them, so set them before the next batch."
+        )
+        warnings.warn(printable(message), RuntimeWarning, stacklevel=3)
     return done, position
 
 

@@ -1,8 +1,8 @@
 """Describes transform steps for a fingerprint, so that a state fits only a run with the same steps.
 
 A step is its name and its settings: the parameters of its constructors, as its public attributes
-of the same names hold them now. Modules, private attributes and whatever a step counts while it
-runs play no part. Each setting has a key of its own, so a release that adds one reads older states.
+of the same names hold them now. Modules and other attributes play no part. Each setting has a key
+of its own, so a release that adds one reads older states.
 """
 
 import enum
@@ -65,11 +65,12 @@ def _plain(value: Any, name: str, held: list[tuple[str, Any]], depth: int) -> An
     if isinstance(value, np.dtype | torch.dtype):
         return str(value)
     if isinstance(value, Mapping):
-        items = {_key_text(key): item for key, item in value.items() if not _is_path(key)}
+        pairs = list(value.items())  # a running step may be adding to it
+        items = {_key_text(key): item for key, item in pairs if not _is_path(key)}
         kept = sorted(key for key in items if not _PATH_NAME.search(key))
         return {key: _plain(items[key], f"{name}.{key}", held, depth + 1) for key in kept}
     if isinstance(value, set | frozenset):
-        return sorted((_plain(item, name, [], depth + 1) for item in value), key=repr)
+        return sorted((_plain(item, name, [], depth + 1) for item in list(value)), key=repr)
     if isinstance(value, list | tuple | range):
         return [_plain(item, f"{name}[{i}]", held, depth + 1) for i, item in enumerate(value)]
     if callable(value):
@@ -84,13 +85,18 @@ def _settings(step: Any) -> dict[str, Any]:
         step = step.__self__
     if inspect.isroutine(step) or inspect.isclass(step):
         return {}
-    constructors = (vars(base).get("__init__") for base in type(step).__mro__)
-    names = [
+    names = _parameter_names(type(step))  # type: ignore[arg-type]
+    return {name: getattr(step, name) for name in names if name[0] != "_" and hasattr(step, name)}
+
+
+@functools.lru_cache(maxsize=256)
+def _parameter_names(step_class: type) -> list[str]:
+    constructors = (vars(base).get("__init__") for base in step_class.__mro__)
+    return [
         name
         for constructor in filter(inspect.isfunction, constructors)
         for name in inspect.signature(constructor).parameters
     ]
-    return {name: getattr(step, name) for name in names if name[0] != "_" and hasattr(step, name)}
 
 
 def _name_of(thing: Any) -> str:

@@ -114,6 +114,10 @@ class Source:
         plan: Makes their work. Like the tasks of that work, it raises `ImageError` for a bad image.
         batch_size: The most samples in a batch.
         fingerprint: Returns the JSON-safe facts of data and config that a state must match.
+        current_facts: Returns more such facts, which a program may change while it runs. It is
+            called for each state, and `fingerprint` just once.
+        plan_settings: Returns a value that changes when the batches made ahead are out of date.
+            It is called for each batch.
         restore_hints: How to get the samples of an earlier release, where they differ.
         epochs: The schedule again, if it is for training.
         sources_per_sample: The most files that one pixel plan reads for a sample.
@@ -130,6 +134,8 @@ class Source:
     plan: Plan
     batch_size: int
     fingerprint: Callable[[], Mapping[str, Any]]
+    current_facts: Callable[[], Mapping[str, Any]] = dict
+    plan_settings: Callable[[], object] = tuple
     restore_hints: Sequence[str] = ()
     epochs: Epochs | None = None
     sources_per_sample: int = 1

@@ -1,5 +1,6 @@
 """One rank's share of a shuffled dataset."""
 
+import warnings
 from collections.abc import Iterator, Sized
 
 import numpy as np
@@ -18,6 +19,8 @@ def group_shard() -> tuple[int, int] | None:
 class ShardedSampler(Sampler[int]):
     """A sampler that knows its rank and epoch."""
 
+    _in_loader = False  # whose schedule sets the epoch before each pass
+
     def __init__(self, num_replicas: int | None, rank: int | None, shuffle: bool):
         group_rank, group_size = group_shard() or (0, 1)
         self.num_replicas = group_size if num_replicas is None else num_replicas
@@ -29,6 +32,9 @@ class ShardedSampler(Sampler[int]):
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order of the next pass."""
+        if self._in_loader:
+            message = "A loader sets its sampler's epoch itself. Call loader.set_epoch(epoch)."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         self.epoch = epoch
 
     def __iter__(self) -> Iterator[int]:

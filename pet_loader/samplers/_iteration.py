@@ -102,7 +102,9 @@ class IterationBasedBatchSampler(Sampler[list[int]]):
 
     def _begin_pass(self, done: int) -> int:
         sampler: Any = getattr(self.batch_sampler, "sampler", None)
-        if hasattr(sampler, "set_epoch"):
+        if getattr(sampler, "_in_loader", False):
+            sampler.epoch = self._seed + done
+        elif hasattr(sampler, "set_epoch"):
             sampler.set_epoch(self._seed + done)
         length = len(self.batch_sampler)
         if not length:

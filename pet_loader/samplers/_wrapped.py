@@ -18,13 +18,18 @@ def innermost(dataset: Any) -> list[Any]:
     return [dataset]
 
 
+def wrappers(dataset: Any) -> list[Any]:
+    """Returns all the wrappers, outermost first."""
+    if isinstance(dataset, Subset):
+        return [dataset, *wrappers(dataset.dataset)]
+    if isinstance(dataset, ConcatDataset):
+        return [dataset, *(inner for member in dataset.datasets for inner in wrappers(member))]
+    return []
+
+
 def subset_indices(dataset: Any) -> list[np.ndarray]:
     """Returns the indices of each `Subset` among the wrappers."""
-    if isinstance(dataset, Subset):
-        return [_indices(dataset), *subset_indices(dataset.dataset)]
-    if isinstance(dataset, ConcatDataset):
-        return [indices for member in dataset.datasets for indices in subset_indices(member)]
-    return []
+    return [_indices(wrapper) for wrapper in wrappers(dataset) if isinstance(wrapper, Subset)]
 
 
 def locate(dataset: Any, idx: int) -> tuple[Any, int]:

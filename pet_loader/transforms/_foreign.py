@@ -1,22 +1,23 @@
-"""Calls a user's transform, and refuses one that moves the pixels and leaves the target behind."""
+"""Calls a user's transform, and checks that the whole target still fits the image."""
 
+import inspect
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 from PIL import Image
 
-from pet_loader.errors import ConfigError
-from pet_loader.structures import ImageContainer, KeypointsInstance
-from pet_loader.transforms._motion import find_motion, moved
-from pet_loader.transforms._replay import boxes_of
+from pet_loader.errors import ConfigError, DataWarning, with_kind
+from pet_loader.transforms._motion import find_motion
+from pet_loader.transforms._places import Place, object_counts, places_of, would_move
 
-_WATCHED_CALLS = 128  # of each step; watching one costs about 10 ms
-_SIDE = 64  # of the pictures that are compared
+# Watching a call costs about 10 ms. A step's first calls are watched, and few of the later ones.
+_FIRST_CALLS, _LATER_EVERY = 128, 31
+_OPT_OUT = "If the step is right as it is, give it the attribute check_target = False."
 _TORCHVISION_GEOMETRY = (
     *("RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation", "RandomAffine"),
     *("RandomPerspective", "ElasticTransform", "RandomZoomOut", "ScaleJitter"),
@@ -28,69 +29,88 @@ _TORCHVISION_GEOMETRY = (
 
 def call_watched(step: Callable[..., Any], image: Any, target: Any, owner: Any) -> Any:
     """Returns `step(image, target)`. `owner`, which holds the step, counts its calls."""
+    if not getattr(getattr(step, "__self__", step), "check_target", True):
+        return _call(step, image, target)
     calls = vars(owner).setdefault("_watched_calls", Counter())
-    if calls[id(step)] >= _WATCHED_CALLS or (places := _places(target)) is None:
-        return step(image, target)
-    calls[id(step)] += 1
-    grey = _grey(image)
-    scale = 1.0 if grey is None else min(_SIDE / max(grey.shape), 1)
-    before = None if grey is None else _shrunk(grey, scale)
+    number = calls[id(step)]
+    is_watched = number < _FIRST_CALLS or number % _LATER_EVERY == 0
+    places = places_of(target) if is_watched else {}
+    if places or not is_watched:  # a target without objects uses up no turn
+        calls[id(step)] += 1
+    counts, grey = object_counts(target), _grey(image) if places else None
 
-    result = step(image, target)
-    if not isinstance(result, tuple | list) or len(result) != 2:
-        raise ConfigError(
-            f"The transform {_name(step)} should return (image, target), got {result!r:.80}."
-        )
-    places_after = _places(result[1])
-    if places_after is not None and np.array_equal(places, places_after):
+    image, target = _call(step, image, target)
+    _check_counts(step, counts, object_counts(target))
+    if stayed := _unchanged(places, target):
         if (culprit := _torchvision_geometry(step)) is not None:
-            raise _left_behind(culprit)
-        if before is not None and (grey := _grey(result[0])) is not None:
-            after = _shrunk(grey, scale)
-            stretched = cv2.resize(grey, before.shape[::-1], interpolation=cv2.INTER_AREA)
-            motion = find_motion(before, after, stretched)
-            if motion is not None and _would_move(target, places, scale, before, after, motion):
-                raise _left_behind(step)
-    return result
+            raise ConfigError(_left_behind(culprit, "moves", list(stayed)), record=_name(culprit))
+        _check_motion(step, stayed, grey, _grey(image), owner)
+    return image, target
 
 
-def _places(target: Any) -> np.ndarray | None:
-    """Returns a copy of a target's boxes, or else of other numbers that follow the pixels."""
-    if isinstance(target, KeypointsInstance):
-        joints = None if target.keypoints is None else target.keypoints.joints
-        parts = target.bbox, target.center, target.scale, target.rotation, target.trans, joints
-        return np.concatenate([np.ravel(part) for part in parts if part is not None])
-    boxes = boxes_of(target)
-    maps = target.get("semseg") if isinstance(target, ImageContainer) else target
-    if hasattr(boxes, "convert") and len(boxes):
-        return boxes.convert("xyxy").bbox.detach().cpu().numpy().copy()
-    return maps.semseg.cpu().numpy().copy() if hasattr(maps, "semseg") else None
+def _call(step: Callable[..., Any], image: Any, target: Any) -> tuple[Any, Any]:
+    try:
+        result = step(image, target)
+    except TypeError as error:
+        if not _takes_one_argument(step):
+            raise
+        message = (
+            f"The transform {_name(step)} takes an image alone, but a step is called with "
+            "(image, target). If it moves no pixels, wrap it: "
+            "lambda image, target: (step(image), target). Else use one of pet_loader.transforms."
+        )
+        raise with_kind(TypeError(message), "config", record=_name(step)) from error
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        message = f"The transform {_name(step)} should return (image, target), got {result!r:.80}."
+        raise ConfigError(message, record=_name(step))
+    return result[0], result[1]
 
 
-def _would_move(
-    target: Any,
-    places: np.ndarray,
-    scale: float,
-    before: np.ndarray,
-    after: np.ndarray,
-    motion: np.ndarray,
-) -> bool:
-    """Tells whether a motion changes a target. A mirror does not change a central box."""
-    if isinstance(target, KeypointsInstance):
-        return True
-    if places.ndim == 3:
-        labels = cv2.resize(places[0].astype(np.float32), before.shape[::-1])
-        still = moved(labels, np.eye(2, 3), after.shape)
-        return bool((np.abs(moved(labels, motion, after.shape) - still) > 0.5).mean() > 0.05)
-    if places.max() <= 1:  # boxes in 0..1 follow a resize by themselves
-        boxes, expected = places * (before.shape[::-1] * 2), places * (after.shape[::-1] * 2)
-    else:
-        boxes = expected = places * scale
-    forward = cv2.invertAffineTransform(motion)
-    corners = (boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] - 0.5) @ forward[:, :2].T + forward[:, 2]
-    limits = after.shape[::-1] * 2
-    found = np.hstack([corners.min(axis=1), corners.max(axis=1)]) + 0.5
-    return bool(np.abs(np.clip(found, 0, limits) - np.clip(expected, 0, limits)).max() > 1.5)
+def _takes_one_argument(step: Any) -> bool:
+    try:
+        signature = inspect.signature(step.forward if isinstance(step, torch.nn.Module) else step)
+    except (TypeError, ValueError):  # it is no callable, or one written in C
+        return False
+    kinds = [parameter.kind.name for parameter in signature.parameters.values()]
+    return "VAR_POSITIONAL" not in kinds and sum("POSITIONAL" in kind for kind in kinds) == 1
+
+
+def _check_counts(step: Any, before: dict[str, int], after: dict[str, int]) -> None:
+    counts = {name: count for name, count in after.items() if name in before}
+    if len(set(counts.values())) > 1 and len(set(before.values())) == 1:
+        raise ConfigError(
+            f"The transform {_name(step)} leaves different numbers of objects in the target's "
+            f"entries: {counts}. Index the whole target, as in target[keep]. {_OPT_OUT}",
+            record=_name(step),
+        )
+
+
+def _unchanged(places: dict[str, Place], target: Any) -> dict[str, Place]:
+    now = places_of(target) if places else {}
+    return {
+        name: place
+        for name, place in places.items()
+        if name in now and np.array_equal(place.values, now[name].values)
+    }
+
+
+def _check_motion(
+    step: Any,
+    stayed: dict[str, Place],
+    before: np.ndarray | None,
+    after: np.ndarray | None,
+    owner: Any,
+) -> None:
+    """Refuses a certain motion that leaves entries behind, and warns once of a likely one."""
+    if before is None or after is None or (motion := find_motion(before, after)) is None:
+        return
+    names = [name for name, place in stayed.items() if would_move(place, motion)]
+    if names and motion.certain:
+        raise ConfigError(_left_behind(step, "moves", names), record=_name(step))
+    if names and id(step) not in (warned := vars(owner).setdefault("_warned_of", set())):
+        warned.add(id(step))
+        message = _left_behind(step, "seems to move", names)
+        warnings.warn(DataWarning(message, kind="config", record=_name(step)), stacklevel=2)
 
 
 def _grey(image: Any) -> np.ndarray | None:
@@ -105,11 +125,6 @@ def _grey(image: Any) -> np.ndarray | None:
     return np.einsum("yxc->yx", pixels, dtype=np.float32, casting="unsafe")
 
 
-def _shrunk(grey: np.ndarray, scale: float) -> np.ndarray:
-    size = [max(round(side * scale), 1) for side in grey.shape[::-1]]
-    return cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
-
-
 def _torchvision_geometry(step: Any) -> Any:
     """Returns a step of torchvision's that moves pixels, at any depth. It ignores our targets."""
     v2 = sys.modules.get("torchvision.transforms.v2")
@@ -119,12 +134,11 @@ def _torchvision_geometry(step: Any) -> Any:
     return next(filter(None, map(_torchvision_geometry, inner)), None)
 
 
-def _left_behind(step: Any) -> ConfigError:
-    return ConfigError(
-        f"The transform {_name(step)} moves the pixels but not the target, which would then be "
-        "wrong. Use one of pet_loader.transforms, or return the target after its own resize, "
-        "transpose or crop.",
-        record=_name(step),
+def _left_behind(step: Any, verb: str, names: list[str]) -> str:
+    return (
+        f"The transform {_name(step)} {verb} the pixels but not the target's {', '.join(names)}, "
+        "which would then be wrong. Use one of pet_loader.transforms, or return the whole target "
+        f"after its own resize, transpose or crop. {_OPT_OUT}"
     )
 
 

@@ -1,13 +1,17 @@
-"""Finds out from two small grey pictures whether one is the other, moved."""
+"""Finds out from small copies of two grey pictures whether one is the other, moved."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
 
 import cv2
 import numpy as np
 
+_SIDE = 64  # of the small pictures
 _FLAT = 1e-3  # of the largest level: a picture that varies less shows nothing
 _SAME = 0.02  # the mismatch under which two pictures show the same
 _EXACT = 2e-4
+_UNRELATED = 0.5
 _BETTER = 10  # how many times better than standing still a motion must fit
 _LEAST_OVERLAP = 0.3
 _ANGLES = 15, 30, 45, 60, 75  # past each quarter turn
@@ -15,18 +19,63 @@ _STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-4
 _STILL = np.eye(2, 3, dtype=np.float32)
 
 
-def find_motion(before: np.ndarray, after: np.ndarray, stretched: np.ndarray) -> np.ndarray | None:
-    """Returns the (2, 3) map from `after` to `before`, if one clearly explains the change.
+@dataclass(frozen=True, kw_only=True)
+class Motion:
+    """How a picture has moved, measured on small copies.
 
-    No map explains a change of colour, a blur, noise or an erased patch much better than standing
-    still does. Neither does one for padding at the right or bottom.
-
-    Args:
-        before: The first picture.
-        after: The second one, shrunk by the same factor.
-        stretched: The second one, shrunk to the size of the first.
+    Attributes:
+        matrix: The (2, 3) map from the second small picture to the first.
+        certain: Whether the size has changed too, or it is an exact mirror or quarter turn.
+            Anything else is a guess: a blur along one direction looks like a shift.
+        scale: The factor by which both pictures were shrunk.
+        image_hw: The full size of the first picture.
+        before_hw: Its small size.
+        after_hw: The small size of the second one.
     """
-    before, after, stretched = (cv2.GaussianBlur(x, (3, 3), 0) for x in (before, after, stretched))
+
+    matrix: np.ndarray
+    certain: bool
+    scale: float
+    image_hw: tuple[int, ...]
+    before_hw: tuple[int, ...]
+    after_hw: tuple[int, ...]
+
+    def forward(self, points_xy: np.ndarray) -> np.ndarray:
+        """Returns where points of the first small picture lie in the second."""
+        inverse = cv2.invertAffineTransform(self.matrix)
+        return (points_xy - 0.5) @ inverse[:, :2].T + inverse[:, 2] + 0.5
+
+
+def find_motion(first: np.ndarray, second: np.ndarray) -> Motion | None:
+    """Returns the motion between two (H, W) pictures, if one clearly explains the change.
+
+    No map explains a change of colour, noise or an erased patch much better than standing still
+    does. Neither does one for padding at the right or bottom.
+    """
+    scale = min(_SIDE / max(first.shape), 1)
+    before, after = _small(first, first.shape, scale), _small(second, second.shape, scale)
+    matrix = _best_map(before, after, stretched=_small(second, first.shape, scale))
+    if matrix is None:
+        return None
+    mirrors_and_turns = islice(_guesses(before, after), 1, 8)
+    is_exact = any(_mismatch(before, after, guess) < _EXACT for guess in mirrors_and_turns)
+    return Motion(
+        matrix=matrix,
+        certain=is_exact or first.shape != second.shape,
+        scale=scale,
+        image_hw=first.shape,
+        before_hw=before.shape,
+        after_hw=after.shape,
+    )
+
+
+def _small(picture: np.ndarray, shape: tuple[int, ...], scale: float) -> np.ndarray:
+    size_wh = [max(round(side * scale), 1) for side in shape[::-1]]
+    return cv2.GaussianBlur(cv2.resize(picture, size_wh, interpolation=cv2.INTER_AREA), (3, 3), 0)
+
+
+def _best_map(before: np.ndarray, after: np.ndarray, stretched: np.ndarray) -> np.ndarray | None:
+    """Returns the map from `after` to `before`. `stretched` is `after` at the size of `before`."""
     still = _mismatch(before, after, _STILL)
     if still < _SAME / 4 or _is_flat(before) or _is_flat(after):
         return None
@@ -42,7 +91,8 @@ def find_motion(before: np.ndarray, after: np.ndarray, stretched: np.ndarray) ->
             mismatch = _mismatch(before, after, motion)
             if rival > _SAME / 4 and mismatch < min(tolerance, rival / _BETTER):
                 return motion
-    return None
+    is_cut = np.less(after.shape, before.shape).any()
+    return next(_guesses(before, after)) if is_cut and _UNRELATED < still < 1 else None
 
 
 def moved(picture: np.ndarray, motion: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -90,6 +90,7 @@ PROGRAM = """
 import signal, sys
 from pet_loader import make_test_data_loader, transforms
 from pet_loader.datasets import COCODataset
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 handlers = lambda: [signal.getsignal(number) for number in signal.valid_signals()]
 before, (root, file, backend, how) = handlers(), sys.argv[1:]
 dataset = COCODataset(root, file, ["bbox"], {}, transforms.ToTensor())

@@ -109,6 +109,27 @@ def test_ctrl_c_while_a_dropped_iterator_ends_is_not_lost(make_loader, monkeypat
         signal.signal(signal.SIGINT, before)
 
 
+def test_ctrl_c_at_any_line_of_taking_a_batch_leaves_the_loader_sound(make_loader):
+    loader = make_loader(SOLVER__SCHEDULER__TOTAL_ITERS=1000, TRAIN__BATCH_SIZE=1)
+    for lines in range(1, 60):
+        batches, left = iter(loader), iter(range(lines, -1, -1))
+
+        def interrupt(frame, event, _, left=left):
+            if event == "line" and next(left, None) == 0:
+                raise KeyboardInterrupt
+            return interrupt
+
+        before = sys.gettrace()
+        with pytest.raises(KeyboardInterrupt):
+            sys.settrace(interrupt)
+            try:
+                list(batches)
+            finally:
+                sys.settrace(before)
+        assert len(next(batches)[2]) == 1
+        batches.close()
+
+
 def test_dropping_a_batch_runs_no_python_code(make_loader):
     """A finaliser would swallow a Ctrl-C."""
     batch, calls = next(iter(make_loader())), []

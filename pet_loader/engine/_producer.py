@@ -8,7 +8,8 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from contextlib import closing
+from contextlib import closing, suppress
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from pet_loader.engine._heap import give_back
@@ -21,6 +22,29 @@ Batches = Generator[Ready, None, None]
 _JOIN_S = 1.0
 _BUSY_S = 10.0
 _SLICE_S = 1.0
+
+
+class _Bell:
+    """Tells a waiting thread to look again. A ring is kept until it is heard.
+
+    `threading.Condition` is written in Python, and a Ctrl-C inside it can leave its lock in the
+    wrong state. `SimpleQueue`'s calls cannot be cut in two.
+    """
+
+    def __init__(self) -> None:
+        self._rings: SimpleQueue[None] = SimpleQueue()
+
+    def ring(self) -> None:
+        if self._rings.empty():
+            self._rings.put(None)
+
+    def wait(self, timeout_s: float | None = None) -> bool:
+        """Tells whether the bell rang in time."""
+        try:
+            self._rings.get(timeout=timeout_s)
+        except Empty:
+            return False
+        return True
 
 
 class Producer:
@@ -36,7 +60,7 @@ class Producer:
     def __init__(self, batches: Batches, depth: int, watch: Watch, cancel: Callable[[], None]):
         self._depth, self._watch, self._cancel = depth, watch, cancel
         self._ready: deque[Ready] = deque()
-        self._changed = threading.Condition()
+        self._for_consumer, self._for_producer = _Bell(), _Bell()
         self._ended = self.stopped = False
         self._error: BaseException | None = None
         self._failure: str | None = None
@@ -48,16 +72,17 @@ class Producer:
 
     def get(self, timeout_s: float) -> Ready | None:
         """Returns the next item, or None after the last. The generator's error comes in turn."""
-        with self._changed:
-            # Counting slices keeps a suspended process from timing out when it goes on.
-            waited = 0.0
-            while not (self._ready or self._ended) and (not timeout_s or waited < timeout_s):
-                step = min(_SLICE_S, timeout_s or _SLICE_S)
-                waited += 0 if self._changed.wait(step) else step
-            if self._ready:
-                self._changed.notify_all()
-                return self._ready.popleft()
-            ended = self._ended
+        # Counting slices keeps a suspended process from timing out when it goes on.
+        waited, step = 0.0, min(_SLICE_S, timeout_s or _SLICE_S)
+        while not (self._ready or self._ended) and (not timeout_s or waited < timeout_s):
+            self._for_producer.ring()  # a Ctrl-C may have come before the last call's ring
+            waited += 0 if self._for_consumer.wait(step) else step
+        ended = self._ended  # before the items, since the thread adds its last and then ends
+        if not self.stopped:
+            with suppress(IndexError):
+                item = self._ready.popleft()
+                self._for_producer.ring()
+                return item
         if not ended:
             stalled = self._watch.stalled()
             self.interrupt()
@@ -79,15 +104,14 @@ class Producer:
 
     def interrupt(self) -> None:
         """Drops what is ready, and tells the thread to end."""
-        with self._changed:
-            self._ended = self.stopped = True
-            self._ready.clear()
-            self._changed.notify_all()
+        self.stopped = self._ended = True
+        self._ready.clear()
+        self._for_consumer.ring()
+        self._for_producer.ring()
         self._cancel()
 
     def _disown(self) -> None:
-        """Forgets the thread, which a forked child does not have. It may have held the lock."""
-        self._changed = threading.Condition()
+        """Forgets the thread, which a forked child does not have."""
         self._parents, self._ready = self._ready, deque()  # freeing them would call CUDA
         self._ended = self.stopped = True
         self._failure = "It belongs to the process from which this one was forked."
@@ -97,24 +121,20 @@ class Producer:
         try:
             with closing(batches):
                 for ready in batches:
-                    with self._changed:
-                        if self._ended:
-                            return
-                        self._ready.append(ready)
-                        self._changed.notify_all()
-                        self._changed.wait_for(
-                            lambda: len(self._ready) < self._depth or self._ended
-                        )
-                        if self._ended:
-                            return
+                    self._ready.append(ready)
+                    self._for_consumer.ring()
+                    while len(self._ready) >= self._depth and not self.stopped:
+                        self._for_producer.wait()
+                    if self.stopped:
+                        self._ready.clear()
+                        return
         except BaseException as error:
             self._error = None if self.stopped else error
         finally:
             self._watch.monitor.log_summary()
             give_back()
-            with self._changed:
-                self._ended = True
-                self._changed.notify_all()
+            self._ended = True
+            self._for_consumer.ring()
 
 
 def stop_all(producers: Iterable[Producer]) -> None:

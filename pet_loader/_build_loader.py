@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import BatchSampler
 
 from pet_loader import _build_samplers as samplers
-from pet_loader._build_dataset import build_each
+from pet_loader._build_dataset import build_each, compare_with_training
 from pet_loader._dropped import summary
 from pet_loader._fingerprint import StepSettings, fingerprint
 from pet_loader._job import Job
@@ -171,6 +171,8 @@ def make_data_loader(
         "adapter": adapter,
     }
     datasets = build_each(cfg, is_train, filtered=is_train or is_for_period)
+    if not is_train:
+        compare_with_training(cfg, datasets)
     if not is_train and not is_for_period:
         return [make_test_data_loader(cfg, dataset, **options) for dataset in datasets]
     joined = datasets[0] if len(datasets) == 1 else ConcatDataset(datasets)

@@ -16,7 +16,7 @@ def no_pairs() -> ConfigError:
     """Returns the error for mirroring keypoints that have no partners."""
     return ConfigError(
         "These keypoints cannot be mirrored, because their left/right pairs are unknown. Name them "
-        "left_* and right_* in the category, or give the dataset "
+        "left_* and right_*, at the same positions in every category, or give the dataset "
         "annotation_fields={'keypoints': {'flip_map': [[1, 2], ...]}}, or turn flipping off.",
         kind="flip-pairs",
     )

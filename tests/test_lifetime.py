@@ -148,3 +148,13 @@ def test_threads_default_to_the_ranks_share_of_cores(cores, variables, expected,
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     assert _cores.default_threads() == expected
+
+
+def test_a_setting_changed_within_a_loop_restarts_any_back_end(backend, make_loader):
+    loader = make_loader("faster_rcnn", backend, TRAIN__RESIZE__SCALES=[96])
+    sides = []
+    for _, targets, _ in loader:
+        sides.append({min(target.size) for target in targets})
+        if len(sides) == 2:
+            loader.dataset.transforms.transforms[0].min_size = (64,)
+    assert sides == [{96}] * 2 + [{64}] * 4

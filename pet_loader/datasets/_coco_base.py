@@ -127,11 +127,8 @@ class IndexedDataset(PlannedDataset):
         return self._index.sizes_wh[self._rows]
 
     def _identity(self) -> list[np.ndarray]:
-        names = [
-            name.replace(b"\\", b"/").rpartition(b"/")[2]
-            for name in self._index.file_names.take(self._rows).tolist()
-        ]
-        return [Strings.of(names).joined(), self._sizes_wh(), *self._item_labels()]
+        names = self._index.file_names.take(self._rows).without_folders()
+        return [names.joined(), self._sizes_wh(), *self._item_labels()]
 
     def _forget_sizes(self) -> bool:
         return self._index.forget_sizes()

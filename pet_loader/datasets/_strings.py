@@ -9,6 +9,8 @@ import numpy as np
 
 from pet_loader import _ragged
 
+_BLOCK = 4096  # strings that are gathered at once: each byte takes an index of eight
+
 
 @dataclass(frozen=True, eq=False)
 class Strings:
@@ -49,7 +51,17 @@ class Strings:
 
     def take(self, positions: np.ndarray) -> Self:
         """Returns the strings at these positions."""
-        return self.of(self.at(positions))
+        positions = np.arange(len(self))[positions]
+        blocks = np.array_split(positions, len(positions) // _BLOCK + 1)
+        data = [self.data[_ragged.select(self.starts, block)[1]] for block in blocks]
+        return type(self)(np.concatenate(data), _ragged.starts_of(np.diff(self.starts)[positions]))
+
+    def without_folders(self) -> Self:
+        """Returns what follows each string's last slash or backslash."""
+        data = self.data.tobytes()
+        if b"/" not in data and b"\\" not in data:
+            return self
+        return self.of(name.replace(b"\\", b"/").rpartition(b"/")[2] for name in self.tolist())
 
     def at(self, positions: np.ndarray) -> list[bytes]:
         """Returns the strings at these positions, as a list."""

@@ -84,5 +84,7 @@ def digest(arrays: Iterable[np.ndarray]) -> str:
     hashed = hashlib.sha256()
     for array in arrays:
         is_text = array.dtype.kind == "S"
-        hashed.update(b"\0".join(array.tolist()) if is_text else array.astype("<i8").tobytes())
+        hashed.update(
+            b"\0".join(array.tolist()) if is_text else np.ascontiguousarray(array, "<i8").data
+        )
     return hashed.hexdigest()[:16]

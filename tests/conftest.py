@@ -1,16 +1,14 @@
 import os
 import sys
 import threading
-from importlib.util import find_spec
 
 import pytest
 import simulation
 import torch
-from helpers import CONFIGS, PET_CONFIGS
+from helpers import CONFIGS, NEEDS_DALI, SHARED, generate_shipped
 from hypothesis import HealthCheck, settings
 
 from pet_loader import build_dataset, load_config, make_test_data_loader, make_train_data_loader
-from pet_loader.datasets._synthetic import generate
 
 settings.register_profile(
     "seeded",
@@ -22,15 +20,27 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-HAS_DALI = find_spec("nvidia") is not None and find_spec("nvidia.dali") is not None
-NEEDS_DALI = pytest.mark.skipif(not HAS_DALI, reason="DALI is not installed")
-
 
 def pytest_runtest_setup(item):
+    for marker in item.iter_markers("reference"):
+        if not marker.kwargs["needs"].exists():
+            pytest.skip(f"{marker.kwargs['needs'].relative_to(SHARED.parent)} is not at hand")
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("no GPU; scripts/gpu_check --simulate runs this")
     if (marker := item.get_closest_marker("real_gpu")) and simulation.is_active():
         pytest.skip(f"only a real GPU can judge this: {marker.args[0]}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI, with the shared material at hand, a test against it must not skip."""
+    report = yield
+    is_due = os.getenv("CI") == "true" and SHARED.is_dir() and item.get_closest_marker("reference")
+    needs_a_gpu = item.get_closest_marker("gpu") and not torch.cuda.is_available()
+    if report.skipped and is_due and not needs_a_gpu and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"A reference test may not skip in CI. {report.longrepr[-1]}"
+    return report
 
 
 @pytest.hookimpl(wrapper=True)
@@ -83,10 +93,7 @@ def no_simulated_fault_is_left():
 @pytest.fixture(scope="session")
 def data_root(tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
-    names = {
-        name for own in PET_CONFIGS for name in load_config(CONFIGS / f"{own}.yaml").TRAIN.DATASETS
-    }
-    generate(root, [*names, "cifar100"], train=12, val=5)
+    generate_shipped(root)
     return root
 
 

@@ -3,9 +3,11 @@
 import json
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import pytest
 import simulation
 import torch
 from emulation import emulated_launch
@@ -15,9 +17,10 @@ from scipy.io import savemat
 from dali_pipes.kernels import compile_kernels
 from dali_pipes.streams import side_stream
 from dali_pipes.targets import run_kernels
-from pet_loader import make_test_data_loader
+from pet_loader import load_config, make_test_data_loader
 from pet_loader._job import Job
 from pet_loader._planned import plan_batches, plannable_steps
+from pet_loader.datasets._synthetic import generate
 from pet_loader.engine._numpy_targets import run_numpy
 from pet_loader.engine._work import Batch
 from pet_loader.structures import (
@@ -37,6 +40,21 @@ CONFIGS = ROOT / "configs"
 _OTHER_SYSTEMS = {"siamfcpp", "cyclegan", "semantickitti"}
 PET_CONFIGS = sorted({path.stem for path in CONFIGS.glob("*.yaml")} - _OTHER_SYSTEMS)
 CPU = torch.device("cpu")
+SHARED = ROOT.parent / "shared"
+HAS_DALI = find_spec("nvidia") is not None and find_spec("nvidia.dali") is not None
+NEEDS_DALI = pytest.mark.skipif(not HAS_DALI, reason="DALI is not installed")
+
+
+def needs_shared(path):
+    """Marks a reference test, which skips if its file or folder of `../shared` is absent."""
+    return pytest.mark.reference.with_args(needs=path)
+
+
+def generate_shipped(root):
+    """Writes small datasets for all of Pet's shipped configs."""
+    configs = (load_config(CONFIGS / f"{name}.yaml") for name in PET_CONFIGS)
+    names = {name for cfg in configs for name in cfg.TRAIN.DATASETS}
+    generate(root, [*names, "cifar100"], train=12, val=5)
 
 
 class Fixed(Transform):

@@ -6,14 +6,12 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-from helpers import CONFIGS, ROOT
+from helpers import CONFIGS, SHARED, needs_shared
 
 from pet_loader.generative import generate_unpaired
 from pet_loader.openmmlab import build_dataloader, load_config
 from pet_loader.openmmlab._element import DataElement
 from pet_loader.pointcloud import LiDARPoints, generate_semantickitti
-
-SHARED = ROOT.parent / "shared"
 
 
 def generate(name, root):
@@ -90,7 +88,7 @@ def reference_cases(system, *ops):
     """Returns the recorded cases as parameters, with their arrays and whole paths."""
     folder = SHARED / "reference" / system
     if not folder.is_dir():
-        return [pytest.param(None, marks=pytest.mark.skip(reason="no reference data"))]
+        return [pytest.param(None, marks=needs_shared(folder))]
     arrays = np.load(folder / "arrays.npz")
 
     def resolved(record):
@@ -103,7 +101,11 @@ def reference_cases(system, *ops):
         return record
 
     cases = json.loads((folder / "cases.json").read_text(), object_hook=resolved)
-    return [pytest.param(c, id=f"{c['op']}-{c['name']}") for c in cases if c["op"] in ops]
+    return [
+        pytest.param(case, id=f"{case['op']}-{case['name']}", marks=needs_shared(folder))
+        for case in cases
+        if case["op"] in ops
+    ]
 
 
 class Scripted:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from helpers import (
     ROOT,
+    needs_shared,
     write_coco,
 )
 from pycocotools import mask as mask_utils
@@ -16,7 +17,7 @@ REFERENCE = ROOT.parent / "shared/reference/pet"
 COCO = ROOT.parent / "shared/data/coco"
 
 MARKS = [
-    pytest.mark.skipif(not REFERENCE.is_dir(), reason="the reference values are not at hand"),
+    needs_shared(REFERENCE),
     pytest.mark.filterwarnings("ignore::pet_loader.DataWarning"),
 ]
 both_conventions = pytest.mark.parametrize("to_remove", [0, 1])

@@ -10,7 +10,7 @@ import threading
 import numpy as np
 import pytest
 from commands import command, generated_for
-from helpers import PET_CONFIGS, ROOT, pattern, small_coco, write_coco
+from helpers import PET_CONFIGS, ROOT, needs_shared, pattern, small_coco, write_coco
 from PIL import Image
 
 from pet_loader.cli import main
@@ -139,7 +139,7 @@ def test_generated_data_have_no_fault(config, data_root):
     assert all(own["files_read"] >= 5 and own["classes"][0][1] for own in report["datasets"])
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="needs real COCO images")
+@needs_shared(SHARED)
 def test_real_coco_has_only_images_without_annotations():
     report = check("mask_rcnn", "DATA.ROOT", SHARED, *SHORT)
     assert [(own["kind"], own["count"]) for own in report["problems"]] == [
@@ -439,7 +439,7 @@ def test_only_loaded_paths_are_read_and_lists_are_frames(key, tmp_path):
     assert found(json.loads(command(*words).out)) == {("error", "file-missing"): 1}
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="needs real samples")
+@needs_shared(SHARED)
 def test_real_sequences_and_scans_have_no_fault():
     got = f"{TRACKED}.GOT10kDataset.dataset_root", SHARED / "tracking/got10k"
     lasot = f"{TRACKED}.LaSOTDataset.dataset_root", SHARED / "tracking/lasot"

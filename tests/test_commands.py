@@ -5,8 +5,7 @@ import sys
 
 import pytest
 from commands import command, generated_for
-from conftest import HAS_DALI
-from helpers import CONFIGS, ROOT
+from helpers import CONFIGS, HAS_DALI, ROOT
 
 from pet_loader import ConfigError
 from pet_loader.cli import main

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import ROOT, needs_shared
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -22,9 +22,7 @@ REFERENCE = ROOT.parent / "shared/reference/pet/converters.json"
 VOC_SAMPLE = ROOT.parent / "shared/data/voc/VOC2007"
 
 pytestmark = pytest.mark.filterwarnings("error::pet_loader.DataWarning")
-needs_reference = pytest.mark.skipif(
-    not REFERENCE.is_file(), reason="the reference values are not at hand"
-)
+needs_reference = needs_shared(REFERENCE)
 
 ALL = {"filter_empty_ann": False}  # an image of each fixture has no object
 SIZE = "<size><width>60</width><height>40</height></size>"
@@ -414,7 +412,7 @@ def test_cityscapes_matches_the_reference(tmp_path):
         assert sorted(found) == sorted(expected)
 
 
-@pytest.mark.skipif(not VOC_SAMPLE.is_dir(), reason="the VOC sample is not at hand")
+@needs_shared(VOC_SAMPLE)
 def test_a_real_voc_image_loads(tmp_path):
     convert_voc(VOC_SAMPLE, "train", tmp_path / "out.json")
     image, target, _ = COCODataset(VOC_SAMPLE / "JPEGImages", tmp_path / "out.json", ["bbox"])[0]

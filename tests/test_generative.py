@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import CONFIGS
+from helpers import CONFIGS, SHARED, needs_shared
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from openmmlab_helpers import SHARED, assert_same, block_of, generate, one_by_one, take
+from openmmlab_helpers import assert_same, block_of, generate, one_by_one, take
 from PIL import Image
 
 from benchmarks import generative as benchmark
@@ -85,12 +85,14 @@ def test_the_shipped_config_gives_normalised_pairs_on_every_back_end(unpaired, b
         torch.testing.assert_close(centre, torch.tensor(rgb[::-1]).float(), atol=8, rtol=0)
 
 
+PHOTOGRAPHS = SHARED / "data/generative/unpaired"
+
+
+@needs_shared(PHOTOGRAPHS)
 @pytest.mark.parametrize(("split", "mean", "largest"), [("train", 0.8, 18), ("val", 0, 0)])
 def test_the_published_difference_of_dalis_cubic_filter_on_photographs(split, mean, largest):
     pytest.importorskip("nvidia.dali")
-    if not (root := SHARED / "data/generative/unpaired").is_dir():
-        pytest.skip("no sample photographs")
-    block = block_of("cyclegan", root, split)
+    block = block_of("cyclegan", PHOTOGRAPHS, split)
     dali, opencv = (images(take(block, 8, 0, own, device="cpu")) for own in ("dali-cpu", "opencv"))
     assert (dali - opencv).abs().mean() <= mean and (dali - opencv).abs().max() <= largest
 

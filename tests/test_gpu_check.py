@@ -5,8 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from conftest import NEEDS_DALI
-from helpers import CONFIGS, ROOT
+from helpers import CONFIGS, NEEDS_DALI, ROOT
 from programs import run
 
 from benchmarks.gpu import child, page

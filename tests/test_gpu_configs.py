@@ -6,7 +6,7 @@ from itertools import islice
 import pytest
 import torch
 from commands import generated_for
-from helpers import CONFIGS, CPU, ROOT, assert_levels, plain
+from helpers import CONFIGS, CPU, ROOT, assert_levels, needs_shared, plain
 from programs import TORCHRUN, run
 
 from pet_loader import openmmlab, tracking
@@ -17,7 +17,7 @@ DATA = ROOT.parent / "shared/data"
 RAW = {"DATA__PIXEL_MEAN": [0] * 3, "DATA__PIXEL_STD": [1] * 3, "DATA__FORMAT__IMAGE": "bgr255"}
 
 
-@pytest.mark.skipif(not (DATA / "coco").is_dir(), reason="needs the COCO samples")
+@needs_shared(DATA / "coco")
 @pytest.mark.parametrize("name", ["mask_rcnn", "keypoint_rcnn", "pose_heatmap"])
 def test_the_main_configs_on_real_images(name, make_loader):
     keys = {"DATA__ROOT": DATA, "TRAIN__RESIZE__SCALES": [800], **RAW}

@@ -8,8 +8,7 @@ import warnings
 
 import pytest
 import torch
-from conftest import NEEDS_DALI
-from helpers import ROOT, assert_same_batches
+from helpers import NEEDS_DALI, ROOT, assert_same_batches
 
 from pet_loader import _cores
 from pet_loader.engine._producer import Producer

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 import torch
-from helpers import CPU, ROOT
+from helpers import CPU, ROOT, needs_shared
 from same_work import QUANTILES, assert_same_pixels, assert_same_stacks, fix_draws, make_config
 
 from benchmarks import data, peers
@@ -148,7 +148,7 @@ def test_the_floor_decodes_every_file_and_has_our_shapes(name, root, monkeypatch
     assert len(decoded) == (24 if name == "mosaic" else 6)
 
 
-@pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real samples")
+@needs_shared(SHARED)
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_the_fastest_operators_agree_on_photographs(name, monkeypatch):
     fix_draws(QUANTILES[0], monkeypatch)

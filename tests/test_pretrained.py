@@ -20,7 +20,7 @@ def test_a_pretrained_classifier_agrees_with_torchvisions_pipeline(backend):
     try:
         model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     except OSError as error:
-        pytest.skip(f"the model cannot be downloaded: {error}")
+        pytest.xfail(f"the model cannot be downloaded: {error}")
     cfg = load_config(ROOT / "configs/imagenet.yaml")
     dataset = ImageFolderDataset(
         COCO.parent / "imagefolder/train", transforms=build_transforms(cfg, False)

@@ -7,8 +7,7 @@ import sys
 import pytest
 import simulation
 import torch
-from conftest import NEEDS_DALI
-from helpers import ROOT
+from helpers import NEEDS_DALI, ROOT
 
 FAULTS = {
     "no wait_event": (

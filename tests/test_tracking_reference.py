@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, assert_levels
+from helpers import ROOT, assert_levels, needs_shared
 from torch.utils.data import default_collate
 from tracking_helpers import built, labels_of, load_crops
 
@@ -23,7 +23,7 @@ from pet_loader.tracking._windows import Windows, draw_windows
 SHARED = ROOT.parent / "shared"
 REFERENCE = SHARED / "reference/tracking"
 
-pytestmark = pytest.mark.skipif(not REFERENCE.is_dir(), reason="the reference is not at hand")
+pytestmark = needs_shared(REFERENCE)
 
 
 @cache

@@ -20,7 +20,6 @@ from pet_loader.datasets._options import block, skipped_fields, warn_of_options
 from pet_loader.datasets._parse_images import image_path
 from pet_loader.datasets._pycocotools import load_coco
 from pet_loader.datasets._samples import Schema
-from pet_loader.datasets._strings import Strings
 from pet_loader.engine._images import read_image
 from pet_loader.errors import AnnotationError, ConfigError, with_kind
 from pet_loader.structures._base import partners_of

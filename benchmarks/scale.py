@@ -20,9 +20,9 @@ from typing import Any
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from benchmarks import scale_probes as probes
-from benchmarks.scale_data import write_annotations, write_pictures
-from benchmarks.scale_probes import RANKS, Case, Figures
+from benchmarks.harness import scale_probes as probes
+from benchmarks.harness.scale_data import write_annotations, write_pictures
+from benchmarks.harness.scale_probes import RANKS, Case, Figures
 
 _IMAGES, _OBJECTS = 118_000, 860_000
 _SPAWN = multiprocessing.get_context("spawn")
@@ -142,7 +142,9 @@ def _in_new_process(probe: Callable[..., Figures], *arguments: Any) -> Figures:
 
 
 def _machine() -> Figures:
-    from benchmarks.report import machine  # it imports torch, and the probes import this module
+    from benchmarks.reports.report import (
+        machine,  # it imports torch, and the probes import this module
+    )
     from pet_loader.engine._placement import find_device
 
     return machine(find_device(None))

@@ -15,10 +15,10 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))  # so that it runs from a checkout, with nothing installed
 
-from benchmarks import pages, report  # noqa: E402
-from benchmarks.compare import Comparison, Request  # noqa: E402
-from benchmarks.options import count, duration  # noqa: E402
+from benchmarks.harness.compare import Comparison, Request  # noqa: E402
+from benchmarks.harness.options import count, duration  # noqa: E402
 from benchmarks.peers import PEERS  # noqa: E402
+from benchmarks.reports import pages, report  # noqa: E402
 
 # The four workloads, each with the batch size at which its host cost and consumer are measured.
 WORKLOADS = {"mask_rcnn": 2, "mosaic": 2, "pose_heatmap": 64, "imagenet": 64}

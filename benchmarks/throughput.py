@@ -15,10 +15,10 @@ from torch import distributed
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))  # so that it runs from a checkout, with nothing installed
 
-from benchmarks import report  # noqa: E402
-from benchmarks.compare import BACKENDS, Comparison, Request  # noqa: E402
-from benchmarks.options import count, duration  # noqa: E402
+from benchmarks.harness.compare import BACKENDS, Comparison, Request  # noqa: E402
+from benchmarks.harness.options import count, duration  # noqa: E402
 from benchmarks.peers import PEERS  # noqa: E402
+from benchmarks.reports import report  # noqa: E402
 from pet_loader.engine._placement import find_shard  # noqa: E402
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from nvidia.dali import Pipeline, fn, math, types
 
 from dali_pipes.feed import Columns, is_grey, jitter_slots
-from dali_pipes.plan import HEAD_BYTES, Filter, Jitter, PixelPlan, Warp, Window
 from dali_pipes.private_api import merge, split
+from dali_pipes.program import HEAD_BYTES, Filter, Jitter, Program, Warp, Window
 
 Node = Any  # a DALI DataNode
 Inputs = dict[str, Node]
@@ -46,7 +46,7 @@ class Settings:
 
 def define(
     pipeline: Pipeline,
-    plans: Sequence[PixelPlan],
+    plans: Sequence[Program],
     example: Columns,
     source: Callable[[], Sequence[np.ndarray]],
     settings: Settings,
@@ -84,7 +84,7 @@ def define(
         pipeline.set_outputs(*batches, *facts)
 
 
-def _read(plan: PixelPlan, inputs: Inputs, settings: Settings) -> tuple[Node, list[Node]]:
+def _read(plan: Program, inputs: Inputs, settings: Settings) -> tuple[Node, list[Node]]:
     if plan.arrays is not None:
         images = inputs["pixels"] if settings.device_id is None else inputs["pixels"].gpu()
         return fn.reinterpret(images, layout="HWC"), []
@@ -102,7 +102,7 @@ def _read(plan: PixelPlan, inputs: Inputs, settings: Settings) -> tuple[Node, li
     return _decode(encoded, plan, first, settings), [shapes, ends]
 
 
-def _transform(images: Node, plan: PixelPlan, inputs: Inputs, mean: Node) -> Node:
+def _transform(images: Node, plan: Program, inputs: Inputs, mean: Node) -> Node:
     bgr = plan.format.bgr
     if plan.mosaic is not None:
         images, inputs = _paste(images, plan.mosaic.tiles, inputs, bgr=bgr)
@@ -142,7 +142,7 @@ def _paste(images: Node, tiles: Window, inputs: Inputs, *, bgr: bool) -> tuple[N
     return images, {k: kept(node) for k, node in inputs.items() if not k.startswith("tile.")}
 
 
-def _decode(encoded: Node, plan: PixelPlan, first: Inputs, settings: Settings) -> Node:
+def _decode(encoded: Node, plan: Program, first: Inputs, settings: Settings) -> Node:
     """Returns the part of each picture that the first step reads, in the output's channel order."""
     window = {}
     if "decode_start" in first:
@@ -269,7 +269,7 @@ def _turn_hue(images: Node, peaks: Node, saturation: Node | None = None) -> Node
     return fn.cast(share * chroma + low, dtype=types.UINT8)
 
 
-def _normalize(images: Node, plan: PixelPlan, padded: Node | None) -> Node:
+def _normalize(images: Node, plan: Program, padded: Node | None) -> Node:
     padding = {"crop_pos_x": 0.0, "crop_pos_y": 0.0, "out_of_bounds_policy": "pad"}
     return fn.crop_mirror_normalize(
         images,

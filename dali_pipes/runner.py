@@ -17,7 +17,7 @@ import torch
 from nvidia.dali import Pipeline
 
 from dali_pipes import feed, graph, private_api
-from dali_pipes.plan import PixelPlan, Scrutiny
+from dali_pipes.program import CheckLevel, Program
 from dali_pipes.setup_errors import StartError, one_line, starting
 from dali_pipes.views import standalone
 
@@ -32,8 +32,8 @@ _WARY_BATCHES = 32  # after a file that needed a stand-in, look at the headers o
 @dataclass(eq=False)
 class _Order(Generic[T]):
     tag: T
-    plans: Sequence[PixelPlan]
-    scrutiny: Scrutiny = Scrutiny.HEADERS  # the most that it has had
+    plans: Sequence[Program]
+    check_level: CheckLevel = CheckLevel.HEADERS  # the most that it has had
     folder: tempfile.TemporaryDirectory[str] | None = None  # holds its stand-ins
     paths: dict[str, str] | None = None
     unexplained: Exception | None = None  # why DALI failed on its files, though they are sound
@@ -63,18 +63,18 @@ class Runner(Generic[T]):
 
     def __init__(
         self,
-        batches: Iterator[tuple[T, Sequence[PixelPlan]]],
+        batches: Iterator[tuple[T, Sequence[Program]]],
         settings: graph.Settings,
         *,
         merged: int,
-        stand_ins: Callable[[Sequence[PixelPlan], Scrutiny], dict[str, bytes]],
-        trusts: Callable[[PixelPlan, np.ndarray, np.ndarray], bool],
+        stand_ins: Callable[[Sequence[Program], CheckLevel], dict[str, bytes]],
+        trusts: Callable[[Program, np.ndarray, np.ndarray], bool],
         timed: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._batches, self._settings, self._merged = batches, settings, merged
         self._stand_ins, self._trusts, self._timed = stand_ins, trusts, timed
         self._waiting: deque[list[_Order[T]]] = deque()
-        self._fed: deque[tuple[list[_Order[T]], list[PixelPlan]]] = deque()
+        self._fed: deque[tuple[list[_Order[T]], list[Program]]] = deque()
         self._pipeline: Pipeline | None = None
         self._built_for = 0  # the batches in the pipeline's first run
         self._has_run = False
@@ -112,7 +112,7 @@ class Runner(Generic[T]):
                 if self._wary:
                     self._wary -= 1
                     with suppress(OSError):  # it comes again in the batch's own turn
-                        self._examine(run[-1], Scrutiny.HEADERS)
+                        self._examine(run[-1], CheckLevel.HEADERS)
                 if len(run) == self._merged:
                     break
             if not run:
@@ -147,7 +147,7 @@ class Runner(Generic[T]):
         )
         return [(order.tag, own) for order, *own in zip(run, *columns, strict=True)]
 
-    def _checked(self, plans: list[PixelPlan], outputs: Sequence[Any]) -> Sequence[Any]:
+    def _checked(self, plans: list[Program], outputs: Sequence[Any]) -> Sequence[Any]:
         """Returns the images, once sure that their files have the planned sizes."""
         rest = iter(outputs[len(plans) :])
         for plan in (plan for plan in plans if plan.arrays is None):
@@ -166,15 +166,17 @@ class Runner(Generic[T]):
             return []
         (order,) = run
         try:
-            if order.scrutiny == Scrutiny.RECODE and not self._has_run:
+            if order.check_level == CheckLevel.RECODE and not self._has_run:
                 raise StartError("DALI", error) from error
-            if order.scrutiny == Scrutiny.RECODE:
+            if order.check_level == CheckLevel.RECODE:
                 raise RuntimeError(
                     f"DALI failed on a batch whose files are all sound ({_files(order)}), so the "
                     f"cause lies elsewhere, such as a lack of memory. It said: {error}"
                 ) from error
-            if order.scrutiny == Scrutiny.DECODE or not self._examine(order, Scrutiny.DECODE):
-                self._examine(order, Scrutiny.RECODE)
+            if order.check_level == CheckLevel.DECODE or not self._examine(
+                order, CheckLevel.DECODE
+            ):
+                self._examine(order, CheckLevel.RECODE)
                 order.unexplained = error
         except Exception as fault:
             _drop_stand_ins(order)
@@ -182,13 +184,13 @@ class Runner(Generic[T]):
         self._waiting.appendleft(run)
         return []
 
-    def _examine(self, order: _Order[T], scrutiny: Scrutiny) -> bool:
+    def _examine(self, order: _Order[T], check_level: CheckLevel) -> bool:
         """Gives an order the stand-ins that it needs, and tells whether there are any."""
-        contents = self._stand_ins(order.plans, scrutiny)
+        contents = self._stand_ins(order.plans, check_level)
         _drop_stand_ins(order)
-        order.scrutiny = scrutiny
+        order.check_level = check_level
         if contents:
-            self._wary = self._wary if scrutiny == Scrutiny.RECODE else _WARY_BATCHES
+            self._wary = self._wary if check_level == CheckLevel.RECODE else _WARY_BATCHES
             _write_stand_ins(order, contents)
         return bool(contents)
 
@@ -246,7 +248,7 @@ def _files(order: _Order[Any]) -> str:
     return ", ".join(repr(path) for plan in order.plans for path in plan.paths)
 
 
-def _joined(run: list[_Order[Any]]) -> list[PixelPlan]:
+def _joined(run: list[_Order[Any]]) -> list[Program]:
     """Returns one plan for each image tensor, with the rows of all batches."""
     batches = (
         order.plans
@@ -254,7 +256,7 @@ def _joined(run: list[_Order[Any]]) -> list[PixelPlan]:
         else [replace(p, paths=[order.paths.get(f, f) for f in p.paths]) for p in order.plans]
         for order in run
     )
-    return [PixelPlan.join(plans) for plans in zip(*batches, strict=True)]
+    return [Program.join(plans) for plans in zip(*batches, strict=True)]
 
 
 def _write_stand_ins(order: _Order[Any], contents: dict[str, bytes]) -> None:
@@ -279,7 +281,7 @@ def _drop_stand_ins(order: _Order[Any]) -> None:
     order.folder = order.paths = None
 
 
-def _to_torch(images: Any, plans: list[PixelPlan]) -> list[torch.Tensor]:
+def _to_torch(images: Any, plans: list[Program]) -> list[torch.Tensor]:
     """Returns each plan's batch without a copy. Any of them keeps the whole run's memory."""
     # `run()` without a stream returns finished batches, which are safe on any stream.
     shapes = [plan.shape for plan in plans]

@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pet_loader._built_in import built_in_datasets
+from pet_loader.config._known_datasets import built_in_datasets
 from pet_loader.config._tree import data_root
 
 __all__ = [

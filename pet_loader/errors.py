@@ -2,12 +2,15 @@
 
 from typing import TypeVar
 
-from pet_loader._printable import printable
-
 __all__ = ["AnnotationError", "ConfigError", "DataWarning", "ImageError"]
 
 
 E = TypeVar("E", bound=BaseException)
+
+
+def printable(text: object) -> str:
+    """Returns one line in which whatever a terminal would obey is spelled out, as in `\\x1b`."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def with_kind(error: E, kind: str, *, path: str | None = None, record: str | None = None) -> E:

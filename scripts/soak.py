@@ -21,7 +21,7 @@ import psutil
 import torch
 
 from pet_loader import build_dataset, load_config, make_train_data_loader
-from pet_loader.datasets._synthetic import generate
+from pet_loader._synthetic import generate
 
 CONFIG = Path(__file__).resolve().parents[1] / "configs/mask_rcnn.yaml"
 MAX_GROWTH = 0.02

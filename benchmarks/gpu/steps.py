@@ -24,9 +24,9 @@ _SHORT = "--batch-size", "2", "--threads", "1", "--seconds", "0.1", "--no-tuning
 # By importance, each with its limit in seconds and its options.
 STEPS: dict[str, tuple[int, str]] = {
     "doctor": (120, ""),
-    "streams": (120, "tests/test_gpu.py"),
+    "streams": (120, "tests/dali_pipes/test_gpu.py"),
     **{f"goal/{name}": (90, _GOAL) for name in LEAST_RATES},
-    "tests": (300, "--ignore tests/test_gpu.py"),
+    "tests": (300, "--ignore tests/dali_pipes/test_gpu.py"),
     **{f"option/{name}": (90, _ONCE) for name in ("pose_heatmap", "imagenet", "mosaic")},
     **{f"config/{name}": (45, _ONCE) for name in ("siamfcpp", "cyclegan", "semantickitti")},
     **{f"sweep/{name}": (60, "--sweep --seconds 1") for name in LEAST_RATES},

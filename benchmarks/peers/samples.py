@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from benchmarks.pet_mosaic import GREY, Pair
-from benchmarks.pet_transforms import draw_window
-from benchmarks.pet_warp import Warp
+from benchmarks.baselines.mosaic import GREY, Pair
+from benchmarks.baselines.transforms import draw_window
+from benchmarks.baselines.warp import Warp
 
 Arrays = dict[str, np.ndarray]  # targets, each with a first axis along which samples are joined
 

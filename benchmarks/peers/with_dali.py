@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from nvidia.dali import Pipeline, fn, types
 
+from benchmarks.baselines.mosaic import GREY
 from benchmarks.peers.samples import Arrays, Person, Sample, Scene, source_window, warp_window
 from benchmarks.peers.settings import Settings
 from benchmarks.peers.workload import Classification, Detection, Workload
-from benchmarks.pet_mosaic import GREY
 
 Node = Any  # a DALI DataNode
 

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from benchmarks.baselines.mosaic import Pair
 from benchmarks.peers.data_loader import loader_batches
-from benchmarks.pet_mosaic import Pair
 
 
 class OpenCV:

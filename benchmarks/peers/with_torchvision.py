@@ -8,9 +8,9 @@ from torch.nn.functional import grid_sample
 from torchvision.io import decode_image
 from torchvision.transforms.v2 import functional
 
+from benchmarks.baselines.mosaic import Pair
 from benchmarks.peers.data_loader import loader_batches
 from benchmarks.peers.samples import warp_window
-from benchmarks.pet_mosaic import Pair
 
 
 class Torchvision:

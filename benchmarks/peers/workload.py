@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmarks.baselines.coco import image_path
+from benchmarks.baselines.mosaic import Pair, draw_tiles
+from benchmarks.baselines.pet import counterparts, sample_order
+from benchmarks.baselines.transforms import draw_size
+from benchmarks.baselines.warp import Warp
 from benchmarks.peers.samples import Arrays, Labelled, Person, Sample, Scene, Tile
-from benchmarks.pet_baseline import counterparts, sample_order
-from benchmarks.pet_coco import image_path
-from benchmarks.pet_mosaic import Pair, draw_tiles
-from benchmarks.pet_transforms import draw_size
-from benchmarks.pet_warp import Warp
 
 _LAST_STEPS = ["random_horizontal_flip", "to_tensor", "normalize"]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dali_pipes.feed._colour import distort_columns, jitter_columns, jitter_slots
 from dali_pipes.feed._window import BYTES_XY, Columns, is_grey, window_columns, yx
-from dali_pipes.plan import Jitter, Mosaic, PixelPlan, Warp, Window
+from dali_pipes.program import Jitter, Mosaic, Program, Warp, Window
 
 __all__ = ["Columns", "columns", "is_grey", "jitter_slots"]
 
@@ -16,7 +16,7 @@ __all__ = ["Columns", "columns", "is_grey", "jitter_slots"]
 _PASTE_UNIT = 32
 
 
-def columns(plans: Sequence[PixelPlan]) -> Columns:
+def columns(plans: Sequence[Program]) -> Columns:
     """Returns the graph's inputs by name. Those of plan p start with "p/", then step i's with "i.".
 
     All columns have one entry per source image. In a mosaic, a sample's own values stand at each
@@ -31,7 +31,7 @@ def columns(plans: Sequence[PixelPlan]) -> Columns:
     }
 
 
-def _columns(plan: PixelPlan, *, whole: bool) -> Columns:
+def _columns(plan: Program, *, whole: bool) -> Columns:
     result: Columns = {}
     for position, step in enumerate(plan.steps):
         decodes = position == 0 and plan.mosaic is None and plan.arrays is None and not whole
@@ -91,7 +91,7 @@ def _per_source(per_sample: Columns, mosaic: Mosaic) -> Columns:
     return spread | {f"tile.{name}": column for name, column in own.items()}
 
 
-def _pads(plan: PixelPlan) -> bool:
+def _pads(plan: Program) -> bool:
     # DALI's fastest normalising kernel does not pad, so ask for padding only if it can be needed.
     last = plan.steps[-1] if plan.steps else None
     unit = max(plan.size_divisible, 1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dali_pipes.feed._window import Columns
-from dali_pipes.plan import GREY_RGB, Color, Distort, Jitter
+from dali_pipes.program import GREY_RGB, Color, Distort, Jitter
 
 
 def jitter_slots(enabled: Sequence[Color]) -> list[str]:

@@ -6,7 +6,7 @@ from importlib import resources
 
 import numpy as np
 
-from dali_pipes.plan import OP_WIDTH, Op
+from dali_pipes.program import OP_WIDTH, Op
 from dali_pipes.setup_errors import starting
 
 # Raw kernels check no types: pointers are np.uint64, and numbers have the kernel's exact type.

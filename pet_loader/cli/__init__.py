@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from pet_loader._printable import printable
 from pet_loader.cli import _check, _convert, _demo, _doctor, _preview
 from pet_loader.cli._arguments import Parser, add_traceback
 from pet_loader.cli._terminal import described, plain_messages
+from pet_loader.errors import printable
 
 __all__ = ["main"]
 

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from pet_loader._printable import printable
 from pet_loader.cli._configs import shipped_names
+from pet_loader.errors import printable
 
 
 class Parser(argparse.ArgumentParser):

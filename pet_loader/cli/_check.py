@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from pet_loader._printable import printable
 from pet_loader.cli._arguments import add_parser
 from pet_loader.cli._configs import find_config
 from pet_loader.cli._report import Contents, Report
 from pet_loader.cli._systems import open_config
 from pet_loader.cli._terminal import counted
+from pet_loader.errors import printable
 
 _EXAMPLES = """\
   pet-loader check mask_rcnn DATA.ROOT data

@@ -5,15 +5,14 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from pet_loader import _dropped
-from pet_loader._printable import printable
+from pet_loader._base import dropped
 from pet_loader.cli._arguments import add_parser
 from pet_loader.cli._terminal import counted
-from pet_loader.datasets._convert._cityscapes import find_cityscapes
-from pet_loader.datasets._convert._source import Source
-from pet_loader.datasets._convert._voc import find_voc
-from pet_loader.datasets._convert._write import write_coco
-from pet_loader.errors import DataWarning
+from pet_loader.datasets._convert.cityscapes import find_cityscapes
+from pet_loader.datasets._convert.source import Source
+from pet_loader.datasets._convert.voc import find_voc
+from pet_loader.datasets._convert.write import write_coco
+from pet_loader.errors import DataWarning, printable
 from pet_loader.pointcloud import convert_semantickitti
 
 _VOC_EXAMPLES = """\
@@ -101,7 +100,7 @@ def _convert(source: Source, arguments: argparse.Namespace) -> None:
             f"Marked difficult: {counted(written.difficult, 'object')}, loaded and scored like the "
             "others. --drop-difficult leaves them out."
         )
-    if left_out := _dropped.summary(written.dropped):
+    if left_out := dropped.summary(written.dropped):
         print(left_out)
     print("To register them:")
     print(

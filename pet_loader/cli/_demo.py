@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from pet_loader import Loader, load_config
-from pet_loader._printable import printable
+from pet_loader._synthetic import generate_coco
 from pet_loader.cli._arguments import add_parser
 from pet_loader.cli._generated import scratch_folder, shipped_loader
-from pet_loader.datasets._synthetic import generate_coco
 from pet_loader.engine._placement import find_device, why_unavailable
+from pet_loader.errors import printable
 
 _EXAMPLES = """\
   pet-loader demo

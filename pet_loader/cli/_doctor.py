@@ -15,13 +15,13 @@ import cv2
 import torch
 
 from pet_loader import load_config
-from pet_loader._printable import printable
 from pet_loader.cli._arguments import add_parser
 from pet_loader.cli._generated import scratch_folder
 from pet_loader.cli._machine import Machine, examine, remedies
 from pet_loader.cli._terminal import counted
 from pet_loader.cli._trials import RESULT_MARK, TRIALS, generate_data
 from pet_loader.engine._placement import find_device, why_unavailable
+from pet_loader.errors import printable
 
 _EXAMPLES = """\
   pet-loader doctor

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pet_loader import _ragged
-from pet_loader.datasets._findings import Note
+from pet_loader._base import ragged
+from pet_loader._io.findings import Note
 from pet_loader.datasets._index import Index
 
 _FAR = 0.1  # of an image's width or height
@@ -17,7 +17,7 @@ _LEAST_FOR_PERCENT = 10  # boxes in images of over three times that size
 
 def annotation_doubts(index: Index) -> Iterator[Note]:
     """Yields what is doubtful in the geometry of a COCO file."""
-    sizes, boxes = index.sizes_wh[_ragged.owners(index.object_starts)], index.boxes_xywh
+    sizes, boxes = index.sizes_wh[ragged.owners(index.object_starts)], index.boxes_xywh
     far_corners = boxes[:, :2] + boxes[:, 2:]
     far = (np.maximum(-boxes[:, :2], far_corners - sizes) > _FAR * sizes).any(axis=1)
     if far.sum() > _MANY * len(far):

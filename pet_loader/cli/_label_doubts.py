@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pet_loader._io.findings import Note
 from pet_loader.datasets._coco_base import IndexedDataset
-from pet_loader.datasets._findings import Note
 from pet_loader.datasets._options import block
 from pet_loader.errors import DataWarning
 

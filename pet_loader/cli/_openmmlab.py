@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from pet_loader import ConfigError, DataWarning, Loader, openmmlab
+from pet_loader._base.checks import integer
+from pet_loader._io.images import read_image
+from pet_loader._io.yaml_files import yaml_value
 from pet_loader.cli._advice import advice_outside_pet
 from pet_loader.cli._openmmlab_tiles import image_tiles, point_tiles
 from pet_loader.cli._report import Contents, Report
 from pet_loader.cli._scan import read_all
 from pet_loader.cli._tile import Tile
 from pet_loader.config._tree import nearest
-from pet_loader.config._values import integer
-from pet_loader.config._yaml import yaml_value
-from pet_loader.engine._images import read_image
 from pet_loader.openmmlab._fast_path import all_steps, name_of
 from pet_loader.pointcloud import SemanticKittiDataset
 from pet_loader.pointcloud._transform import SEMANTIC, as_labels, mask_path, scan_path

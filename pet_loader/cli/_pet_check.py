@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from pet_loader import ConfigError, DataWarning, Loader, build_transforms
-from pet_loader._build_dataset import build_each, lack_of_targets
+from pet_loader._io.findings import Note
+from pet_loader._io.on_threads import read_timeout
+from pet_loader._io.records import summary
+from pet_loader._pet.build_dataset import build_each, lack_of_targets
 from pet_loader.cli._doubts import annotation_doubts
 from pet_loader.cli._label_doubts import Labels, label_doubts, read_files
 from pet_loader.cli._padding import measure_padding
@@ -19,9 +22,6 @@ from pet_loader.cli._scan import read_all
 from pet_loader.config._tree import Config
 from pet_loader.datasets import ConcatDataset
 from pet_loader.datasets._coco_base import IndexedDataset
-from pet_loader.datasets._findings import Note
-from pet_loader.datasets._json import summary
-from pet_loader.datasets._on_threads import read_timeout
 
 
 def check_pet(report: Report, cfg: Config, loader_of: Callable[[Any, bool], Loader]) -> None:

@@ -5,14 +5,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pet_loader._printable import printable
+from pet_loader._io.replace import replacing
 from pet_loader.cli._arguments import add_parser, whole_number
 from pet_loader.cli._configs import find_config
 from pet_loader.cli._systems import open_config
 from pet_loader.cli._terminal import counted
 from pet_loader.cli._tile import contact_sheet
-from pet_loader.datasets._convert._replace import replacing
 from pet_loader.engine._work import BACKENDS
+from pet_loader.errors import printable
 
 _EXAMPLES = """\
   pet-loader preview mask_rcnn -o sheet.png DATA.ROOT data

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from pet_loader import _faults
-from pet_loader._dropped import Dropped
+from pet_loader._base import faults
+from pet_loader._base.dropped import Dropped
 from pet_loader.cli._advice import ADVICE, kind_of
 from pet_loader.cli._terminal import described
 from pet_loader.errors import DataWarning
@@ -111,7 +111,7 @@ class Report:
 
         with (
             warnings.catch_warnings(action="always", category=DataWarning),
-            _faults.collecting(partial(add, "error")),
+            faults.collecting(partial(add, "error")),
         ):
             warnings.showwarning = show  # type: ignore[assignment]
             try:

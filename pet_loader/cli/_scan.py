@@ -7,14 +7,13 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any
 
-from pet_loader._printable import printable
-from pet_loader._progress import Progress
+from pet_loader._base.monitor import Monitor, Watch
+from pet_loader._base.pool import Pool
+from pet_loader._base.progress_bar import Progress
+from pet_loader._io.on_threads import current_timeout
 from pet_loader.cli._generated import THREADS
 from pet_loader.cli._report import Report
-from pet_loader.datasets._on_threads import current_timeout
-from pet_loader.engine._monitor import Monitor, Watch
-from pet_loader.engine._pool import Pool
-from pet_loader.errors import DataWarning, with_kind
+from pet_loader.errors import DataWarning, printable, with_kind
 
 _AT_ONCE = 256
 _GRACE_S = 0.5

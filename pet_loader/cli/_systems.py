@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from pet_loader import Loader
+from pet_loader._io.yaml_files import read_yaml
 from pet_loader.cli._openmmlab import OpenMMLab
 from pet_loader.cli._pet import Pet
 from pet_loader.cli._report import Report
 from pet_loader.cli._tile import Tile
 from pet_loader.cli._tracking import Tracking
-from pet_loader.config._yaml import read_yaml
 
 
 class System(Protocol):

@@ -7,8 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-from pet_loader._printable import printable
-from pet_loader.errors import DataWarning
+from pet_loader.errors import DataWarning, printable
 
 _SELF_EXPLAINING = OSError, ValueError, RuntimeError, DataWarning
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from pet_loader._printable import printable
+from pet_loader.errors import printable
 
 Colour = tuple[int, ...]
 Coordinates = Sequence[float] | np.ndarray

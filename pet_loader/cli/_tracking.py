@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from pet_loader import ConfigError, DataWarning, Loader, tracking
-from pet_loader._dropped import Dropped
+from pet_loader._base.checks import literal
+from pet_loader._base.dropped import Dropped
+from pet_loader._io.images import read_image
+from pet_loader._io.records import summary
 from pet_loader.cli._advice import advice_outside_pet
 from pet_loader.cli._report import Contents, Report
 from pet_loader.cli._scan import read_all
 from pet_loader.cli._tile import Tile, colour_of, from_planes
 from pet_loader.config._tree import assign, lookup
-from pet_loader.config._values import literal
-from pet_loader.datasets._json import summary
-from pet_loader.engine._images import read_image
 from pet_loader.tracking._boxes import xyxy2xywh
 from pet_loader.tracking._build import _built
 from pet_loader.tracking._component import TRACK_FILTERS

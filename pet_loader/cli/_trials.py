@@ -12,11 +12,11 @@ import cv2
 import torch
 
 from pet_loader import DataWarning, Loader
+from pet_loader._synthetic import generate_coco
+from pet_loader._synthetic.files import write_jpeg
 from pet_loader.cli._generated import shipped_loader
 from pet_loader.cli._pet_tiles import rgb_levels
 from pet_loader.cli._terminal import described
-from pet_loader.datasets._synthetic import generate_coco
-from pet_loader.datasets._synthetic._files import write_jpeg
 
 RESULT_MARK = "pet-loader trial: "  # libraries print lines of their own
 

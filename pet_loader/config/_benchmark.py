@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pet_loader.config._values import Check, boolean
+from pet_loader._base.checks import Check, boolean
 
 # Their key and default, by our key.
 RENAMED: dict[str, tuple[str, Any]] = {

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from pet_loader._cores import default_threads
-from pet_loader.config._values import (
+from pet_loader._base.checks import (
     Check,
     bins,
     boolean,
@@ -22,6 +21,7 @@ from pet_loader.config._values import (
     size,
     text,
 )
+from pet_loader._base.cores import default_threads
 
 _DATASET_TYPES = "coco_dataset", "coco_instance_dataset", "image_folder_dataset", "cifar_dataset"
 _SAMPLERS = "DistributedSampler", "RepeatFactorTrainingSampler"

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pet_loader._base.checks import literal
+from pet_loader._io.yaml_files import read_yaml, yaml_value
 from pet_loader.config._benchmark import RENAMED
 from pet_loader.config._keys import KEYS
 from pet_loader.config._tree import (
@@ -18,8 +20,6 @@ from pet_loader.config._tree import (
     warn_of_unread_keys,
 )
 from pet_loader.config._unread import KNOWN
-from pet_loader.config._values import literal
-from pet_loader.config._yaml import read_yaml, yaml_value
 from pet_loader.errors import ConfigError, with_kind
 
 _CATALOG = "DATA.CATALOG"

@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from pet_loader._base.checks import Expected
 from pet_loader.config import _benchmark
 from pet_loader.config._keys import INSTANCE_ONLY, KEYS, OLDER_NAMES
 from pet_loader.config._unread import unread_keys
-from pet_loader.config._values import Expected
 from pet_loader.errors import ConfigError, DataWarning
 
 MISSING: Any = object()

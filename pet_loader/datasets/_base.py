@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Dataset
 
-from pet_loader.datasets._samples import Samples, Schema
-from pet_loader.datasets._targets import image_target
-from pet_loader.engine._draws import Draws
+from pet_loader._base.draws import Draws
+from pet_loader._plan.samples import Samples, Schema
+from pet_loader._plan.structures import image_target
 from pet_loader.errors import DataWarning
 from pet_loader.transforms._base import call_any
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from pet_loader._base.draws import Draws
+from pet_loader._io.pickles import read_plain_pickle
+from pet_loader._plan.samples import Samples, Schema, objects_array
 from pet_loader.datasets._base import LabelledImages
-from pet_loader.datasets._pickles import read_plain_pickle
-from pet_loader.datasets._samples import Samples, Schema, objects_array
-from pet_loader.engine._draws import Draws
 from pet_loader.errors import AnnotationError, with_kind
 
 _SIDE = 32

@@ -7,13 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pet_loader import _faults
-from pet_loader.config import _values
+from pet_loader._base import checks, faults
+from pet_loader._io.image_names import natural_key
+from pet_loader._io.records import summary
+from pet_loader._io.text import read_lines
 from pet_loader.datasets._classified import Classified, warn_about_folder
 from pet_loader.datasets._folder_options import PREFIX, checked_option
-from pet_loader.datasets._image_names import natural_key
-from pet_loader.datasets._json import summary
-from pet_loader.datasets._text import read_lines
 from pet_loader.errors import AnnotationError, with_kind
 
 MOST_CLASSES = 1_000_000  # a larger label is an id, and has no place in a list of classes
@@ -102,7 +101,7 @@ def read_class_map(given: Any, root: str, candidates: Collection[str]) -> ClassM
     if not given:
         return None
     if isinstance(given, Mapping):
-        check = _values.integer(-1)
+        check = checks.integer(-1)
         return ClassMap(
             {
                 name: checked_option(f"{PREFIX}class_map[{name!r}]", label, check)
@@ -159,7 +158,7 @@ def _checked(entries: Sequence[tuple[str, int]], path: str) -> ClassMap:
             continue
         fault = f"repeats {name!r}" if name else "is blank, which would shift the labels after it"
         message = f"Line {number} of class map '{path}' {fault}."
-        _faults.report(
+        faults.report(
             AnnotationError(message, kind="class-map", path=path, record=f"line {number}")
         )
     return ClassMap(labels)

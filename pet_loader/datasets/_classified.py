@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from pet_loader._dropped import Dropped
-from pet_loader.datasets._json import summary
-from pet_loader.datasets._strings import Strings
+from pet_loader._base.dropped import Dropped
+from pet_loader._base.strings import Strings
+from pet_loader._io.records import summary
 from pet_loader.errors import DataWarning
 
 

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pet_loader import _ragged
-from pet_loader._dropped import Tally
-from pet_loader.config._values import integer, number, optional
+from pet_loader._base import ragged
+from pet_loader._base.checks import integer, number, optional
+from pet_loader._base.draws import Draws, current_draws
+from pet_loader._base.dropped import Tally
+from pet_loader._cpu.render import compose
+from pet_loader._io.findings import Note
+from pet_loader._io.images import to_rgb
+from pet_loader._plan.samples import Samples
+from pet_loader._plan.structures import image_target
 from pet_loader.datasets import _filters
 from pet_loader.datasets._coco_base import IndexedDataset, Path
-from pet_loader.datasets._findings import Note
 from pet_loader.datasets._mosaic import combine, draw_tiles, mosaic_plan
 from pet_loader.datasets._options import block, warn_of_keywords
-from pet_loader.datasets._samples import Samples
-from pet_loader.datasets._targets import image_target
-from pet_loader.engine._draws import Draws, current_draws
-from pet_loader.engine._images import to_rgb
-from pet_loader.engine._render import compose
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._arguments import checked
 
@@ -195,14 +195,14 @@ class COCODataset(IndexedDataset):
 
     def _plain_samples(self, items: np.ndarray) -> Samples:
         index, rows, kinds = self._index, self._rows[items], self._schema.kinds
-        starts, objects = _ragged.select(index.object_starts, rows)
+        starts, objects = ragged.select(index.object_starts, rows)
         used = self._used[objects]
-        starts, objects = _ragged.starts_of(used)[starts], objects[used]
-        fields = self._images(items) | self._annotations_of(objects, rows[_ragged.owners(starts)])
+        starts, objects = ragged.starts_of(used)[starts], objects[used]
+        fields = self._images(items) | self._annotations_of(objects, rows[ragged.owners(starts)])
         if "bbox" in kinds:
             fields["boxes"] = _filters.as_xyxy(index.boxes_xywh[objects], self._schema.to_remove)
         if "mask" in kinds:
-            has_rle = _ragged.sums(starts, index.has("rle", objects)) > 0
+            has_rle = ragged.sums(starts, index.has("rle", objects)) > 0
             fields["dense"] = has_rle | (self._mask_format == "mask")
         if "semseg" in kinds:
             fields["semseg"] = self._files.semseg(rows)
@@ -211,5 +211,5 @@ class COCODataset(IndexedDataset):
         )
 
     def _item_labels(self) -> tuple[np.ndarray, np.ndarray]:
-        starts, objects = _ragged.select(self._index.object_starts, self._rows)
-        return _ragged.owners(starts), self._index.labels[objects]
+        starts, objects = ragged.select(self._index.object_starts, self._rows)
+        return ragged.owners(starts), self._index.labels[objects]

@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader._dropped import Dropped
-from pet_loader._printable import printable
-from pet_loader.config._values import literal
+from pet_loader._base.checks import literal
+from pet_loader._base.dropped import Dropped
+from pet_loader._io.findings import Note, reading
+from pet_loader._io.image_names import image_path
+from pet_loader._io.images import read_image
+from pet_loader._plan.samples import Schema
 from pet_loader.datasets._base import PlannedDataset
-from pet_loader.datasets._findings import Note, reading
 from pet_loader.datasets._index import Index
 from pet_loader.datasets._label_files import LabelFiles, semseg_needs_objects
 from pet_loader.datasets._options import block, skipped_fields, warn_of_options
-from pet_loader.datasets._parse_images import image_path
 from pet_loader.datasets._pycocotools import load_coco
-from pet_loader.datasets._samples import Schema
-from pet_loader.engine._images import read_image
-from pet_loader.errors import AnnotationError, ConfigError, with_kind
+from pet_loader.errors import AnnotationError, ConfigError, printable, with_kind
 from pet_loader.structures._base import partners_of
 
 Path = str | os.PathLike[str]

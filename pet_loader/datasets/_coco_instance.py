@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import _ragged
-from pet_loader._dropped import Dropped
-from pet_loader.config._values import integer, number, optional
+from pet_loader._base import ragged
+from pet_loader._base.checks import integer, number, optional
+from pet_loader._base.draws import Draws
+from pet_loader._base.dropped import Dropped
+from pet_loader._io.findings import Note
+from pet_loader._plan.samples import Samples
+from pet_loader._plan.structures import instance_target
 from pet_loader.datasets import _filters
 from pet_loader.datasets._coco_base import IndexedDataset, Path
 from pet_loader.datasets._detections import read_detections
-from pet_loader.datasets._findings import Note
 from pet_loader.datasets._options import warn_of_keywords
-from pet_loader.datasets._samples import Samples
-from pet_loader.datasets._targets import instance_target
-from pet_loader.engine._draws import Draws
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._arguments import checked
 
@@ -94,7 +94,7 @@ class COCOInstanceDataset(IndexedDataset):
             self._restore_hints = ()
         else:
             self._objects, drops = self._filter_objects(filter_crowd_ann, min_keypoints)
-            self._rows = _ragged.owners(index.object_starts)[self._objects]
+            self._rows = ragged.owners(index.object_starts)[self._objects]
             self._labels, self._boxes = index.labels[self._objects], index.boxes_xywh[self._objects]
             self._scores = np.ones(len(self._objects), np.float32)
         self._dropped = tuple(drops)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from torch.utils import data
 
-from pet_loader.datasets._json import summary
-from pet_loader.datasets._samples import Samples
-from pet_loader.engine._draws import Draws
+from pet_loader._base.draws import Draws
+from pet_loader._io.records import summary
+from pet_loader._plan.samples import Samples
 from pet_loader.errors import DataWarning
 from pet_loader.samplers._wrapped import image_info, sizes_of
 
@@ -70,6 +70,6 @@ class ConcatDataset(data.ConcatDataset[tuple[Any, Any, int]]):
             own = members == member
             first = self._firsts()[member]
             parts.append(
-                self.datasets[member]._samples(items[own] - first, draws and draws.take(own))
+                self.datasets[member]._samples(items[own] - first, draws and draws.where(own))
             )
         return Samples.join(parts).take(np.argsort(np.argsort(members, kind="stable")))

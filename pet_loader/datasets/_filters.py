@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from pet_loader import _ragged
-from pet_loader._dropped import Tally
+from pet_loader._base import ragged
+from pet_loader._base.dropped import Tally
 from pet_loader.datasets._ids import id_key
 from pet_loader.datasets._index import Index
 
@@ -42,11 +42,11 @@ def filter_images(
     objects, ignored, boxes, keypoints = np.zeros((4, count), np.int32)
     for rows, own, starts in _blocks(index):
         is_large = (index.boxes_xywh[own, 2] > 1) & (index.boxes_xywh[own, 3] > 1)
-        objects[rows] = _ragged.sums(starts, listed[own])
-        ignored[rows] = _ragged.sums(starts, index.ignored[own] & ~index.crowd[own])
-        boxes[rows] = _ragged.sums(starts, listed[own] & is_large)
+        objects[rows] = ragged.sums(starts, listed[own])
+        ignored[rows] = ragged.sums(starts, index.ignored[own] & ~index.crowd[own])
+        boxes[rows] = ragged.sums(starts, listed[own] & is_large)
         if min_keypoints:
-            keypoints[rows] = _ragged.sums(starts, index.labelled_keypoints(own) * listed[own])
+            keypoints[rows] = ragged.sums(starts, index.labelled_keypoints(own) * listed[own])
     images = Tally("images", count)
     if drop_empty:
         images.drop(np.diff(index.object_starts) == 0, "have no objects", _KEEP_EMPTY)
@@ -81,7 +81,7 @@ def drop_untrainable(
     objects: Tally, index: Index, ann_types: Collection[str], min_keypoints: int | None
 ) -> None:
     """Drops the objects that a top-down model cannot train on."""
-    sizes = index.sizes_wh[_ragged.owners(index.object_starts)]
+    sizes = index.sizes_wh[ragged.owners(index.object_starts)]
     objects.drop(index.areas <= 0, "have an area of 0", "Correct or remove 'area' to keep them.")
     objects.drop((index.boxes_xywh[:, :2] > sizes).any(axis=1), "begin outside their image")
     if {"keypoints", "parsing", "uv"}.intersection(ann_types):

@@ -8,10 +8,10 @@ from itertools import takewhile
 
 import numpy as np
 
-from pet_loader._dropped import Dropped
+from pet_loader._base.dropped import Dropped
+from pet_loader._io.listing import MIRROR_FOLDERS, Listing
 from pet_loader.datasets._classified import Classified, factorize, warn_about_folder
 from pet_loader.datasets._folder_options import PREFIX, FolderOptions
-from pet_loader.datasets._listing import MIRROR_FOLDERS, Listing
 from pet_loader.errors import with_kind
 
 REID_NAME = re.compile(r"(-?\d{1,18})_c(\d{1,18})")  # 0002_c1s1_000451_03.jpg, 0001_c2_f00461.jpg

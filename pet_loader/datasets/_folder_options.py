@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from pet_loader.config import _values
-from pet_loader.datasets import _image_names
-from pet_loader.datasets._near_misses import warn_of_near_misses
+from pet_loader._base import checks
+from pet_loader._base.near_misses import warn_of_near_misses
+from pet_loader._io import image_names
 from pet_loader.errors import ConfigError, DataWarning
 
 PREFIX = "annotation_fields.cls."
@@ -23,7 +23,7 @@ class FolderOptions:
 
     class_map: Any = None
     class_folder: str | int | None = None  # "parent", or a depth below the root
-    extensions: tuple[str, ...] = _image_names.IMAGE_EXTENSIONS
+    extensions: tuple[str, ...] = image_names.IMAGE_EXTENSIONS
     keep_hidden: bool = False
     identities: bool | None = None
     image_column: str | int | None = None
@@ -33,7 +33,7 @@ class FolderOptions:
 
 def read_options(given: Any, *, has_list: bool) -> FolderOptions:
     """Returns the options, with a warning for each that is misspelt or has no effect."""
-    given = checked_option(PREFIX[:-1], given, _values.mapping)
+    given = checked_option(PREFIX[:-1], given, checks.mapping)
     given = {key: value for key, value in given.items() if value is not None}
     warn_of_near_misses(given, [field.name for field in fields(FolderOptions)], PREFIX)
     for key in _TREE_KEYS if has_list else _LIST_KEYS:
@@ -49,11 +49,11 @@ def read_options(given: Any, *, has_list: bool) -> FolderOptions:
     return FolderOptions(**values)
 
 
-def checked_option(key: str, value: Any, check: _values.Check) -> Any:
+def checked_option(key: str, value: Any, check: checks.Check) -> Any:
     """Returns the clean value, or raises an error that names the key."""
     try:
         return check(value)
-    except _values.Expected as wanted:
+    except checks.Expected as wanted:
         raise ConfigError(f"{key} takes {wanted}, got {value!r:.80}.", record=key) from None
 
 
@@ -61,31 +61,31 @@ def _class_folder(value: Any) -> str | int:
     if value in ("parent", "top"):
         return 1 if value == "top" else value
     try:
-        return _values.integer(1)(value)
-    except _values.Expected:
-        raise _values.Expected("top, parent, or a depth of at least 1") from None
+        return checks.integer(1)(value)
+    except checks.Expected:
+        raise checks.Expected("top, parent, or a depth of at least 1") from None
 
 
 def _class_map(value: Any) -> Any:
     if not isinstance(value, str | os.PathLike | Mapping | list | tuple):
-        raise _values.Expected("a file, a list of names, or a mapping from names to labels")
+        raise checks.Expected("a file, a list of names, or a mapping from names to labels")
     return value
 
 
 def _column(value: Any) -> str | int:
-    return value if isinstance(value, str) else _values.integer(1)(value)
+    return value if isinstance(value, str) else checks.integer(1)(value)
 
 
 def _splits(value: Any) -> list[str]:
-    return _values.many(str)(value)
+    return checks.many(str)(value)
 
 
-_CHECKS: dict[str, _values.Check] = {
+_CHECKS: dict[str, checks.Check] = {
     "class_map": _class_map,
     "class_folder": _class_folder,
-    "extensions": _image_names.extensions,
-    "keep_hidden": _values.boolean,
-    "identities": _values.boolean,
+    "extensions": image_names.extensions,
+    "keep_hidden": checks.boolean,
+    "identities": checks.boolean,
     "image_column": _column,
     "label_column": _column,
     "split": _splits,

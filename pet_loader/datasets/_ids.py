@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pet_loader.datasets._strings import Strings
+from pet_loader._base.strings import Strings
 
 _LONGEST_ID = 4096
 

@@ -9,10 +9,18 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pet_loader import _dropped
-from pet_loader._dropped import Dropped
-from pet_loader.config import _values
-from pet_loader.datasets import _class_map, _image_names
+from pet_loader._base import checks
+from pet_loader._base import dropped as _dropped
+from pet_loader._base.draws import Draws
+from pet_loader._base.dropped import Dropped
+from pet_loader._base.near_misses import warn_of_near_misses
+from pet_loader._base.strings import Strings
+from pet_loader._io import image_names
+from pet_loader._io.images import read_file, read_image
+from pet_loader._io.listing import MIRROR_FOLDERS, Sizes, list_images
+from pet_loader._plan.samples import Samples, Schema
+from pet_loader._plan.structures import image_target
+from pet_loader.datasets import _class_map
 from pet_loader.datasets._base import LabelledImages
 from pet_loader.datasets._class_map import ClassMap
 from pet_loader.datasets._classified import Classified, warn_about_folder
@@ -24,13 +32,6 @@ from pet_loader.datasets._folder_options import (
     read_options,
 )
 from pet_loader.datasets._label_list import LIST_EXTENSIONS, by_list
-from pet_loader.datasets._listing import MIRROR_FOLDERS, Sizes, list_images
-from pet_loader.datasets._near_misses import warn_of_near_misses
-from pet_loader.datasets._samples import Samples, Schema
-from pet_loader.datasets._strings import Strings
-from pet_loader.datasets._targets import image_target
-from pet_loader.engine._draws import Draws
-from pet_loader.engine._images import read_file, read_image
 from pet_loader.errors import with_kind
 from pet_loader.transforms._base import Compose, flatten, is_built_in
 
@@ -269,8 +270,8 @@ class ImageFolderList(_Files):
         self.classes: list[str] = []
         samples: list[tuple[bytes, int]] = []
         times: dict[str, int] = {}
-        suffixes = checked_option("extensions", extensions, _image_names.extensions)
-        keep_hidden = checked_option("keep_hidden", keep_hidden, _values.boolean)
+        suffixes = checked_option("extensions", extensions, image_names.extensions)
+        keep_hidden = checked_option("keep_hidden", keep_hidden, checks.boolean)
         for root in map(_existing, self.root_list):
             listing = list_images(root, suffixes, keep_hidden=keep_hidden)
             warn_of_hidden_folders(root, listing)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader.datasets import _cache
-from pet_loader.datasets._findings import Note, reading
+from pet_loader._base.strings import Strings
+from pet_loader._io import cache
+from pet_loader._io.findings import Note, reading
+from pet_loader._io.records import read_json
 from pet_loader.datasets._ids import Ids
-from pet_loader.datasets._json import read_json
 from pet_loader.datasets._parse_coco import OPTIONAL_TYPES, VERSION, parse_coco
 from pet_loader.datasets._parse_images import fits_the_disk
-from pet_loader.datasets._strings import Strings
 from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.structures._rings import Rings
 
@@ -44,7 +44,7 @@ class Index:
             "exif_orientation": exif_orientation,
             "skip_fields": sorted(skip_fields),
         }
-        self._key = _cache.key_of(path, [os.path.realpath(root), self.ann_types, self._options])
+        self._key = cache.key_of(path, [os.path.realpath(root), self.ann_types, self._options])
         self._stamp = _stamp(path)
         with reading(path):
             self._arrays, facts = self._entry(self._stamp)
@@ -109,7 +109,7 @@ class Index:
     def forget_sizes(self) -> bool:
         """Drops the cached index if it holds sizes that were read from headers, and tells if so."""
         if measured := len(self._arrays["measured"]) > 0:
-            _cache.remove(self._key)
+            cache.remove(self._key)
         return measured
 
     def read_file(self) -> Any:
@@ -122,11 +122,11 @@ class Index:
                 raise AnnotationError(message, kind="file-changed")
         return file
 
-    def _entry(self, stamp: list[Any]) -> _cache.Entry:
+    def _entry(self, stamp: list[Any]) -> cache.Entry:
         parse = partial(parse_coco, self.path, self._root, self.ann_types, **self._options)
-        return _cache.shared(self._key, stamp, parse, current=partial(fits_the_disk, self._root))
+        return cache.shared(self._key, stamp, parse, current=partial(fits_the_disk, self._root))
 
-    def _is(self, entry: _cache.Entry) -> bool:
+    def _is(self, entry: cache.Entry) -> bool:
         """Tells whether an entry is this index, as after a file was touched or copied back."""
         arrays, facts = entry
         return (
@@ -142,4 +142,4 @@ class Index:
 def _stamp(path: str) -> list[Any]:
     if not os.path.isfile(path):
         raise with_kind(FileNotFoundError(f"Ann file '{path}' not found."), "not-found", path=path)
-    return [VERSION, *_cache.stamp_of(path)]
+    return [VERSION, *cache.stamp_of(path)]

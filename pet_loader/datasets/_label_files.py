@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader.config._values import literal
+from pet_loader._base.checks import literal
+from pet_loader._io.images import read_labels
+from pet_loader._io.on_threads import read_once
+from pet_loader._plan.samples import objects_array
 from pet_loader.datasets._index import Index
-from pet_loader.datasets._on_threads import read_once
 from pet_loader.datasets._options import block
 from pet_loader.datasets._panoptic import Panoptic
-from pet_loader.datasets._samples import objects_array
-from pet_loader.engine._images import read_labels
 from pet_loader.errors import ConfigError, DataWarning, ImageError, with_kind
 from pet_loader.structures._label_maps import mirror_table
 from pet_loader.structures._rle import decode_rle

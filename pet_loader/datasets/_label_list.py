@@ -9,18 +9,18 @@ from functools import cache, partial
 
 import numpy as np
 
-from pet_loader import _faults
-from pet_loader._dropped import Dropped
+from pet_loader._base import faults
+from pet_loader._base.dropped import Dropped
+from pet_loader._base.strings import Strings
+from pet_loader._io.image_names import IMAGE_EXTENSIONS, extension_of
+from pet_loader._io.listing import list_images
+from pet_loader._io.records import summary
 from pet_loader.datasets._class_map import spelling
 from pet_loader.datasets._classified import Classified, factorize
 from pet_loader.datasets._folder_labels import REID_NAME
 from pet_loader.datasets._folder_options import PREFIX, FolderOptions
-from pet_loader.datasets._image_names import IMAGE_EXTENSIONS, extension_of
-from pet_loader.datasets._json import summary
 from pet_loader.datasets._label_rows import Row, is_image
 from pet_loader.datasets._label_table import LabelTable, read_table
-from pet_loader.datasets._listing import list_images
-from pet_loader.datasets._strings import Strings
 from pet_loader.errors import AnnotationError, ConfigError, DataWarning
 
 LIST_EXTENSIONS = ".txt", ".csv", ".tsv", ".list"
@@ -111,9 +111,7 @@ def _is_sound(path: str, row: Row, table: LabelTable, *, needs_label: bool) -> b
     else:
         return True
     message = f"Line {row.line} of '{path}' {fault}, got {row.cells!r:.80}."
-    _faults.report(
-        AnnotationError(message, kind="label-list", path=path, record=f"line {row.line}")
-    )
+    faults.report(AnnotationError(message, kind="label-list", path=path, record=f"line {row.line}"))
     return False
 
 

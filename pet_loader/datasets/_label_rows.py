@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from pet_loader.datasets._image_names import IMAGE_EXTENSIONS, extension_of
-from pet_loader.datasets._text import read_text
+from pet_loader._io.image_names import IMAGE_EXTENSIONS, extension_of
+from pet_loader._io.text import read_text
 from pet_loader.errors import AnnotationError
 
 SAMPLE_LINES = 100

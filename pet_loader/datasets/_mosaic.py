@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from dali_pipes.plan import OP_WIDTH, Mosaic, Op, Window
-from pet_loader import _ragged
-from pet_loader.datasets._samples import Load, Samples, objects_array
-from pet_loader.engine._draws import Draws
-from pet_loader.engine._layers import Geometry
-from pet_loader.engine._numpy_layers import draw_layer
-from pet_loader.engine._numpy_targets import move_boxes, move_keypoints, move_vertices
+from dali_pipes.program import OP_WIDTH, Mosaic, Op, Window
+from pet_loader._base import ragged
+from pet_loader._base.draws import Draws
+from pet_loader._cpu.layers import draw_layer
+from pet_loader._cpu.targets import move_boxes, move_keypoints, move_vertices
+from pet_loader._plan.layers import Geometry
+from pet_loader._plan.samples import Load, Samples, objects_array
 from pet_loader.structures import _densepose
 
 GREY = (114, 114, 114)
@@ -70,7 +70,7 @@ def mosaic_plan(tiles: np.ndarray) -> tuple[Mosaic, np.ndarray]:
         crops=True,
         fill_rgb=GREY,
     )
-    starts = _ragged.starts_of(used.sum(axis=1))
+    starts = ragged.starts_of(used.sum(axis=1))
     canvas = tiles["source"][:, 0] * np.where(used[:, 1:2], 2, 1)
     return Mosaic(starts=starts, tiles=window, corner_xy=flat["corner"], canvas_wh=canvas), used
 
@@ -78,7 +78,7 @@ def mosaic_plan(tiles: np.ndarray) -> tuple[Mosaic, np.ndarray]:
 def combine(sources: Samples, tiles: np.ndarray) -> Samples:
     """Returns one sample per row of tiles, from the samples of the tiles that are used."""
     plan, used = mosaic_plan(tiles)
-    flat, owners = tiles[used], _ragged.owners(plan.starts)
+    flat, owners = tiles[used], ragged.owners(plan.starts)
     mixed, canvas, to_remove = used[owners, 1], plan.canvas_wh[owners], sources.schema.to_remove
     steps = [
         (Op.CLIP, flat["source"] - to_remove),
@@ -98,7 +98,7 @@ def combine(sources: Samples, tiles: np.ndarray) -> Samples:
         "image_ids": sources.image_ids[firsts],
     }
     if sources.dense is not None:
-        fields["dense"] = _ragged.sums(plan.starts, sources.dense) > 0
+        fields["dense"] = ragged.sums(plan.starts, sources.dense) > 0
     if sources.semseg is not None:
         label = sources.schema.ignore_label
         spans = map(slice, plan.starts[:-1], plan.starts[1:])
@@ -117,7 +117,7 @@ def combine(sources: Samples, tiles: np.ndarray) -> Samples:
     if combined.boxes is None:
         return combined
     shown = (combined.boxes[:, 2:] > combined.boxes[:, :2]).all(axis=1)
-    return combined.keep(shown | ~mixed[_ragged.owners(starts)])
+    return combined.keep(shown | ~mixed[ragged.owners(starts)])
 
 
 def _moved_objects(
@@ -125,7 +125,7 @@ def _moved_objects(
 ) -> dict[str, Any]:
     starts, owners, fields = (
         sources.object_starts,
-        _ragged.owners(sources.object_starts),
+        ragged.owners(sources.object_starts),
         dict[str, Any](),
     )
     if sources.boxes is not None:

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from pet_loader.datasets._findings import Refusals
-from pet_loader.datasets._json import Refuse
+from pet_loader._io.findings import Refusals
+from pet_loader._io.records import Refuse
 
 Arrays = dict[str, np.ndarray]
 

@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from pet_loader._base.checks import literal
+from pet_loader._base.near_misses import warn_of_near_misses
 from pet_loader.config._tree import nearest
-from pet_loader.config._values import literal
-from pet_loader.datasets._near_misses import warn_of_near_misses
 from pet_loader.datasets._parse_fields import MEANINGS
 from pet_loader.errors import ConfigError, DataWarning
 

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import _faults, _ragged
-from pet_loader.datasets._cache import Entry, cached
-from pet_loader.datasets._findings import Refusals, reading
+from pet_loader._base import faults, ragged
+from pet_loader._base.strings import Strings
+from pet_loader._io.cache import Entry, cached
+from pet_loader._io.findings import Refusals, reading
+from pet_loader._io.image_names import image_path
+from pet_loader._io.images import bad_image, read_labels
+from pet_loader._io.records import read_json, records, scalars
 from pet_loader.datasets._ids import Ids, id_key
 from pet_loader.datasets._index import Index
-from pet_loader.datasets._json import read_json, records, scalars
-from pet_loader.datasets._parse_images import by_id, check_object_counts, image_path, packed_names
-from pet_loader.datasets._strings import Strings
-from pet_loader.engine._images import bad_image, read_labels
+from pet_loader.datasets._parse_images import by_id, check_object_counts, packed_names
 from pet_loader.errors import AnnotationError, with_kind
 
 _VERSION = 3
@@ -48,7 +49,7 @@ class Panoptic:
             for row in np.flatnonzero(self._places < 0).tolist():
                 if id_key(image_ids[row]) not in faulty:
                     image = f"image {image_ids[row]!r}"
-                    _faults.report(AnnotationError(f"it has no segments for {image}", record=image))
+                    faults.report(AnnotationError(f"it has no segments for {image}", record=image))
             stuff = ~self._arrays["is_thing"]
             if label_format == "stuff_only":
                 self._labels = np.cumsum(stuff) * stuff
@@ -109,7 +110,7 @@ def _parse(path: str) -> Entry:
     arrays = {
         **Ids.of([image_ids[i] for i in sound]).to_arrays("image_ids"),
         **Strings.of([names[i] for i in sound]).to_arrays("file_names"),
-        "segment_starts": _ragged.starts_of([len(segments[i]) for i in sound]),
+        "segment_starts": ragged.starts_of([len(segments[i]) for i in sound]),
         "segment_ids": flat[:, 0],
         "segment_categories": flat[:, 1],
         "is_thing": scalars(things, refuse) != 0,

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from pet_loader.datasets._findings import Note
+from pet_loader._io.findings import Note
+from pet_loader._io.records import finite, is_blank, rows_of, scalars
 from pet_loader.datasets._ids import Places, as_int64
-from pet_loader.datasets._json import finite, is_blank, rows_of, scalars
 from pet_loader.datasets._objects import Annotation, Arrays, Objects
 from pet_loader.datasets._parse_fields import Fields
 from pet_loader.datasets._parse_keypoints import has_keypoints

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import _ragged
+from pet_loader._base import ragged
+from pet_loader._io.cache import Entry
+from pet_loader._io.findings import Note, Refusals
+from pet_loader._io.json_list import RecordList, as_record_list, read_with_list
+from pet_loader._io.json_text import collector_paused
 from pet_loader.datasets import _parse_dense as dense
 from pet_loader.datasets import _parse_keypoints as keypoints
 from pet_loader.datasets import _parse_masks as masks
-from pet_loader.datasets._cache import Entry
-from pet_loader.datasets._findings import Note, Refusals
 from pet_loader.datasets._ids import Ids, Places, id_key
-from pet_loader.datasets._json_list import RecordList, as_record_list, read_with_list
-from pet_loader.datasets._json_text import collector_paused
 from pet_loader.datasets._objects import Annotation, Arrays, Objects
 from pet_loader.datasets._parse_boxes import parse_boxes, unit_box_notes
 from pet_loader.datasets._parse_fields import Fields
@@ -172,7 +172,7 @@ def _by_image(common: Arrays, sound: np.ndarray, image_ids: list[Any], notes: li
     slots = slots[sound[slots]]
     arrays = {key: common.pop(key).take(slots, axis=0) for key in list(common)}
     arrays |= _annotation_ids(ann_ids[slots], arrays["positions"], notes)
-    return arrays | {"object_starts": _ragged.starts_of(counts), "slots": slots}
+    return arrays | {"object_starts": ragged.starts_of(counts), "slots": slots}
 
 
 def _stable_order(rows: np.ndarray) -> np.ndarray:

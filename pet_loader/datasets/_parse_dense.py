@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import _faults, _ragged
-from pet_loader.datasets._json import rows_of
+from pet_loader._base import faults, ragged
+from pet_loader._io.records import rows_of
 from pet_loader.datasets._objects import Arrays, Objects
 from pet_loader.datasets._parse_rle import checked_rles
 from pet_loader.errors import AnnotationError
@@ -52,8 +52,8 @@ def parse_uv(objects: Objects) -> Arrays:
 def finish_texts(parsed: Arrays, kind: str) -> Arrays:
     """Returns the "parsing" or "uv" of all objects."""
     if len(parsed["lengths"]) and not len(parsed["bytes"]):
-        _faults.report(AnnotationError(_IF_NONE[kind]))
-    starts = _ragged.starts_of(parsed["lengths"])
+        faults.report(AnnotationError(_IF_NONE[kind]))
+    starts = ragged.starts_of(parsed["lengths"])
     return {f"{kind}_starts": starts, f"{kind}_bytes": parsed["bytes"]}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader.datasets._findings import Note
+from pet_loader._io.findings import Note
 from pet_loader.datasets._objects import Annotation, Objects
 from pet_loader.datasets._parse_keypoints import has_keypoints
 from pet_loader.datasets._parse_masks import has_segmentation

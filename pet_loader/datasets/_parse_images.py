@@ -2,27 +2,25 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from pet_loader import _faults, _limits
-from pet_loader.datasets._cache import Entry
-from pet_loader.datasets._findings import Refusals
-from pet_loader.datasets._headers import read_sizes, spot_stamp
+from pet_loader._base import faults, limits
+from pet_loader._base.strings import Strings
+from pet_loader._io.cache import Entry
+from pet_loader._io.findings import Refusals
+from pet_loader._io.headers import read_sizes, spot_stamp
+from pet_loader._io.image_names import image_path
+from pet_loader._io.images import read_size
+from pet_loader._io.records import records
 from pet_loader.datasets._ids import Ids, as_int64, id_key
-from pet_loader.datasets._json import records
 from pet_loader.datasets._objects import Arrays
-from pet_loader.datasets._strings import Strings
-from pet_loader.engine._images import read_size
 from pet_loader.errors import AnnotationError, ImageError
 
 _LARGEST_SIDE = 2**31 - 1
 _LONGEST_NAME = 4096  # no path is longer
-
-_ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
 def by_id(value: Any, key: str) -> dict[Any, dict[str, Any]]:
@@ -39,19 +37,11 @@ def by_id(value: Any, key: str) -> dict[Any, dict[str, Any]]:
         entry = f"entry {position} of '{key}'"
         if (name := id_key(record.get("id"))) is None:
             message = f"{entry} has no usable id: {record!r:.80}"
-            _faults.report(AnnotationError(message, kind="record", record=entry))
+            faults.report(AnnotationError(message, kind="record", record=entry))
         elif found.setdefault(name, record) is not record:
             message = f"the id {record['id']!r} is repeated in '{key}', by entry {position}"
-            _faults.report(AnnotationError(message, kind="repeated-id", record=entry))
+            faults.report(AnnotationError(message, kind="repeated-id", record=entry))
     return dict(sorted(found.items(), key=lambda item: (isinstance(item[0], str), item[0])))
-
-
-def image_path(root: str, name: bytes) -> str:
-    """Returns where an indexed file name lies. Names are UTF-8 on disk, whatever the locale."""
-    text = name.decode(_ENCODING, _ERRORS)
-    if os.sep == "/" and text[:1] != "/" and root[-1:] not in ("", "/"):
-        return f"{root}/{text}"  # `join` would be a tenth of the host's time per image
-    return os.path.join(root, text)
 
 
 def parse_images(
@@ -74,8 +64,8 @@ def parse_images(
     names = packed_names(written, refusals)
     sizes = np.stack([_sides(images, key, refusals) for key in ("width", "height")], axis=1)
     pixels = sizes.prod(axis=1, dtype=np.int64)
-    for row in np.flatnonzero(pixels > _limits.IMAGE_PIXELS.value).tolist():
-        refusals.add(row, "limit", "", _limits.IMAGE_PIXELS.problem(int(pixels[row])))
+    for row in np.flatnonzero(pixels > limits.IMAGE_PIXELS.value).tolist():
+        refusals.add(row, "limit", "", limits.IMAGE_PIXELS.problem(int(pixels[row])))
     measured = np.flatnonzero((pixels == 0) & refusals.sound(rows))
     paths = [image_path(root, names[row]) for row in measured.tolist()]
     facts = {"folders": folders, "measured": spot_stamp(len(paths), paths.__getitem__)}
@@ -105,8 +95,8 @@ def fits_the_disk(root: str, entry: Entry) -> bool:
 def check_object_counts(counts: np.ndarray, image_ids: Sequence[Any]) -> None:
     """Reports each image with too many objects."""
     refusals = Refusals(lambda row: f"image {image_ids[row]!r}")
-    for row in np.flatnonzero(counts > _limits.OBJECTS_PER_IMAGE.value).tolist():
-        refusals.add(row, "limit", "", _limits.OBJECTS_PER_IMAGE.problem(int(counts[row])))
+    for row in np.flatnonzero(counts > limits.OBJECTS_PER_IMAGE.value).tolist():
+        refusals.add(row, "limit", "", limits.OBJECTS_PER_IMAGE.problem(int(counts[row])))
 
 
 def packed_names(written: list[Any], refusals: Refusals) -> list[bytes]:
@@ -130,7 +120,7 @@ def _read_sizes(
 ) -> tuple[np.ndarray, dict[int, Exception]]:
     """Returns the files' sizes and, if faults are collected, the error of each that has none."""
     errors: dict[int, Exception] = {}
-    goes_on = _faults.is_collecting()
+    goes_on = faults.is_collecting()
 
     def size_of(i: int) -> tuple[int, int]:
         try:

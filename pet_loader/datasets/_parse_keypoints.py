@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import _faults, _ragged
-from pet_loader.datasets._findings import Note, Refusals
-from pet_loader.datasets._json import finite, is_blank, numbers
+from pet_loader._base import faults, ragged
+from pet_loader._io.findings import Note, Refusals
+from pet_loader._io.records import finite, is_blank, numbers
 from pet_loader.datasets._objects import Annotation, Arrays, Objects
 from pet_loader.datasets._sides import pair_names
 from pet_loader.errors import AnnotationError
@@ -46,7 +46,7 @@ def finish_keypoints(
     lengths, flat = parsed["lengths"], parsed["numbers"]
     if len(lengths) and not lengths.any():
         message = "keypoints are wanted, but no annotation has any"
-        _faults.report(AnnotationError(message, kind="keypoints"))
+        faults.report(AnnotationError(message, kind="keypoints"))
     count = _keypoint_count(skeletons, lengths)
     having = lengths == 3 * count
     for bad in np.flatnonzero(~having & (lengths > 0)).tolist():
@@ -62,7 +62,7 @@ def finish_keypoints(
     return {
         "keypoints": points,
         "keypoints_labelled": np.count_nonzero(points[..., 2], axis=1).astype(np.int32),
-        "keypoint_rows": _ragged.starts_of(having)[1:] * having,
+        "keypoint_rows": ragged.starts_of(having)[1:] * having,
     }
 
 

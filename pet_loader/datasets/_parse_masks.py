@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import simdjson
 
-from pet_loader import _faults, _limits, _ragged
-from pet_loader.datasets._findings import Note, Refusals
-from pet_loader.datasets._json import numbers
-from pet_loader.datasets._json_list import RecordList
-from pet_loader.datasets._json_text import decode
+from pet_loader._base import faults, limits, ragged
+from pet_loader._io.findings import Note, Refusals
+from pet_loader._io.json_list import RecordList
+from pet_loader._io.json_text import decode
+from pet_loader._io.records import numbers
 from pet_loader.datasets._objects import Annotation, Arrays, Objects
 from pet_loader.datasets._parse_rle import checked_rles
 from pet_loader.errors import AnnotationError
@@ -27,7 +27,7 @@ _FARTHEST = 1_000_000
 
 def check_polygon_sizes(listed: RecordList, refusals: Refusals) -> None:
     """Refuses a polygon with too many vertices, from its text: as objects it is ten times that."""
-    limit = _limits.POLYGON_VERTICES
+    limit = limits.POLYGON_VERTICES
     for position in np.flatnonzero(listed.sizes > 4 * limit.value).tolist():  # "0,0," is the least
         text = listed.text(position)
         for polygons in _POLYGONS.findall(text):
@@ -48,7 +48,7 @@ def has_segmentation(record: Annotation) -> bool:
 def parse_masks(objects: Objects) -> Arrays:
     """Returns the polygons and RLEs of some objects, with how many each has."""
     texts: list[Any] = [record.segmentation for record in objects.records]
-    starts = _ragged.starts_of(np.fromiter(map(len, texts), np.int64))[:-1]
+    starts = ragged.starts_of(np.fromiter(map(len, texts), np.int64))[:-1]
     firsts = np.frombuffer(b"".join(texts), np.uint8)[starts]
     having, rles = _rles(objects, np.flatnonzero((firsts != _LIST) & (firsts != _NULL)).tolist())
     rle_lengths = np.zeros(len(texts), np.int64)
@@ -85,7 +85,7 @@ def finish_masks(
     bare = (parsed["ring_counts"] + parsed["rle_lengths"] == 0) & sound
     if bare.any() and bare.sum() == sound.sum():
         message = "masks are wanted, but no annotation has a segmentation"
-        _faults.report(AnnotationError(message, kind="no-mask"))
+        faults.report(AnnotationError(message, kind="no-mask"))
     elif bare.any():
         problem = "objects without a segmentation get empty masks"
         notes.append(Note.about("no-mask", problem, positions[bare].tolist(), name))
@@ -94,10 +94,10 @@ def finish_masks(
         problem = "its polygons lie in 0..1, but must be in pixels"
         notes.append(Note.about("not-pixels", problem, drawn, name))
     return {
-        "ring_owner_starts": _ragged.starts_of(parsed["ring_counts"]),
-        "ring_starts": _ragged.starts_of(parsed["vertex_counts"]),
+        "ring_owner_starts": ragged.starts_of(parsed["ring_counts"]),
+        "ring_starts": ragged.starts_of(parsed["vertex_counts"]),
         "vertices": parsed["vertices"],
-        "rle_starts": _ragged.starts_of(parsed["rle_lengths"]),
+        "rle_starts": ragged.starts_of(parsed["rle_lengths"]),
         "rle_bytes": parsed["rle_bytes"],
     }
 
@@ -106,12 +106,12 @@ def boxes_of_masks(objects: Objects) -> tuple[np.ndarray, np.ndarray]:
     """Returns the xywh box around each segmentation, or zeros, and which objects have one."""
     parsed = parse_masks(objects)
     drawn, sound = parsed["ring_counts"] > 0, objects.refusals.sound(objects.positions)
-    first_rings = _ragged.starts_of(parsed["ring_counts"])[:-1][drawn]
-    firsts = _ragged.starts_of(parsed["vertex_counts"])[first_rings]
+    first_rings = ragged.starts_of(parsed["ring_counts"])[:-1][drawn]
+    firsts = ragged.starts_of(parsed["vertex_counts"])[first_rings]
     boxes = np.zeros((len(drawn), 4))
     boxes[drawn, :2] = np.minimum.reduceat(parsed["vertices"], firsts)
     boxes[drawn, 2:] = np.maximum.reduceat(parsed["vertices"], firsts) - boxes[drawn, :2]
-    starts, encoded = _ragged.starts_of(parsed["rle_lengths"]), parsed["rle_lengths"] > 0
+    starts, encoded = ragged.starts_of(parsed["rle_lengths"]), parsed["rle_lengths"] > 0
     for i in np.flatnonzero(encoded & sound):
         counts = parsed["rle_bytes"][starts[i] : starts[i + 1]].tobytes()
         boxes[i] = mask_api().toBbox({"size": objects.sizes_wh[i, ::-1].tolist(), "counts": counts})
@@ -177,7 +177,7 @@ def _check_extent(
     """Refuses polygons that would crash pycocotools, which lists every fifth of a pixel on them."""
     reach = max(float(vertices.max(initial=0)), -float(vertices.min(initial=0)))
     allowed = _FARTHEST + objects.sizes_wh.max(initial=0).item()
-    starts, too_far = _ragged.starts_of(counts), np.zeros(len(counts), bool)
+    starts, too_far = ragged.starts_of(counts), np.zeros(len(counts), bool)
     if reach > allowed:
         refuse = objects.refuser("polygon", "a polygon of", owners)
         for vertex, axis in np.argwhere(np.abs(vertices) > allowed).tolist():
@@ -185,11 +185,11 @@ def _check_extent(
             too_far[ring], outside = True, f"over {_FARTHEST:,} pixels outside its image"
             refuse(ring, f"has the coordinate {vertices[vertex, axis]:g}, which is {outside}")
     refuse = objects.refuser("limit", "a polygon of", owners)
-    for ring in np.flatnonzero(counts > _limits.POLYGON_VERTICES.value).tolist():
-        refuse(ring, _limits.POLYGON_VERTICES.problem(counts[ring]))
-    most = _limits.POLYGON_LENGTH.value
+    for ring in np.flatnonzero(counts > limits.POLYGON_VERTICES.value).tolist():
+        refuse(ring, limits.POLYGON_VERTICES.problem(counts[ring]))
+    most = limits.POLYGON_LENGTH.value
     for ring in np.flatnonzero((2 * reach * counts > most) & ~too_far).tolist():
         points = vertices[starts[ring] : starts[ring + 1]].astype(np.float64)
         steps = np.abs(points - np.roll(points, 1, axis=0))
         if (length := int(steps.max(axis=1).sum())) > most:
-            refuse(ring, _limits.POLYGON_LENGTH.problem(length))
+            refuse(ring, limits.POLYGON_LENGTH.problem(length))

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import _ragged
-from pet_loader.datasets._json import Refuse
+from pet_loader._base import ragged
+from pet_loader._io.records import Refuse
 
 _ZERO = ord("0")
 _MORE, _BITS, _SIGN = 32, 31, 16
@@ -55,7 +55,7 @@ def compressed(runs: list[np.ndarray]) -> list[bytes]:
     """Returns what pycocotools writes for each array of run lengths."""
     if not runs:
         return []
-    flat, starts = np.concatenate(runs), _ragged.starts_of([len(own) for own in runs])
+    flat, starts = np.concatenate(runs), ragged.starts_of([len(own) for own in runs])
     values = flat.copy()
     values[2:] -= flat[:-2]
     for offset in range(3):
@@ -64,7 +64,7 @@ def compressed(runs: list[np.ndarray]) -> list[bytes]:
     widths, magnitudes = np.ones(len(values), np.int64), np.maximum(values, ~values)
     for width in range(1, _LONGEST_CODE):
         widths += magnitudes >= 1 << 5 * width - 1
-    ends = _ragged.starts_of(widths)
+    ends = ragged.starts_of(widths)
     codes, places = np.empty(ends[-1], np.uint8), ends[:-1]
     while len(values):
         more = widths > 1
@@ -102,7 +102,7 @@ def _pixel_counts(texts: list[bytes]) -> np.ndarray:
 def _numbers(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns all texts' numbers, where each text's begin, and which texts are malformed."""
     codes = np.frombuffer(b"".join(texts), np.uint8) - np.uint8(_ZERO)
-    starts = _ragged.starts_of(np.fromiter(map(len, texts), np.int64, len(texts)))
+    starts = ragged.starts_of(np.fromiter(map(len, texts), np.int64, len(texts)))
     firsts, lasts = starts[:-1], starts[1:] - 1
     malformed = (np.maximum.reduceat(codes, firsts) >= 2 * _MORE) | (codes[lasts] >= _MORE)
     codes[lasts] &= _BITS

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import _ragged
+from pet_loader._base import ragged
 from pet_loader.datasets._ids import id_key
 from pet_loader.datasets._index import Index
 from pet_loader.datasets._parse_masks import as_polygons
@@ -44,7 +44,7 @@ def _complete(records: list[dict[str, Any]], index: Index) -> None:
     ann_ids = index.ann_ids.tolist()
     if not all(type(value) is int for value in ann_ids):  # COCOeval keeps ids as floats
         ann_ids = (index.positions + 1).tolist()
-    image_ids = index.image_ids.at(_ragged.owners(index.object_starts))
+    image_ids = index.image_ids.at(ragged.owners(index.object_starts))
     for i, record in enumerate(records):
         record.update(id=ann_ids[i], image_id=image_ids[i], iscrowd=int(index.crowd[i]))
         record["category_id"] = index.category_ids[index.labels[i]]

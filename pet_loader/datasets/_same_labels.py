@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from pet_loader._io.on_threads import read_once
+from pet_loader._io.records import summary
 from pet_loader.datasets._folder_options import PREFIX
 from pet_loader.datasets._image_folder import ImageFolderDataset
-from pet_loader.datasets._json import summary
-from pet_loader.datasets._on_threads import read_once
 from pet_loader.errors import AnnotationError, ConfigError, DataWarning
 
 

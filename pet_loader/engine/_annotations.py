@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from dali_pipes.arena import Arena
-from dali_pipes.erase import erase_on_host, erase_with_kernel
 from dali_pipes.kernels import Launch
+from dali_pipes.kernels.erase import erase_on_host, erase_with_kernel
+from dali_pipes.kernels.targets import run_kernels
 from dali_pipes.layers import Layer
-from dali_pipes.plan import TargetPlan
-from dali_pipes.targets import run_kernels
-from pet_loader.engine._numpy_layers import draw_layer
-from pet_loader.engine._numpy_targets import run_numpy
+from dali_pipes.program import TargetPlan
+from pet_loader._cpu.layers import draw_layer
+from pet_loader._cpu.targets import run_numpy
 
 Load = Callable[[], list[Layer]]
 
@@ -27,7 +27,7 @@ class AnnotationWork:
     Attributes:
         plan: The annotations and their steps.
         loads: Read label files, and return the layers of the dense targets.
-        erased: The rectangles to erase from the images; see `dali_pipes.erase`.
+        erased: The rectangles to erase from the images; see `dali_pipes.kernels.erase`.
     """
 
     plan: TargetPlan

@@ -12,12 +12,12 @@ import torch
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch, compile_kernels
 from dali_pipes.streams import hand_over, side_stream
-from pet_loader import _limits
+from pet_loader._base import limits
+from pet_loader._base.monitor import Watch
+from pet_loader._base.one_core import confine_torch, serial_opencv
+from pet_loader._base.pool import Pool, Task
+from pet_loader._cpu.opencv import Renderer
 from pet_loader.engine import _stand_ins
-from pet_loader.engine._monitor import Watch
-from pet_loader.engine._one_core import confine_torch, serial_opencv
-from pet_loader.engine._opencv import Renderer
-from pet_loader.engine._pool import Pool, Task
 from pet_loader.engine._producer import Ready
 from pet_loader.engine._work import Batch, Options, Source, Work
 
@@ -119,7 +119,7 @@ class Executor:
                 max_rows=merged * self.source.batch_size * self.source.sources_per_sample,
                 threads=self.pool.size,
                 device_id=self._device.index if on_gpu else None,
-                max_pixels=_limits.IMAGE_PIXELS.value,
+                max_pixels=limits.IMAGE_PIXELS.value,
                 queue_depth=self.options.dali_queue_depth,
                 hw_decoder_load=self.options.hw_decoder_load,
                 gpu_window_decoding=self.options.gpu_window_decoding,

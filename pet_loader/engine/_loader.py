@@ -13,12 +13,12 @@ from numbers import Integral
 from typing import Any, Self
 
 from dali_pipes.setup_errors import StartError
+from pet_loader._base.monitor import Monitor, Watch
+from pet_loader._base.pool import Pool
 from pet_loader.engine import _state
 from pet_loader.engine._execute import Executor
 from pet_loader.engine._fallback import with_fallback
-from pet_loader.engine._monitor import Monitor, Watch
 from pet_loader.engine._placement import choose_backend, find_device
-from pet_loader.engine._pool import Pool
 from pet_loader.engine._producer import Batches, Producer, stop_all, stop_at_exit
 from pet_loader.engine._progress import Progress
 from pet_loader.engine._sequence import produce

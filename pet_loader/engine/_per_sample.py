@@ -9,8 +9,8 @@ import torch
 
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch
-from pet_loader.engine._draws import Draws, drawing_from
-from pet_loader.engine._monitor import waiting_for
+from pet_loader._base.draws import drawing_from, draws_at
+from pet_loader._base.monitor import waiting_for
 from pet_loader.engine._work import Batch, Plan, Work
 
 
@@ -64,7 +64,7 @@ def _assemble(samples: _Samples, deliver: Callable[[Any], Any], *_: object) -> A
 
 def _load(load: Callable[[int], Any], seed: int, idx: int, place: int) -> Any:
     try:
-        with waiting_for(f"dataset[{idx}]"), drawing_from(Draws.of(seed, [place])):
+        with waiting_for(f"dataset[{idx}]"), drawing_from(draws_at(seed, [place])):
             return load(idx)
     except StopIteration as error:  # it would pass for the end of the data
         raise RuntimeError(f"Loading dataset[{idx}] raised StopIteration.") from error

@@ -12,9 +12,9 @@ from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from pet_loader.engine._heap import give_back
-from pet_loader.engine._monitor import Watch
-from pet_loader.engine._pool import THREAD_PREFIX
+from pet_loader._base.heap import give_back
+from pet_loader._base.monitor import Watch
+from pet_loader._base.pool import THREAD_PREFIX
 
 Ready = Callable[[], Any]  # finishes a batch in the consumer's thread
 Batches = Generator[Ready, None, None]

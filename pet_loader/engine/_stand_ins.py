@@ -9,18 +9,18 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from dali_pipes.plan import PixelPlan, Scrutiny
-from pet_loader.engine._depth import is_deep_png
-from pet_loader.engine._images import (
+from dali_pipes.program import CheckLevel, Program
+from pet_loader._base.monitor import current_watch
+from pet_loader._base.pool import Pool
+from pet_loader._io.depth import is_deep_png
+from pet_loader._io.images import (
     check_orientations,
     has_odd_orientation,
     read_file,
     read_image,
     size_in,
 )
-from pet_loader.engine._jpeg import JPEG_END, JPEG_START, has_four_channels, is_cut
-from pet_loader.engine._monitor import current_watch
-from pet_loader.engine._pool import Pool
+from pet_loader._io.jpeg import JPEG_END, JPEG_START, has_four_channels, is_cut
 from pet_loader.errors import ImageError
 
 # The first two bytes of JPEG, PNG, BMP and WebP. DALI also takes TIFF, PNM and JPEG 2000, but
@@ -31,7 +31,7 @@ _OS2_HEADER_SIZE, _BMP_HAS_MASKS, _USUAL_MASKS = 12, 3, [0xFF0000, 0xFF00, 0xFF]
 _DEEP_FILES = 256
 
 
-def trusts_dali(pool: Pool, plan: PixelPlan, ends: np.ndarray, channels: np.ndarray) -> bool:
+def trusts_dali(pool: Pool, plan: Program, ends: np.ndarray, channels: np.ndarray) -> bool:
     """Tells whether DALI's pixels can stand, and gives the warnings that `read_image` would.
 
     Most files are judged by their ends alone. The host reads those that leave a question open.
@@ -84,7 +84,7 @@ def _check_depth(path: str, size_wh: list[int], exif: bool) -> bool:
     return True
 
 
-def find(pool: Pool, plans: Sequence[PixelPlan], scrutiny: Scrutiny) -> dict[str, bytes]:
+def find(pool: Pool, plans: Sequence[Program], check_level: CheckLevel) -> dict[str, bytes]:
     """Returns BMP files for DALI to read in place of some of the plans' files, by path."""
     files = [
         (path, size_wh, plan.exif_orientation)
@@ -92,18 +92,18 @@ def find(pool: Pool, plans: Sequence[PixelPlan], scrutiny: Scrutiny) -> dict[str
         if plan.arrays is None
         for path, size_wh in zip(plan.paths, plan.source_wh.tolist(), strict=True)
     ]
-    found = pool.submit([partial(_recoded, scrutiny, *file) for file in files]).results()
+    found = pool.submit([partial(_recoded, check_level, *file) for file in files]).results()
     return {file[0]: data for file, data in zip(files, found, strict=True) if data}
 
 
-def _recoded(scrutiny: Scrutiny, path: str, size_wh: list[int], exif: bool) -> bytes | None:
+def _recoded(check_level: CheckLevel, path: str, size_wh: list[int], exif: bool) -> bytes | None:
     try:
-        needed = scrutiny == Scrutiny.RECODE or not _suits_dali(path, size_wh, exif)
-        if not needed and scrutiny == Scrutiny.HEADERS:
+        needed = check_level == CheckLevel.RECODE or not _suits_dali(path, size_wh, exif)
+        if not needed and check_level == CheckLevel.HEADERS:
             return None
         rgb = read_image(path, size_wh, exif_orientation=exif)
     except ImageError:
-        if scrutiny == Scrutiny.HEADERS:  # a precaution must not change which batches fail
+        if check_level == CheckLevel.HEADERS:  # a precaution must not change which batches fail
             return None
         raise
     return cv2.imencode(".bmp", np.flip(rgb, axis=2))[1].tobytes() if needed else None

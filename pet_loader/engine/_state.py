@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader._printable import printable
+from pet_loader.errors import printable
 
 VERSION = 1
 NOTES, RETIRED, SCHEDULED = "notes", "retired", "scheduled"

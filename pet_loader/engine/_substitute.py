@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from pet_loader.engine._draws import Draws
+from pet_loader._base.draws import draws_at
+from pet_loader._io.images import read_image
 from pet_loader.engine._execute import Executor, Ticket
-from pet_loader.engine._images import read_image
 from pet_loader.engine._work import Batch, Work
 from pet_loader.errors import DataWarning, ImageError
 
@@ -105,7 +105,7 @@ class Substitutes:
 
     def _draw(self, item: int, place: int) -> int:
         groups = self._source.groups
-        fraction = float(Draws.of(self._options.seed + 1, [place]).uniform()[0])
+        fraction = float(draws_at(self._options.seed + 1, [place]).uniform()[0])
         # An image of the other orientation would enlarge the padded batch. A group may be all bad.
         if groups is not None and place // _ATTEMPT <= _MAX_ATTEMPTS // 2:
             alike = np.flatnonzero(groups == groups[item])

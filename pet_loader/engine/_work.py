@@ -9,7 +9,7 @@ import torch
 
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch
-from dali_pipes.plan import PixelPlan
+from dali_pipes.program import Program
 from pet_loader.errors import ImageError
 
 BACKENDS = "auto", "dali-gpu", "dali-cpu", "opencv"
@@ -94,7 +94,7 @@ class Work:
             the device. It runs in the consumer's thread.
     """
 
-    pixels: tuple[PixelPlan, ...]
+    pixels: tuple[Program, ...]
     targets: TargetWork
     assemble: Callable[[list[torch.Tensor], Mapping[str, torch.Tensor]], Any]
 

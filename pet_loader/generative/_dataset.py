@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import _dropped
-from pet_loader.config import _values
-from pet_loader.datasets import _image_names
-from pet_loader.datasets._listing import list_images
-from pet_loader.engine._draws import current_draws
+from pet_loader._base import checks
+from pet_loader._base import dropped as _dropped
+from pet_loader._base.draws import current_draws
+from pet_loader._io import image_names
+from pet_loader._io.listing import list_images
 from pet_loader.errors import ConfigError, with_kind
 from pet_loader.openmmlab._arguments import checked, require_local
 from pet_loader.openmmlab._dataset import BaseDataset
@@ -52,8 +52,8 @@ class UnpairedImageDataset(BaseDataset):
             message = f"domain_a and domain_b must differ, but both are {domain_a!r}."
             raise ConfigError(message, record="domain_b")
         self.domain_a, self.domain_b = domain_a, domain_b
-        self._extensions = checked(self, "extensions", extensions, _image_names.extensions)
-        self._keep_hidden = checked(self, "keep_hidden", keep_hidden, _values.boolean)
+        self._extensions = checked(self, "extensions", extensions, image_names.extensions)
+        self._keep_hidden = checked(self, "keep_hidden", keep_hidden, checks.boolean)
         super().__init__(data_root=data_root, pipeline=pipeline, test_mode=test_mode)
 
     def load_data_list(self) -> list[Results]:

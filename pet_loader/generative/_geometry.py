@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dali_pipes.plan import Filter
-from pet_loader.config import _values
-from pet_loader.engine._draws import Draws, current_draws
+from dali_pipes.program import Filter
+from pet_loader._base import checks
+from pet_loader._base.draws import Draws, current_draws
 from pet_loader.errors import ConfigError
 from pet_loader.generative._rows import edited, first_frame, per_row, shape_of, size_of
 from pet_loader.openmmlab._arguments import checked, names, ratio, warn_of_absent, warn_of_setting
@@ -24,7 +24,7 @@ _FILTERS = {
 }
 _DIRECTIONS = "horizontal", "vertical"
 _TARGETS = {"gt", "alpha", "trimap", "mask"}  # keys that must stay aligned with an input
-_some_names = _values.many(_values.text)
+_some_names = checks.many(checks.text)
 
 
 class Resize(BaseTransform):
@@ -53,17 +53,17 @@ class Resize(BaseTransform):
         backend: str | None = None,
         output_keys: Keys | None = None,
     ):
-        count = _values.optional(_values.integer(1))
+        count = checks.optional(checks.integer(1))
         self.keys = checked(self, "keys", keys, _some_names)
         self.output_keys = checked(self, "output_keys", output_keys, names) or self.keys
-        self.scale = checked(self, "scale", scale, _values.optional(_scale))
-        self.keep_ratio = checked(self, "keep_ratio", keep_ratio, _values.boolean)
+        self.scale = checked(self, "scale", scale, checks.optional(_scale))
+        self.keep_ratio = checked(self, "keep_ratio", keep_ratio, checks.boolean)
         self.size_factor = checked(self, "size_factor", size_factor, count)
         self.max_size = checked(self, "max_size", max_size, count)
-        backends = _values.optional(_values.choice("cv2", "pillow"))
+        backends = checks.optional(checks.choice("cv2", "pillow"))
         self.backend = checked(self, "backend", backend, backends)
         filters = (name for name in _FILTERS if name != "area" or backend != "pillow")
-        self.interpolation = checked(self, "interpolation", interpolation, _values.choice(*filters))
+        self.interpolation = checked(self, "interpolation", interpolation, checks.choice(*filters))
         if len(self.output_keys) != len(self.keys):
             raise ConfigError(f"Resize needs one output key for each of {keys}, got {output_keys}.")
         if (self.scale is None) == (self.size_factor is None):
@@ -114,11 +114,11 @@ class Resize(BaseTransform):
 
 
 def _scale(value: Any) -> float | tuple[int, ...]:
-    if not isinstance(_values.literal(value), list | tuple):
-        return _values.positive(value)
-    sides = tuple(_values.many(_values.integer(-1), 2)(value))
+    if not isinstance(checks.literal(value), list | tuple):
+        return checks.positive(value)
+    sides = tuple(checks.many(checks.integer(-1), 2)(value))
     if 0 in sides or max(sides) < 0:
-        raise _values.Expected("a width and a height above 0, one of which may be -1")
+        raise checks.Expected("a width and a height above 0, one of which may be -1")
     return sides
 
 
@@ -142,9 +142,9 @@ class Crop(BaseTransform):
         is_pad_zeros: bool = False,
     ):
         self.keys = checked(self, "keys", keys, _some_names)
-        self.crop_size = tuple(checked(self, "crop_size", crop_size, _values.pair))
-        self.random_crop = checked(self, "random_crop", random_crop, _values.boolean)
-        self.is_pad_zeros = checked(self, "is_pad_zeros", is_pad_zeros, _values.boolean)
+        self.crop_size = tuple(checked(self, "crop_size", crop_size, checks.pair))
+        self.random_crop = checked(self, "random_crop", random_crop, checks.boolean)
+        self.is_pad_zeros = checked(self, "is_pad_zeros", is_pad_zeros, checks.boolean)
         if self.random_crop and len(self.keys) > 1 and _TARGETS.intersection(self.keys):
             problem = (
                 f"{self.keys} each get a window of their own, so a target will not fit its image. "
@@ -182,7 +182,7 @@ class Flip(BaseTransform):
     def __init__(self, keys: Keys, flip_ratio: float = 0.5, direction: str = "horizontal"):
         self.keys = checked(self, "keys", keys, _some_names)
         self.flip_ratio = checked(self, "flip_ratio", flip_ratio, ratio)
-        self.direction = checked(self, "direction", direction, _values.choice(*_DIRECTIONS))
+        self.direction = checked(self, "direction", direction, checks.choice(*_DIRECTIONS))
 
     def transform(self, results: Results) -> Results:
         flips = current_draws().next_slot().uniform() < self.flip_ratio

@@ -6,9 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from pet_loader._planned import OffFastPath
-from pet_loader.config import _values
-from pet_loader.engine._images import read_file, read_image, read_size
+from pet_loader._base import checks
+from pet_loader._io.images import read_file, read_image, read_size
+from pet_loader._pet.planned import OffFastPath
 from pet_loader.errors import ConfigError
 from pet_loader.generative._rows import PlannedImage, Stored, Varying, shape_of
 from pet_loader.openmmlab._arguments import checked, require_local, warn_of_setting
@@ -47,15 +47,15 @@ class LoadImageFromFile(BaseTransform):
         backend_args: Any = None,
     ):
         require_local(self, "backend_args", backend_args)
-        colours = _values.choice("color", "grayscale", "unchanged")
-        orders = _values.choice("bgr", "rgb", "BGR", "RGB")
-        self.key = checked(self, "key", key, _values.text)
+        colours = checks.choice("color", "grayscale", "unchanged")
+        orders = checks.choice("bgr", "rgb", "BGR", "RGB")
+        self.key = checked(self, "key", key, checks.text)
         self.color_type = checked(self, "color_type", color_type, colours)
         self.channel_order = checked(self, "channel_order", channel_order, orders)
-        self.to_float32 = checked(self, "to_float32", to_float32, _values.boolean)
-        self.to_y_channel = checked(self, "to_y_channel", to_y_channel, _values.boolean)
+        self.to_float32 = checked(self, "to_float32", to_float32, checks.boolean)
+        self.to_y_channel = checked(self, "to_y_channel", to_y_channel, checks.boolean)
         self.save_original_img = checked(
-            self, "save_original_img", save_original_img, _values.boolean
+            self, "save_original_img", save_original_img, checks.boolean
         )
         if self.to_y_channel and color_type == "grayscale":
             raise ConfigError("LoadImageFromFile's to_y_channel needs colour, not grayscale.")

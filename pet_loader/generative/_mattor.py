@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from pet_loader.config import _values
+from pet_loader._base import checks
 from pet_loader.generative._preprocessor import DataPreprocessor, Numbers
 from pet_loader.generative._sample import DataSample
 from pet_loader.openmmlab._arguments import checked
@@ -35,7 +35,7 @@ class MattorPreprocessor(DataPreprocessor):
             data_keys=["gt_fg", "gt_bg", "gt_merged", "gt_alpha"],
             stack_data_sample=stack_data_sample,
         )
-        kinds = _values.choice(_RESCALE, "as_is", "as-is")
+        kinds = checks.choice(_RESCALE, "as_is", "as-is")
         self.proc_trimap = checked(self, "proc_trimap", proc_trimap, kinds)
 
     def forward(self, data: Mapping[str, Any], training: bool = False) -> dict[str, Any]:

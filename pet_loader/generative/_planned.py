@@ -11,11 +11,11 @@ import torch
 
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch
-from dali_pipes.plan import PixelPlan
+from dali_pipes.program import Program
 from dali_pipes.views import standalone
-from pet_loader._planned import OffFastPath
-from pet_loader.datasets._listing import forget_stale_sizes
-from pet_loader.engine._draws import Draws, drawing_from
+from pet_loader._base.draws import drawing_from, draws_at
+from pet_loader._io.listing import forget_stale_sizes
+from pet_loader._pet.planned import OffFastPath
 from pet_loader.engine._work import Batch, Work
 from pet_loader.generative._dataset import UnpairedImageDataset
 from pet_loader.generative._pack import as_tensor, packed
@@ -53,7 +53,7 @@ class _Planner:
         """Returns what `PackInputs` keeps of these samples."""
         dataset, entries = self._dataset, np.array(items, np.int64)
         results: Results = {key: Stored(field, entries) for key, field in self._fields.items()}
-        with drawing_from(Draws.of(self._seed, places)):
+        with drawing_from(draws_at(self._seed, places)):
             if isinstance(dataset, UnpairedImageDataset) and not dataset.test_mode:
                 results[dataset._key_b] = Stored(self._fields[dataset._key_b], dataset._draw_b())
             for step in self._steps[:-1]:
@@ -86,7 +86,7 @@ class _Planner:
     def _assemble(
         self,
         parts: list[Results],
-        plans: Mapping[PlannedImage, PixelPlan],
+        plans: Mapping[PlannedImage, Program],
         rows: range,
         batches: list[torch.Tensor],
         _: object,

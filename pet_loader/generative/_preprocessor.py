@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import torch
 
-from pet_loader.config import _values
+from pet_loader._base import checks
 from pet_loader.errors import ConfigError
 from pet_loader.generative import _channels, _padding, _tensors
 from pet_loader.generative._sample import DataSample
@@ -64,8 +64,8 @@ class DataPreprocessor(torch.nn.Module):
         non_concatenate_keys: Keys = None,
     ):
         super().__init__()
-        for key, given, check in ("mean", mean, _values.number()), ("std", std, _values.positive):
-            values = checked(self, key, given, _values.optional(_values.many(check)))
+        for key, given, check in ("mean", mean, checks.number()), ("std", std, checks.positive):
+            values = checked(self, key, given, checks.optional(checks.many(check)))
             if values is not None and len(values) not in (1, 3):
                 raise ConfigError(f"{key} has 1 or 3 values, got {given!r}.")
             tensor = None if values is None else torch.tensor(values).view(-1, 1, 1)
@@ -74,13 +74,13 @@ class DataPreprocessor(torch.nn.Module):
             raise ConfigError(f"Give both mean and std, or neither; got {mean!r} and {std!r}.")
         self._is_for_unit_pixels = self.std is not None and bool((self.std < 1).all())
         self.register_buffer("_anchor", torch.empty(0), persistent=False)
-        order = _values.optional(_values.choice("RGB", "BGR"))
-        view = _values.optional(_values.many(_values.integer(-1)))
+        order = checks.optional(checks.choice("RGB", "BGR"))
+        view = checks.optional(checks.many(checks.integer(-1)))
         self.pad_size_divisor = checked(
-            self, "pad_size_divisor", pad_size_divisor, _values.integer(1)
+            self, "pad_size_divisor", pad_size_divisor, checks.integer(1)
         )
-        self.pad_value = checked(self, "pad_value", pad_value, _values.number())
-        self.pad_mode = checked(self, "pad_mode", pad_mode, _values.choice(*_padding.MODES))
+        self.pad_value = checked(self, "pad_value", pad_value, checks.number())
+        self.pad_mode = checked(self, "pad_mode", pad_mode, checks.choice(*_padding.MODES))
         self.output_channel_order = checked(
             self, "output_channel_order", output_channel_order, order
         )
@@ -88,7 +88,7 @@ class DataPreprocessor(torch.nn.Module):
         self.input_view = checked(self, "input_view", input_view, view)
         self.output_view = checked(self, "output_view", output_view, view)
         self.stack_data_sample = checked(
-            self, "stack_data_sample", stack_data_sample, _values.boolean
+            self, "stack_data_sample", stack_data_sample, checks.boolean
         )
         self._non_image = {"noise", *checked(self, "non_image_keys", non_image_keys, names)}
         self._non_concatenate = {"num_batches", "mode", "sample_kwargs", "eq_cfg"}

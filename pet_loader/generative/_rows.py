@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from dali_pipes.plan import PixelPlan, TensorFormat
-from pet_loader.datasets._listing import Sizes
-from pet_loader.datasets._strings import Strings
-from pet_loader.engine._render import render
-from pet_loader.transforms._planner import Planner
+from dali_pipes.program import Program, TensorFormat
+from pet_loader._base.strings import Strings
+from pet_loader._cpu.render import render
+from pet_loader._io.listing import Sizes
+from pet_loader._plan.scene import Planner
 
 Edit = Callable[[Planner], None]
 
@@ -70,9 +70,9 @@ class PlannedImage:
     bgr: bool
     edits: tuple[Edit, ...] = ()
 
-    def pixel_plan(self) -> PixelPlan:
+    def pixel_plan(self) -> Program:
         """Returns the plan of the uint8 images."""
-        return PixelPlan(
+        return Program(
             paths=self.paths,
             source_wh=self.source_wh,
             steps=tuple(_planner(self.source_wh, self.edits).steps),

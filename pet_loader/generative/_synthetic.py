@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pet_loader.datasets._synthetic._files import write_jpeg
-from pet_loader.datasets._synthetic._paint import portrait
+from pet_loader._synthetic.files import write_jpeg
+from pet_loader._synthetic.paint import portrait
 
 _COLOURS_RGB = {"A": (170, 90, 30), "B": (40, 110, 220)}
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from pet_loader.engine._opencv import _Buffers
+from pet_loader._cpu.opencv import _Buffers
 
 _LEAST_RECYCLED = 1 << 18  # values; the allocator itself reuses less without asking the system
 

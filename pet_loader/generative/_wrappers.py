@@ -4,8 +4,8 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pet_loader.config._values import boolean, optional
-from pet_loader.engine._draws import current_draws, drawing_from
+from pet_loader._base.checks import boolean, optional
+from pet_loader._base.draws import current_draws, drawing_from
 from pet_loader.errors import ConfigError, with_kind
 from pet_loader.openmmlab._arguments import checked
 from pet_loader.openmmlab._transform import BaseTransform, Compose, Results, Step, needed

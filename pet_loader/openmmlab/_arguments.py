@@ -4,26 +4,26 @@ import warnings
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from pet_loader.config import _values
+from pet_loader._base import checks
 from pet_loader.config._tree import nearest
 from pet_loader.errors import ConfigError, DataWarning
 
-names = _values.many(_values.text, empty=True)
-ratio = _values.number(0, 1)
+names = checks.many(checks.text, empty=True)
+ratio = checks.number(0, 1)
 
 
-def checked(owner: object, key: str, value: Any, check: _values.Check) -> Any:
+def checked(owner: object, key: str, value: Any, check: checks.Check) -> Any:
     """Returns the clean value, or raises an error that names its owner's class and its key."""
     try:
         return check(value)
-    except _values.Expected as wanted:
+    except checks.Expected as wanted:
         message = f"{_name(owner)}'s {key} must be {wanted}, got {value!r}."
         raise ConfigError(message, record=key) from None
 
 
 def require_local(owner: object, key: str, value: Any) -> None:
     """Refuses a file back end other than the local disk."""
-    backend = value.get("backend", "local") if isinstance(value, dict) else _values.literal(value)
+    backend = value.get("backend", "local") if isinstance(value, dict) else checks.literal(value)
     if backend not in (None, "local", "disk"):
         raise ConfigError(
             f"{_name(owner)} reads only local or mounted files, but its {key} is {value!r}.",

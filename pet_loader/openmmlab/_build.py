@@ -7,12 +7,11 @@ from typing import Any
 import torch
 from torch.utils.data import BatchSampler
 
-from pet_loader import _dropped
-from pet_loader._cores import default_threads
-from pet_loader._planned import OffFastPath
-from pet_loader.config import _values
+from pet_loader._base import checks, dropped
+from pet_loader._base.cores import default_threads
+from pet_loader._io.on_threads import read_timeout
+from pet_loader._pet.planned import OffFastPath
 from pet_loader.config._tree import nearest
-from pet_loader.datasets._on_threads import read_timeout
 from pet_loader.engine._per_sample import per_sample
 from pet_loader.engine._placement import find_device, find_shard
 from pet_loader.engine._work import Options, Plan, Source
@@ -27,10 +26,10 @@ from pet_loader.openmmlab._registry import DATA_SAMPLERS, DATASETS
 from pet_loader.openmmlab._samplers import DefaultSampler, StridedSampler
 
 _SETTINGS = {
-    "batch_size": (1, _values.integer(1)),
-    "num_workers": (None, _values.optional(_values.integer(0))),
-    "prefetch_factor": (2, _values.integer(1)),
-    "drop_last": (False, _values.boolean),
+    "batch_size": (1, checks.integer(1)),
+    "num_workers": (None, checks.optional(checks.integer(0))),
+    "prefetch_factor": (2, checks.integer(1)),
+    "drop_last": (False, checks.boolean),
 }
 _KEYS = (*_SETTINGS, "dataset", "sampler", "collate_fn", "timeout")
 _ABOUT_PROCESSES = "persistent_workers", "pin_memory", "multiprocessing_context", "_scope_"
@@ -73,7 +72,7 @@ def build_dataloader(
         key: checked("The dataloader", key, given.get(key, default), check)
         for key, (default, check) in _SETTINGS.items()
     }
-    timeout = checked("The dataloader", "timeout", given.get("timeout", timeout), _values.number(0))
+    timeout = checked("The dataloader", "timeout", given.get("timeout", timeout), checks.number(0))
     rank, world_size = find_shard(rank, world_size)
     with read_timeout(timeout):
         dataset, place = _dataset(given["dataset"]), find_device(device)
@@ -141,7 +140,7 @@ def _dataset(given: Any) -> Any:
     if not len(dataset):
         origin = f" of '{dataset.ann_file}'" if getattr(dataset, "ann_file", "") else ""
         message = f"The {type(dataset).__name__}{origin} is empty: it has 0 samples. "
-        message += _dropped.summary(getattr(dataset, "_dropped", ()))
+        message += dropped.summary(getattr(dataset, "_dropped", ()))
         path = getattr(dataset, "ann_file", None) or None
         raise with_kind(ValueError(message.strip()), "no-samples", path=path)
     return dataset
@@ -175,7 +174,7 @@ def _refuse_no_batch(batches: BatchSampler, size: int, world_size: int) -> None:
 def _collate(given: Any) -> Collate:
     kind = given.get("type") if isinstance(given, Mapping) else given
     if not callable(kind):
-        kind = _COLLATES[checked("The dataloader", "collate_fn", kind, _values.choice(*_COLLATES))]
+        kind = _COLLATES[checked("The dataloader", "collate_fn", kind, checks.choice(*_COLLATES))]
     extra = {k: v for k, v in given.items() if k != "type"} if isinstance(given, Mapping) else {}
     return partial(kind, **extra) if extra else kind
 

@@ -11,12 +11,12 @@ from typing import Any, ClassVar, Self
 
 from torch.utils.data import Dataset
 
-from pet_loader import _dropped, _faults
-from pet_loader._dropped import Dropped
-from pet_loader.config import _values
-from pet_loader.datasets._near_misses import warn_of_near_misses
-from pet_loader.datasets._text import read_lines
-from pet_loader.engine._draws import current_draws
+from pet_loader._base import checks, faults
+from pet_loader._base import dropped as _dropped
+from pet_loader._base.draws import current_draws
+from pet_loader._base.dropped import Dropped
+from pet_loader._base.near_misses import warn_of_near_misses
+from pet_loader._io.text import read_lines
 from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.openmmlab._arguments import checked, warn_of_setting
 from pet_loader.openmmlab._files import read_annotations
@@ -65,14 +65,14 @@ class BaseDataset(Dataset[Any]):
         lazy_init: bool = False,
         max_refetch: int = 1000,
     ):
-        self.data_root = checked(self, "data_root", data_root, _values.path)
-        ann_file = checked(self, "ann_file", ann_file, _values.path)
+        self.data_root = checked(self, "data_root", data_root, checks.path)
+        ann_file = checked(self, "ann_file", ann_file, checks.path)
         self.ann_file = ann_file and os.path.join(self.data_root, ann_file)
         self.data_prefix = {
-            key: os.path.join(self.data_root, checked(self, "data_prefix", folder, _values.path))
-            for key, folder in checked(self, "data_prefix", data_prefix, _values.mapping).items()
+            key: os.path.join(self.data_root, checked(self, "data_prefix", folder, checks.path))
+            for key, folder in checked(self, "data_prefix", data_prefix, checks.mapping).items()
         }
-        given = checked(self, "metainfo", metainfo, _values.mapping)
+        given = checked(self, "metainfo", metainfo, checks.mapping)
         known = {"classes", "palette", *self.METAINFO}
         warn_of_near_misses(given, known, f"{type(self).__name__}'s metainfo.")
         self._metainfo = copy.deepcopy(self.METAINFO) | {
@@ -87,12 +87,12 @@ class BaseDataset(Dataset[Any]):
             warn_of_setting(self, "filter_cfg", problem)
         self.serialize_data = serialize_data
         self.pipeline = Compose(pipeline)
-        self.test_mode = checked(self, "test_mode", test_mode, _values.boolean)
-        self.max_refetch = checked(self, "max_refetch", max_refetch, _values.integer(0))
+        self.test_mode = checked(self, "test_mode", test_mode, checks.boolean)
+        self.max_refetch = checked(self, "max_refetch", max_refetch, checks.integer(0))
         self.data_list: list[Results] = []
         self._indices = copy.copy(indices)
         self._fully_initialized = False
-        if not checked(self, "lazy_init", lazy_init, _values.optional(_values.boolean)):
+        if not checked(self, "lazy_init", lazy_init, checks.optional(checks.boolean)):
             self.full_init()
 
     @property
@@ -139,7 +139,7 @@ class BaseDataset(Dataset[Any]):
                 message, record = f"Entry {number} of '{self.ann_file}' {error}.", f"entry {number}"
                 fault = AnnotationError(message, kind="record", path=self.ann_file, record=record)
                 fault.__suppress_context__ = True
-                _faults.report(fault)
+                faults.report(fault)
                 continue
             parsed = parsed if isinstance(parsed, list) else [parsed]
             if not all(isinstance(entry, dict) for entry in parsed):

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import torch
 
-from pet_loader._collate import to_device
+from pet_loader._pet.collate import to_device
 
 
 class DataElement:

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pet_loader._planned import OffFastPath
+from pet_loader._pet.planned import OffFastPath
 from pet_loader.openmmlab._collate import Collate, default_collate, pseudo_collate
 from pet_loader.openmmlab._dataset import BaseDataset
 from pet_loader.openmmlab._transform import Step, flattened

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pet_loader import _limits
-from pet_loader.config._yaml import read_yaml
-from pet_loader.datasets._json import read_json
-from pet_loader.datasets._pickles import read_plain_pickle
+from pet_loader._base import limits
+from pet_loader._io.pickles import read_plain_pickle
+from pet_loader._io.records import read_json
+from pet_loader._io.yaml_files import read_yaml
 from pet_loader.errors import AnnotationError, ConfigError, with_kind
 
 _SUFFIXES = ".pkl", ".pickle", ".json", ".yaml", ".yml"
@@ -56,8 +56,8 @@ def _content(path: str) -> Any:
     if not os.path.isfile(path):
         message = f"Annotation file '{path}' not found. Check data_root and ann_file."
         raise with_kind(FileNotFoundError(message), "not-found", path=path)
-    if (size := os.path.getsize(path)) > _limits.ANNOTATION_BYTES.value:
-        message = f"Annotation file '{path}' {_limits.ANNOTATION_BYTES.refusal(size)}"
+    if (size := os.path.getsize(path)) > limits.ANNOTATION_BYTES.value:
+        message = f"Annotation file '{path}' {limits.ANNOTATION_BYTES.refusal(size)}"
         raise AnnotationError(message, kind="limit", path=path)
     if suffix in (".pkl", ".pickle"):
         return read_plain_pickle(path)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.utils.data import Sampler
 
-from pet_loader.config import _values
+from pet_loader._base import checks
 from pet_loader.engine._placement import find_shard
 from pet_loader.openmmlab._arguments import checked
 
@@ -24,8 +24,8 @@ class StridedSampler(Sampler[int]):
         world_size: int | None = None,
     ):
         self.dataset = dataset
-        self.shuffle = checked(self, "shuffle", shuffle, _values.boolean)
-        self.seed = checked(self, "seed", seed, _values.optional(_values.integer())) or 0
+        self.shuffle = checked(self, "shuffle", shuffle, checks.boolean)
+        self.seed = checked(self, "seed", seed, checks.optional(checks.integer())) or 0
         self.rank, self.world_size = find_shard(rank, world_size)
         self.epoch = 0
 
@@ -60,7 +60,7 @@ class DefaultSampler(StridedSampler):
         world_size: int | None = None,
     ):
         super().__init__(dataset, shuffle, seed, rank=rank, world_size=world_size)
-        self.round_up = checked(self, "round_up", round_up, _values.boolean)
+        self.round_up = checked(self, "round_up", round_up, checks.boolean)
 
     def __iter__(self) -> Iterator[int]:
         order = next(self._orders())

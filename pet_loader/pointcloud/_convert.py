@@ -6,8 +6,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from pet_loader.datasets._convert._replace import replacing
-from pet_loader.datasets._image_names import natural_key
+from pet_loader._io.image_names import natural_key
+from pet_loader._io.replace import replacing
 from pet_loader.errors import AnnotationError, DataWarning, with_kind
 
 SPLITS = {"train": (0, 1, 2, 3, 4, 5, 6, 7, 9, 10), "val": (8,), "test": tuple(range(11, 22))}

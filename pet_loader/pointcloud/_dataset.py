@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader.config import _values
+from pet_loader._base import checks
+from pet_loader._base.near_misses import warn_of_near_misses
 from pet_loader.config._tree import nearest
-from pet_loader.datasets._near_misses import warn_of_near_misses
 from pet_loader.errors import AnnotationError, ConfigError
 from pet_loader.openmmlab._arguments import checked, names, require_local, warn_of_setting
 from pet_loader.openmmlab._dataset import BaseDataset, joined, picked
@@ -62,12 +62,12 @@ class Seg3DDataset(BaseDataset):
         **kwargs: Any,
     ):
         require_local(self, "backend_args", backend_args)
-        self.modality = dict(checked(self, "modality", modality, _values.mapping))
+        self.modality = dict(checked(self, "modality", modality, checks.mapping))
         if self.modality.get("use_camera") or not self.modality.get("use_lidar", True):
             raise ConfigError(f"Only LiDAR points are loaded, but modality is {self.modality}.")
         where = f"{type(self).__name__}'s modality."
         warn_of_near_misses(self.modality, ("use_lidar", "use_camera"), where)
-        self.load_eval_anns = checked(self, "load_eval_anns", load_eval_anns, _values.boolean)
+        self.load_eval_anns = checked(self, "load_eval_anns", load_eval_anns, checks.boolean)
         self._scene_idxs = scene_idxs
         lazy = kwargs.pop("lazy_init", False)
         super().__init__(
@@ -83,7 +83,7 @@ class Seg3DDataset(BaseDataset):
         )
         known = list(self.METAINFO.get("classes") or self._metainfo.get("classes") or ())
         self._describe_classes(known, has_palette="palette" in (metainfo or {}))
-        given = checked(self, "ignore_index", ignore_index, _values.optional(_values.integer()))
+        given = checked(self, "ignore_index", ignore_index, checks.optional(checks.integer()))
         self.ignore_index = self._metainfo["ignore_index"] = len(known) if given is None else given
         self.seg_label_mapping = self._table(len(known))
         self._warn_of_idle_settings(known, own_table=bool(_TABLE_KEYS.intersection(metainfo or ())))
@@ -99,8 +99,8 @@ class Seg3DDataset(BaseDataset):
         entry["lidar_points"] = scan | {"lidar_path": entry["lidar_path"]}
         if (width := scan.get("num_pts_feats")) is not None:
             try:
-                entry["num_pts_feats"] = _values.integer(1)(width)
-            except _values.Expected as wanted:
+                entry["num_pts_feats"] = checks.integer(1)(width)
+            except checks.Expected as wanted:
                 raise AnnotationError(f"needs {wanted} as num_pts_feats, got {width!r}") from None
         for key in (*MASKS, "pts_panoptic_mask"):
             if entry.get(f"{key}_path") is None:
@@ -156,7 +156,7 @@ class Seg3DDataset(BaseDataset):
     def _table(self, classes: int) -> np.ndarray:
         valid: Any = list(self._metainfo.get("seg_valid_class_ids", range(classes)))
         size = len(self._metainfo.get("seg_all_class_ids", valid)) + 1
-        checked(self, "seg_valid_class_ids", valid, _values.many(_values.integer(0, size - 1)))
+        checked(self, "seg_valid_class_ids", valid, checks.many(checks.integer(0, size - 1)))
         table = np.full(size, len(valid), np.int64)
         table[valid] = np.arange(len(valid))
         return table

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader.engine._monitor import waiting_for
+from pet_loader._base.monitor import waiting_for
 from pet_loader.errors import ImageError
 
 _HTML = "html-page", "an HTML page, perhaps from a failed download"

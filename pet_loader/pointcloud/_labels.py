@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dali_pipes.points import Labels
-from pet_loader.config import _values
+from dali_pipes.kernels.points import Labels
+from pet_loader._base import checks
 from pet_loader.errors import ConfigError, with_kind
 from pet_loader.openmmlab._arguments import checked, require_local, warn_of_setting, warn_once
 from pet_loader.openmmlab._transform import Results, needed
@@ -86,20 +86,20 @@ class LoadAnnotations3D(PointTransform):
         self.copied = [
             flag
             for flag, value in zip(_COPIED, flags, strict=True)
-            if checked(self, flag, value, _values.boolean)
+            if checked(self, flag, value, checks.boolean)
         ]
-        self.with_mask_3d = checked(self, "with_mask_3d", with_mask_3d, _values.boolean)
-        self.with_seg_3d = checked(self, "with_seg_3d", with_seg_3d, _values.boolean)
-        self.with_panoptic_3d = checked(self, "with_panoptic_3d", with_panoptic_3d, _values.boolean)
+        self.with_mask_3d = checked(self, "with_mask_3d", with_mask_3d, checks.boolean)
+        self.with_seg_3d = checked(self, "with_seg_3d", with_seg_3d, checks.boolean)
+        self.with_panoptic_3d = checked(self, "with_panoptic_3d", with_panoptic_3d, checks.boolean)
         self.seg_3d_dtype = checked(self, "seg_3d_dtype", seg_3d_dtype, _dtype)
         if seg_offset is not None:  # a misspelt type would leave the instance bits in the labels
-            kinds = _values.optional(_values.choice("semantickitti", "nuscenes"))
+            kinds = checks.optional(checks.choice("semantickitti", "nuscenes"))
             if checked(self, "dataset_type", dataset_type, kinds) is None and self.with_seg_3d:
                 problem = "has no effect without dataset_type semantickitti."
                 warn_of_setting(self, "seg_offset", problem)
         self.seg_offset = 0
         if dataset_type == "semantickitti" and (self.with_seg_3d or self.with_panoptic_3d):
-            self.seg_offset = checked(self, "seg_offset", seg_offset, _values.integer(1, 2**62))
+            self.seg_offset = checked(self, "seg_offset", seg_offset, checks.integer(1, 2**62))
         elif self.with_panoptic_3d:
             raise ConfigError(
                 "LoadAnnotations3D's with_panoptic_3d needs dataset_type semantickitti."
@@ -176,4 +176,4 @@ def _store(results: Results, masks: dict[str, Labels]) -> None:
 
 def _dtype(value: Any) -> np.dtype:
     name = str(getattr(value, "__name__", value)).removeprefix("np.").removeprefix("numpy.")
-    return np.dtype(_values.choice(*_DTYPES)(name))
+    return np.dtype(checks.choice(*_DTYPES)(name))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dali_pipes.points import HEIGHT_COLUMN
-from pet_loader.config import _values
+from dali_pipes.kernels.points import HEIGHT_COLUMN
+from pet_loader._base import checks
 from pet_loader.errors import ConfigError
 from pet_loader.openmmlab._arguments import checked, require_local, warn_once
 from pet_loader.openmmlab._transform import Results, needed
@@ -43,17 +43,17 @@ class LoadPointsFromFile(PointTransform):
         backend_args: Any = None,
     ):
         require_local(self, "backend_args", backend_args)
-        systems = _values.choice("LIDAR", "DEPTH", "CAMERA")
+        systems = checks.choice("LIDAR", "DEPTH", "CAMERA")
         self.coord_type = checked(self, "coord_type", coord_type, systems)
-        self.load_dim = checked(self, "load_dim", load_dim, _values.integer(1))
+        self.load_dim = checked(self, "load_dim", load_dim, checks.integer(1))
         if isinstance(use_dim, int):
-            use_dim = list(range(checked(self, "use_dim", use_dim, _values.integer(1, load_dim))))
-        columns = _values.many(_values.integer(0, self.load_dim - 1))
+            use_dim = list(range(checked(self, "use_dim", use_dim, checks.integer(1, load_dim))))
+        columns = checks.many(checks.integer(0, self.load_dim - 1))
         self.use_dim = checked(self, "use_dim", use_dim, columns)
-        self.shift_height = checked(self, "shift_height", shift_height, _values.boolean)
-        self.use_color = checked(self, "use_color", use_color, _values.boolean)
-        self.norm_intensity = checked(self, "norm_intensity", norm_intensity, _values.boolean)
-        self.norm_elongation = checked(self, "norm_elongation", norm_elongation, _values.boolean)
+        self.shift_height = checked(self, "shift_height", shift_height, checks.boolean)
+        self.use_color = checked(self, "use_color", use_color, checks.boolean)
+        self.norm_intensity = checked(self, "norm_intensity", norm_intensity, checks.boolean)
+        self.norm_elongation = checked(self, "norm_elongation", norm_elongation, checks.boolean)
         for key, count in _COLUMNS_NEEDED.items():
             if getattr(self, key) and len(self.use_dim) < count:
                 raise ConfigError(

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from dali_pipes.points import HEIGHT_COLUMN
-from pet_loader.config import _values
-from pet_loader.engine._draws import Draws
+from dali_pipes.kernels.points import HEIGHT_COLUMN
+from pet_loader._base import checks
+from pet_loader._base.draws import Draws
 from pet_loader.errors import with_kind
 from pet_loader.openmmlab._arguments import checked, ratio
 from pet_loader.openmmlab._transform import Results
@@ -36,7 +36,7 @@ class RandomFlip3D(PointTransform):
         self.flip_ratio_bev_vertical = checked(
             self, "flip_ratio_bev_vertical", flip_ratio_bev_vertical, ratio
         )
-        self.flip_box3d = checked(self, "flip_box3d", flip_box3d, _values.boolean)
+        self.flip_box3d = checked(self, "flip_box3d", flip_box3d, checks.boolean)
 
     def _draw(self, draws: Draws) -> tuple[np.ndarray, ...]:
         ratios = self.flip_ratio_bev_horizontal, self.flip_ratio_bev_vertical
@@ -70,10 +70,10 @@ class GlobalRotScaleTrans(PointTransform):
         shift_height: bool = False,
     ):
         self.rot_range = checked(self, "rot_range", rot_range, _angles)
-        factors = _values.many(_values.positive, 2)
+        factors = checks.many(checks.positive, 2)
         self.scale_ratio_range = checked(self, "scale_ratio_range", scale_ratio_range, factors)
         self.translation_std = checked(self, "translation_std", translation_std, _deviations)
-        self.shift_height = checked(self, "shift_height", shift_height, _values.boolean)
+        self.shift_height = checked(self, "shift_height", shift_height, checks.boolean)
 
     def _draw(self, draws: Draws) -> tuple[np.ndarray, ...]:
         angles, scales = draws.uniform(*self.rot_range), draws.uniform(*self.scale_ratio_range)
@@ -111,14 +111,10 @@ def _record(results: Results, flow: list[str]) -> Results:
 
 
 def _angles(value: Any) -> list[float]:
-    angles = _values.many(_values.number())(value)
-    return (
-        [-angles[0], angles[0]] if len(angles) == 1 else _values.many(_values.number(), 2)(angles)
-    )
+    angles = checks.many(checks.number())(value)
+    return [-angles[0], angles[0]] if len(angles) == 1 else checks.many(checks.number(), 2)(angles)
 
 
 def _deviations(value: Any) -> list[float]:
-    deviations = _values.many(_values.number(0))(value)
-    return _values.many(_values.number(0), 3)(
-        deviations * 3 if len(deviations) == 1 else deviations
-    )
+    deviations = checks.many(checks.number(0))(value)
+    return checks.many(checks.number(0), 3)(deviations * 3 if len(deviations) == 1 else deviations)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dali_pipes.points import POINTS, Points, Scan
+from dali_pipes.kernels.points import POINTS, Points, Scan
 from pet_loader.errors import with_kind
 from pet_loader.openmmlab._arguments import checked, names, warn_of_absent
 from pet_loader.openmmlab._transform import BaseTransform, Results

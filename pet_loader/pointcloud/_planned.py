@@ -9,9 +9,9 @@ import torch
 
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch
-from dali_pipes.points import result_name, run_kernel
-from pet_loader._planned import OffFastPath
-from pet_loader.engine._draws import Draws
+from dali_pipes.kernels.points import result_name, run_kernel
+from pet_loader._base.draws import draws_at
+from pet_loader._pet.planned import OffFastPath
 from pet_loader.engine._work import Batch, Work
 from pet_loader.openmmlab._collate import Collate
 from pet_loader.openmmlab._dataset import BaseDataset
@@ -32,7 +32,7 @@ def planning(dataset: BaseDataset, steps: list[Any], collate: Collate, seed: int
 def _plan(
     dataset: BaseDataset, steps: list[Any], collate: Collate, seed: int, batches: Sequence[Batch]
 ) -> Iterator[Work]:
-    draws = Draws.of(seed, [place for batch in batches for place in batch.places])
+    draws = draws_at(seed, [place for batch in batches for place in batch.places])
     drawn = [step._draw(draws.next_slot()) for step in steps[:-1]]
     first = 0
     for batch in batches:

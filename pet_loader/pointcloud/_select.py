@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dali_pipes.point_picks import Pick
-from dali_pipes.points import Labels, Points
-from pet_loader.config import _values
-from pet_loader.engine._draws import Draws
+from dali_pipes.kernels.point_picks import Pick
+from dali_pipes.kernels.points import Labels, Points
+from pet_loader._base import checks
+from pet_loader._base.draws import Draws
 from pet_loader.errors import ConfigError
 from pet_loader.openmmlab._arguments import checked
 from pet_loader.openmmlab._transform import Results
@@ -29,9 +29,9 @@ class PointSample(PointTransform):
         self, num_points: int | float, sample_range: float | None = None, replace: bool = False
     ):
         self.num_points = checked(self, "num_points", num_points, _count_or_share)
-        distance = _values.optional(_values.number(0))
+        distance = checks.optional(checks.number(0))
         self.sample_range = checked(self, "sample_range", sample_range, distance)
-        self.replace = checked(self, "replace", replace, _values.boolean)
+        self.replace = checked(self, "replace", replace, checks.boolean)
 
     def _draw(self, draws: Draws) -> tuple[np.ndarray, ...]:
         return draws.uniform(min(self.num_points, 1), 1), _keys(draws), _keys(draws)
@@ -68,7 +68,7 @@ class PointsRangeFilter(PointTransform):
 
     def __init__(self, point_cloud_range: Sequence[float]):
         limits = checked(
-            self, "point_cloud_range", point_cloud_range, _values.many(_values.number(), 6)
+            self, "point_cloud_range", point_cloud_range, checks.many(checks.number(), 6)
         )
         if any(low >= high for low, high in zip(limits[:3], limits[3:], strict=True)):
             raise ConfigError(
@@ -104,9 +104,9 @@ def _keys(draws: Draws) -> np.ndarray:
 
 
 def _count_or_share(value: Any) -> int | float:
-    value = _values.literal(value)
+    value = checks.literal(value)
     if isinstance(value, float) and 0 <= value < 1:
         return value
     if isinstance(value, float):
-        raise _values.Expected("a whole number, or a float from 0 to below 1")
-    return _values.integer(0, 2**30)(value)
+        raise checks.Expected("a whole number, or a float from 0 to below 1")
+    return checks.integer(0, 2**30)(value)

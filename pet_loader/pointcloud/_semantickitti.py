@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pet_loader.config import _values
+from pet_loader._base import checks
 from pet_loader.openmmlab._arguments import checked
 from pet_loader.pointcloud._dataset import Seg3DDataset
 from pet_loader.pointcloud._labels import DefaultingTable
@@ -54,12 +54,12 @@ class SemanticKittiDataset(Seg3DDataset):
 
     def _table(self, classes: int) -> np.ndarray:
         facts = self._metainfo
-        largest = checked(self, "max_label", facts["max_label"], _values.integer(0, 2**24))
-        mapping = checked(self, "seg_label_mapping", facts["seg_label_mapping"], _values.mapping)
+        largest = checked(self, "max_label", facts["max_label"], checks.integer(0, 2**24))
+        mapping = checked(self, "seg_label_mapping", facts["seg_label_mapping"], checks.mapping)
         table = np.zeros(largest + 1, np.int64).view(DefaultingTable)
         table.is_listed = np.zeros(largest + 1, bool)
         for raw, label in mapping.items():
-            raw = checked(self, "id in seg_label_mapping", raw, _values.integer(0, largest))
-            table[raw] = checked(self, f"seg_label_mapping[{raw}]", label, _values.integer())
+            raw = checked(self, "id in seg_label_mapping", raw, checks.integer(0, largest))
+            table[raw] = checked(self, f"seg_label_mapping[{raw}]", label, checks.integer())
             table.is_listed[raw] = True
         return table

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from dali_pipes.points import Points
+from dali_pipes.kernels.points import Points
 from pet_loader.openmmlab._element import DataElement
 
 

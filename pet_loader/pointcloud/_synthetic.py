@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pet_loader.datasets._synthetic._files import write_bytes
+from pet_loader._synthetic.files import write_bytes
 from pet_loader.pointcloud._convert import SPLITS, entry_of, write_infos
 
 _GROUND_Z = -1.73

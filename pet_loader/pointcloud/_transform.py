@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from dali_pipes.points import Labels, Points
-from pet_loader.engine._draws import Draws, current_draws
+from dali_pipes.kernels.points import Labels, Points
+from pet_loader._base.draws import Draws, current_draws
 from pet_loader.errors import with_kind
 from pet_loader.openmmlab._transform import BaseTransform, Results, needed
 from pet_loader.pointcloud._files import bad_file

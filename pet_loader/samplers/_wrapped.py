@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data import ConcatDataset, Subset
 
-from pet_loader import _ragged
+from pet_loader._base import ragged
 
 
 def innermost(dataset: Any) -> list[Any]:
@@ -75,9 +75,9 @@ def item_labels(dataset: Any) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(dataset, Subset):
         inner: Any = dataset.dataset
         owners, shown = item_labels(inner)
-        starts = _ragged.starts_of(np.bincount(owners, minlength=len(inner)))
-        chosen, positions = _ragged.select(starts, _indices(dataset) % len(inner))
-        return _ragged.owners(chosen), shown[np.argsort(owners, kind="stable")][positions]
+        starts = ragged.starts_of(np.bincount(owners, minlength=len(inner)))
+        chosen, positions = ragged.select(starts, _indices(dataset) % len(inner))
+        return ragged.owners(chosen), shown[np.argsort(owners, kind="stable")][positions]
     if not hasattr(dataset, "_item_labels"):
         raise TypeError(f"Repeat factors need a COCO dataset, got {type(dataset).__name__}.")
     return dataset._item_labels()

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from pet_loader import _limits, _ragged
+from pet_loader._base import limits as _limits
+from pet_loader._base import ragged
 from pet_loader.errors import AnnotationError
 from pet_loader.structures._rle import decode_rle, mask_api
 
@@ -33,8 +34,8 @@ class Rings:
         kept = [[p for p in map(_points, rings) if len(p) >= 3] for rings in objects]
         flat = [points for rings in kept for points in rings]
         return Rings(
-            _ragged.starts_of([len(rings) for rings in kept]),
-            _ragged.starts_of([len(points) for points in flat]),
+            ragged.starts_of([len(rings) for rings in kept]),
+            ragged.starts_of([len(points) for points in flat]),
             np.concatenate([np.empty((0, 2), np.float32), *flat]),
         )
 
@@ -42,8 +43,8 @@ class Rings:
     def join(parts: Sequence["Rings"]) -> "Rings":
         """Returns the objects of all parts, in order."""
         return Rings(
-            _ragged.starts_of(np.concatenate([np.diff(part.object_starts) for part in parts])),
-            _ragged.starts_of(np.concatenate([np.diff(part.ring_starts) for part in parts])),
+            ragged.starts_of(np.concatenate([np.diff(part.object_starts) for part in parts])),
+            ragged.starts_of(np.concatenate([np.diff(part.ring_starts) for part in parts])),
             np.concatenate([part.vertices for part in parts]),
         )
 
@@ -52,8 +53,8 @@ class Rings:
 
     def take(self, objects: np.ndarray) -> "Rings":
         """Returns a copy of the chosen objects."""
-        object_starts, rings = _ragged.select(self.object_starts, objects)
-        ring_starts, vertices = _ragged.select(self.ring_starts, rings)
+        object_starts, rings = ragged.select(self.object_starts, objects)
+        ring_starts, vertices = ragged.select(self.ring_starts, rings)
         return Rings(object_starts, ring_starts, self.vertices.take(vertices, axis=0))
 
     def span(self, start: int, stop: int) -> "Rings":
@@ -70,10 +71,10 @@ class Rings:
         """Returns the rings cut to an xyxy box, or one for each object. Sides may be infinite."""
         if np.isinf(boxes).all():
             return self
-        limits = np.broadcast_to(boxes, (len(self), 4))[_ragged.owners(self.object_starts)]
+        limits = np.broadcast_to(boxes, (len(self), 4))[ragged.owners(self.object_starts)]
         starts, points = self.ring_starts, self.vertices.astype(np.float64)
         for axis, far in itertools.product((0, 1), (False, True)):  # Sutherland and Hodgman
-            edge = limits[_ragged.owners(starts), axis + 2 * far]
+            edge = limits[ragged.owners(starts), axis + 2 * far]
             beyond = points[:, axis] - edge if far else edge - points[:, axis]
             inside = beyond <= _SLACK
             if inside.all():
@@ -87,9 +88,9 @@ class Rings:
             pairs[crosses, 1] = begin + share[:, None] * step
             pairs[crosses, 1, axis] = edge[crosses]
             kept = np.column_stack([inside, crosses])
-            starts, points = _ragged.starts_of(kept.sum(axis=1))[starts], pairs[kept]
+            starts, points = ragged.starts_of(kept.sum(axis=1))[starts], pairs[kept]
         left = np.diff(starts) > 0
-        object_starts = _ragged.starts_of(left)[self.object_starts]
+        object_starts = ragged.starts_of(left)[self.object_starts]
         return Rings(object_starts, np.unique(starts), points.astype(np.float32))
 
     def drawable(self, width: int, height: int) -> "Rings":

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset
 
+from pet_loader._base.checks import many, optional, text
+from pet_loader._base.near_misses import warn_of_near_misses
 from pet_loader.config._tree import Config, nearest
-from pet_loader.config._values import many, optional, text
-from pet_loader.datasets._near_misses import warn_of_near_misses
 from pet_loader.errors import ConfigError, DataWarning
 from pet_loader.tracking import _component as registries
 from pet_loader.tracking._component import Registry, checked

@@ -7,16 +7,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pet_loader import _faults, _ragged
-from pet_loader._dropped import Dropped, Tally, summary
-from pet_loader.config._values import boolean, choice, many, number, path, text
-from pet_loader.datasets._cache import Entry, cached
-from pet_loader.datasets._findings import reading
+from pet_loader._base import faults, ragged
+from pet_loader._base.checks import boolean, choice, many, number, path, text
+from pet_loader._base.dropped import Dropped, Tally, summary
+from pet_loader._base.strings import Strings
+from pet_loader._io.cache import Entry, cached
+from pet_loader._io.findings import reading
+from pet_loader._io.records import read_json
 from pet_loader.datasets._index import Index
-from pet_loader.datasets._json import read_json
 from pet_loader.datasets._parse_fields import MEANINGS
 from pet_loader.datasets._parse_masks import as_polygons
-from pet_loader.datasets._strings import Strings
 from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.structures._rle import decode_rle
 from pet_loader.tracking._boxes import xywh2xyxy
@@ -64,7 +64,7 @@ class COCODataset(TableDataset):
                 raise with_kind(FileNotFoundError(message), "not-found", path=folder)
             objects, counted = _usable(file, index, masks=masks)
             dropped += counted
-            owners = _ragged.owners(index.object_starts)[objects]
+            owners = ragged.owners(index.object_starts)[objects]
             images, counts = np.unique(owners, return_counts=True)
             sources = np.stack([np.full(len(objects), len(self._indexes)), objects], axis=1)
             names = np.array(index.file_names.take(images).tolist(), object)
@@ -79,7 +79,7 @@ class COCODataset(TableDataset):
             frame_starts=np.arange(len(folders) + 1),
             names=Strings.of(names),
             sizes_wh=sizes,
-            box_starts=_ragged.starts_of(counts),
+            box_starts=ragged.starts_of(counts),
             boxes=xywh2xyxy(boxes),
             dropped=tuple(dropped),
             restore_hints=tuple(
@@ -114,7 +114,7 @@ def _usable(file: str, index: Index, *, masks: bool) -> tuple[np.ndarray, list[D
         bare, drawable = flags["bare"][index.positions], flags["drawable"][index.positions]
         objects.drop(bare & masks, "have no segmentation", "Set with_mask to false to keep them.")
         objects.drop(~bare & ~drawable, "have no polygon of three points")
-        images.drop(_ragged.sums(index.object_starts, objects.kept) == 0, "have no usable object")
+        images.drop(ragged.sums(index.object_starts, objects.kept) == 0, "have no usable object")
         dropped = [*objects.drops, *images.drops]
         if not objects.kept.any():
             problem = f"it has no usable object. {summary(dropped)}".rstrip(". ")
@@ -123,7 +123,7 @@ def _usable(file: str, index: Index, *, masks: bool) -> tuple[np.ndarray, list[D
 
 
 def _report(problem: str, kind: str, ann_id: Any) -> None:
-    _faults.report(AnnotationError(problem, kind=kind, record=f"annotation {ann_id!r}"))
+    faults.report(AnnotationError(problem, kind=kind, record=f"annotation {ann_id!r}"))
 
 
 def _flags(file: str) -> Entry:

@@ -4,9 +4,9 @@ import copy
 from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
+from pet_loader._base import draws
+from pet_loader._base.checks import Check, Expected
 from pet_loader.config._tree import nearest
-from pet_loader.config._values import Check, Expected
-from pet_loader.engine import _draws
 from pet_loader.errors import ConfigError, with_kind
 
 T = TypeVar("T", bound=type)
@@ -69,11 +69,11 @@ class Stream:
     def __init__(self, seed: int, slot: int):
         self._seed, self._slot, self._calls = int(seed), slot, 0
 
-    def next(self) -> _draws.Draws:
+    def next(self) -> draws.Draws:
         """Returns the stream of one sample."""
-        if (current := _draws.sample_draws()) is not None:
+        if (current := draws.sample_draws()) is not None:
             return current.next_slot()
-        sample = _draws.Draws.of(self._seed, [self._calls])
+        sample = draws.draws_at(self._seed, [self._calls])
         self._calls += 1
         return [sample.next_slot() for _ in range(self._slot + 1)][-1]
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pet_loader._base.checks import boolean, integer
+from pet_loader._io.yaml_files import read_yaml, yaml_value
 from pet_loader.config._tree import MISSING, Config, assign, lookup, nearest
-from pet_loader.config._values import boolean, integer
-from pet_loader.config._yaml import read_yaml, yaml_value
 from pet_loader.errors import ConfigError
 from pet_loader.tracking._component import checked
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pet_loader.config._values import integer, number
-from pet_loader.engine._render import mean_colour, render
+from pet_loader._base.checks import integer, number
+from pet_loader._cpu.render import mean_colour, render
 from pet_loader.tracking._component import TRACK_TRANSFORMERS, Component, Stream
 from pet_loader.tracking._windows import Uniform, draw_windows, uniform_from, warp_of
 

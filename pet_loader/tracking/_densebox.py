@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dali_pipes.densebox import Grid, label_on_host
-from pet_loader.config._values import integer
+from dali_pipes.kernels.densebox import Grid, label_on_host
+from pet_loader._base.checks import integer
 from pet_loader.errors import ConfigError, DataWarning
 from pet_loader.tracking._component import TRACK_TARGETS, Component
 from pet_loader.tracking._crop import CROP_SIZE

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pet_loader.config._values import choice, number
+from pet_loader._base.checks import choice, number
 from pet_loader.tracking._boxes import xyxy2xywh
 from pet_loader.tracking._component import TRACK_FILTERS, Component
 

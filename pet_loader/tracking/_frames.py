@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from pet_loader.datasets._image_names import (
+from pet_loader._base.monitor import waiting_for
+from pet_loader._io.image_names import (
     IMAGE_EXTENSIONS,
     extension_of,
     is_hidden,
     natural_key,
 )
-from pet_loader.engine._monitor import waiting_for
 
 _JPEG = ".jpeg"
 

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch.utils.data import default_collate
 
-from pet_loader._collate import to_device
-from pet_loader.datasets import _cache
-from pet_loader.datasets._on_threads import read_once, read_timeout
+from pet_loader._base.draws import drawing_from, draws_at
+from pet_loader._io import cache
+from pet_loader._io.on_threads import read_once, read_timeout
+from pet_loader._pet.collate import to_device
 from pet_loader.engine import Loader
-from pet_loader.engine._draws import Draws, drawing_from
 from pet_loader.engine._per_sample import per_sample
 from pet_loader.engine._placement import find_device, find_shard, share_of
 from pet_loader.engine._state import is_count
@@ -143,7 +143,7 @@ class Steps:
 def _try_a_sample(source: Source, pipeline: Any, options: Options) -> None:
     """Makes bad paths and a filter that accepts nothing fail now, and on every rank."""
     skipped = [ImageError] if options.on_bad_image == "skip" else []
-    with contextlib.suppress(*skipped), drawing_from(Draws.of(options.seed, [0])):
+    with contextlib.suppress(*skipped), drawing_from(draws_at(options.seed, [0])):
         try:
             if source.off_fast_path is None:
                 list(source.plan([Batch([0], [0])]))  # its errors name the frames
@@ -158,7 +158,7 @@ def _forget_sizes(tables: Sequence[Table], error: ImageError) -> bool:
     if error.path is not None and error.kind == "image-size":
         for table in tables:
             if table.cache_key and table.is_stale_at(error.path):
-                _cache.remove(table.cache_key)
+                cache.remove(table.cache_key)
         error.add_note(
             "The frames of a sequence are taken to be of one size if its first, middle and last "
             "are. If those have changed, the next start reads them again."

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader import _dropped, _faults, _ragged
-from pet_loader.engine._draws import Draws
-from pet_loader.engine._images import read_size
+from pet_loader._base import dropped, faults, ragged
+from pet_loader._base.draws import Draws
+from pet_loader._io.images import read_size
 from pet_loader.errors import AnnotationError, ConfigError
 from pet_loader.tracking._boxes import xyxy2xywh
 from pet_loader.tracking._filter import rejects
@@ -46,7 +46,7 @@ class Pairs:
         ratios: Sequence[float],
         max_diffs: Sequence[int],
         negative_share: float,
-        rejected: Sequence[Sequence[_dropped.Dropped]] = (),
+        rejected: Sequence[Sequence[dropped.Dropped]] = (),
     ):
         if not sum(ratios) > 0:
             raise ConfigError("TrackPairSampler needs a dataset whose ratio is above 0.")
@@ -54,7 +54,7 @@ class Pairs:
         self.rejected = rejected
         self._bounds = np.cumsum(ratios) / np.cumsum(ratios)[-1]
         self._lengths = np.array([len(table.folders) for table in tables])
-        self._firsts = _ragged.starts_of(self._lengths)
+        self._firsts = ragged.starts_of(self._lengths)
         self._boxes = np.concatenate([np.diff(table.box_starts) for table in tables])
         frames = np.concatenate([np.diff(table.frame_starts) for table in tables])
         self._is_video = frames > 1
@@ -66,7 +66,7 @@ class Pairs:
                 f"The sequence of '{path}' has {frames[bad]} frames and {self._boxes[bad]} boxes, "
                 "but pairs need a box for each frame. Test subsets have only the first."
             )
-            _faults.report(AnnotationError(message, kind="sequence", path=path))
+            faults.report(AnnotationError(message, kind="sequence", path=path))
 
     def negatives(self, draws: Draws) -> np.ndarray:
         """Returns which samples are negative pairs. It is the first of a sample's draws."""
@@ -78,7 +78,7 @@ class Pairs:
         """Returns each sample's first candidate that is within the filter's limits."""
         pairs, rows = np.empty((len(negative), 2), PICK), np.arange(len(negative))
         for count in ROUNDS:
-            tried = self._candidates(draws.next_slot().take(rows), negative[rows], count)
+            tried = self._candidates(draws.next_slot().where(rows), negative[rows], count)
             rejected = np.zeros(tried.shape, bool)
             if limits is not None:
                 rejected = rejects(tried["size_wh"], xyxy2xywh(tried["box"]), limits)
@@ -106,7 +106,7 @@ class Pairs:
         """Returns the error of a filter that accepts nothing, given picks that it rejected."""
         (width, height), box = picks["size_wh"][0], picks["box"][0]
         (path,) = self.paths(picks[:1])
-        counts = _dropped.summary(drop for own in self.rejected for drop in own)
+        counts = dropped.summary(drop for own in self.rejected for drop in own)
         return ConfigError(
             f"The filter rejected {tries:,} pairs in a row. One was for the box {box.tolist()} in "
             f"the {width} x {height} frame '{path}'. Check that sequence's "

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from dali_pipes.arena import Arena
-from dali_pipes.densebox import Grid, label_on_host, label_with_kernel
 from dali_pipes.kernels import Launch
-from dali_pipes.plan import PixelPlan, TensorFormat
-from pet_loader.engine._draws import Draws
+from dali_pipes.kernels.densebox import Grid, label_on_host, label_with_kernel
+from dali_pipes.program import Program, TensorFormat
+from pet_loader._base.draws import draws_at
 from pet_loader.engine._work import Batch, Work
 from pet_loader.tracking._component import behaves_as
 from pet_loader.tracking._crop import RandomCropTransformer
@@ -45,7 +45,7 @@ def plan_pairs(
     """Yields each batch's work. It draws what the pipeline would, sample by sample."""
     sampler, steps = pipeline.sampler, pipeline.pipeline
     crop, target = (step.get_hps() for step in steps)  # type: ignore[attr-defined]
-    draws = Draws.of(seed, [place for batch in batches for place in batch.places])
+    draws = draws_at(seed, [place for batch in batches for place in batch.places])
     pairs, negative = sampler._draw(draws.next_slot())
     paths = [sampler._pairs.paths(pairs[:, side]) for side in (0, 1)]
     uniform = uniform_from(draws.next_slot())
@@ -63,13 +63,13 @@ def plan_pairs(
 
 def pixel_plans(
     paths: Sequence[list[str]], sizes_wh: np.ndarray, windows: Windows, crop: Mapping[str, Any]
-) -> list[PixelPlan]:
+) -> list[Program]:
     """Returns the plans of the templates and of the search crops, from (n, 2, 2) frame sizes."""
     plans = []
     for side, size in enumerate((crop["z_size"], crop["x_size"])):
         own = np.ascontiguousarray(sizes_wh[:, side])
         plans.append(
-            PixelPlan(
+            Program(
                 paths=paths[side],
                 source_wh=own,
                 steps=(warp_of(windows.centres_xy[:, side], windows.sides[:, side], size, own),),

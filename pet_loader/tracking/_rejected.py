@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader._dropped import Dropped
+from pet_loader._base.dropped import Dropped
 from pet_loader.errors import DataWarning
 from pet_loader.tracking._boxes import xyxy2xywh
 from pet_loader.tracking._filter import faults_of

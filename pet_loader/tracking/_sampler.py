@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import cv2
 import numpy as np
 
-from pet_loader._dropped import Dropped, announce
-from pet_loader.config._values import integer, number
-from pet_loader.engine._draws import Draws
-from pet_loader.engine._images import read_image
+from pet_loader._base.checks import integer, number
+from pet_loader._base.draws import Draws
+from pet_loader._base.dropped import Dropped, announce
+from pet_loader._io.images import read_image
 from pet_loader.errors import ConfigError
 from pet_loader.tracking._component import TRACK_SAMPLERS, Component, Stream, behaves_as, checked
 from pet_loader.tracking._filter import TARGET_TYPE, TrackPairFilter

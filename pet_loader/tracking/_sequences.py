@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pet_loader import _faults, _ragged
-from pet_loader._dropped import Dropped
-from pet_loader.datasets import _cache, _listing
-from pet_loader.datasets._on_threads import read_once
-from pet_loader.datasets._strings import Strings
-from pet_loader.engine._monitor import waiting_for
+from pet_loader._base import faults, ragged
+from pet_loader._base.dropped import Dropped
+from pet_loader._base.monitor import waiting_for
+from pet_loader._base.strings import Strings
+from pet_loader._io import cache, listing
+from pet_loader._io.on_threads import read_once
 from pet_loader.engine._state import digest
 from pet_loader.errors import AnnotationError, DataWarning, with_kind
 from pet_loader.tracking import _frames
@@ -69,14 +69,14 @@ def index_videos(root: str, videos: Sequence[Video], reading: Reading) -> Table:
     places = Strings.of(os.fsencode(part) for video in videos for part in video[:3])
     key = [os.path.realpath(root), "videos", digest([places.joined()]), *vars(reading).values()]
 
-    def build() -> _cache.Entry:
+    def build() -> cache.Entry:
         arrays, facts = _index(root, videos, reading)
         is_whole = len(arrays["sound"]) == len(videos)
         return arrays, facts | {"settled": is_whole and bool(changes.max() < settled_before)}
 
-    settled_before = began - _listing._SETTLED_NS
+    settled_before = began - listing._SETTLED_NS
     stamp = [_VERSION, digest([changes])]
-    arrays, facts = _cache.shared(key, stamp, build, current=lambda entry: entry[1]["settled"])
+    arrays, facts = cache.shared(key, stamp, build, current=lambda entry: entry[1]["settled"])
     names = Strings.from_arrays(arrays, "names")
     others = Dropped(
         unit="images",
@@ -96,11 +96,11 @@ def index_videos(root: str, videos: Sequence[Video], reading: Reading) -> Table:
     return _with_absences(root, table, arrays["marked_absent"], reading.drop_absent)
 
 
-def _index(root: str, videos: Sequence[Video], reading: Reading) -> _cache.Entry:
+def _index(root: str, videos: Sequence[Video], reading: Reading) -> cache.Entry:
     sound: dict[int, _Sequence] = {}
     for position, result in enumerate(read_each(partial(_try, root, reading), videos)):
         if isinstance(result, Exception):
-            _faults.report(result)
+            faults.report(result)
         else:
             sound[position] = result
     if not sound:
@@ -108,10 +108,10 @@ def _index(root: str, videos: Sequence[Video], reading: Reading) -> _cache.Entry
     names, sizes, boxes, marked, others, reordered = zip(*sound.values(), strict=True)
     arrays = {
         "sound": np.array(list(sound)),
-        "frame_starts": _ragged.starts_of(list(map(len, names))),
+        "frame_starts": ragged.starts_of(list(map(len, names))),
         **Strings.of(name for own in names for name in own).to_arrays("names"),
         "sizes_wh": np.concatenate(sizes),
-        "box_starts": _ragged.starts_of(list(map(len, boxes))),
+        "box_starts": ragged.starts_of(list(map(len, boxes))),
         "boxes": np.concatenate(boxes),
         "marked_absent": np.flatnonzero(np.concatenate(marked)),
     }
@@ -154,7 +154,7 @@ def _stamps(root: str, video: Video) -> list[int] | str:
 def _exists(video: Video, stamps: list[int] | str) -> bool:
     if isinstance(stamps, str):
         error = FileNotFoundError(f"Sequence {video.name!r} is listed, but '{stamps}' is missing.")
-        _faults.report(with_kind(error, "file-missing", path=stamps, record=video.name))
+        faults.report(with_kind(error, "file-missing", path=stamps, record=video.name))
     return not isinstance(stamps, str)
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pet_loader.datasets._synthetic._files import write_bytes, write_jpeg
-from pet_loader.datasets._synthetic._paint import background
+from pet_loader._synthetic.files import write_bytes, write_jpeg
+from pet_loader._synthetic.paint import background
 from pet_loader.tracking import _videos
 
 TARGET_RGB = 220, 40, 60

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pet_loader import _faults, _ragged
-from pet_loader._dropped import Dropped, announce
-from pet_loader.datasets import _cache, _on_threads
-from pet_loader.datasets._headers import spot_stamp
-from pet_loader.datasets._strings import Strings
-from pet_loader.engine._images import read_size
+from pet_loader._base import faults, ragged
+from pet_loader._base.dropped import Dropped, announce
+from pet_loader._base.strings import Strings
+from pet_loader._io import cache, on_threads
+from pet_loader._io.headers import spot_stamp
+from pet_loader._io.images import read_size
 from pet_loader.engine._state import digest
 from pet_loader.errors import AnnotationError, ImageError
 from pet_loader.tracking._component import Component, behaves_as
@@ -124,14 +124,14 @@ def table_of(dataset: Any, *, masks: bool) -> Table:
         try:
             items.append(_checked_item(dataset, item, masks))
         except AnnotationError as error:
-            _faults.report(error)
+            faults.report(error)
     if not items:
         raise AnnotationError(f"{type(dataset).__name__} is empty.", kind="no-samples")
     names = Strings.of(os.fsencode(path) for paths, _ in items for path in paths)
-    starts = _ragged.starts_of([len(paths) for paths, _ in items])
+    starts = ragged.starts_of([len(paths) for paths, _ in items])
     key = [os.path.realpath(items[0][0][0]), "frame sizes", digest([names.joined(), starts])]
 
-    def measure() -> _cache.Entry:
+    def measure() -> cache.Entry:
         sizes = read_each(frame_sizes, [paths for paths, _ in items])
         return {"sizes_wh": np.concatenate(sizes)}, {}
 
@@ -140,8 +140,8 @@ def table_of(dataset: Any, *, masks: bool) -> Table:
         folders=[""] * len(items),
         frame_starts=starts,
         names=names,
-        sizes_wh=_cache.shared(key, stamp, measure)[0]["sizes_wh"],
-        box_starts=_ragged.starts_of([len(boxes) for _, boxes in items]),
+        sizes_wh=cache.shared(key, stamp, measure)[0]["sizes_wh"],
+        box_starts=ragged.starts_of([len(boxes) for _, boxes in items]),
         boxes=np.concatenate([boxes for _, boxes in items]),
         cache_key=key,
     )
@@ -167,9 +167,7 @@ def frame_sizes(paths: Sequence[str]) -> np.ndarray:
 
 def read_each(read: Callable[[Any], T], sequences: Sequence[Any]) -> list[T]:
     """Returns what `read` gives for each sequence, using threads and showing progress."""
-    return _on_threads.read_each(
-        read, sequences, title="Indexing sequences, once", threads=_THREADS
-    )
+    return on_threads.read_each(read, sequences, title="Indexing sequences, once", threads=_THREADS)
 
 
 def _checked_item(dataset: Any, item: int, masks: bool) -> tuple[list[str], np.ndarray]:

@@ -4,8 +4,8 @@ import os
 
 import numpy as np
 
-from pet_loader.datasets._findings import reading
-from pet_loader.datasets._text import as_text, read_bytes
+from pet_loader._io.findings import reading
+from pet_loader._io.text import as_text, read_bytes
 from pet_loader.errors import AnnotationError
 
 _SEPARATORS = str.maketrans(',;"', "   ")

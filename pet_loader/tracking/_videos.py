@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any, ClassVar
 
-from pet_loader.config._values import Expected, boolean, choice, integer, number, optional, path
+from pet_loader._base.checks import Expected, boolean, choice, integer, number, optional, path
 from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.tracking._component import TRACK_DATASETS
 from pet_loader.tracking._sequences import Reading, Video, index_videos

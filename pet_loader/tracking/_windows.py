@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dali_pipes.plan import Warp
-from pet_loader.engine._draws import Draws
+from dali_pipes.program import Warp
+from pet_loader._base.draws import Draws
 from pet_loader.errors import AnnotationError
 from pet_loader.tracking._boxes import cxywh2xyxy, xyxy2cxywh
 
@@ -31,7 +31,7 @@ class Windows:
 
 def uniform_from(draws: Draws) -> Uniform:
     """Returns the attempts of samples with these streams."""
-    return lambda rows, low, high: draws.next_slot().take(rows).branch(6).uniform(low, high)
+    return lambda rows, low, high: draws.next_slot().where(rows).branch(6).uniform(low, high)
 
 
 def draw_windows(

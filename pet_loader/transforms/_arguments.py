@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader.config._values import Check, Expected, many, number
+from pet_loader._base.checks import Check, Expected, many, number
 from pet_loader.errors import ConfigError, DataWarning
 
 SHARE = number(0, 1)

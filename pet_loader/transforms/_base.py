@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, ClassVar
 
-from pet_loader.engine._draws import Draws, current_draws
+from pet_loader._base.draws import Draws, current_draws
+from pet_loader._plan.scene import Planner
 from pet_loader.errors import with_kind
 from pet_loader.transforms._direct import DirectCall
 from pet_loader.transforms._foreign import call_watched
-from pet_loader.transforms._planner import Planner
 
 # What a subclass overrides in torchvision, Albumentations and detectron2.
 _FOREIGN_HOOKS = {"forward", "transform", "get_params", "make_params", "apply", "get_transform"}

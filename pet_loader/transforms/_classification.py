@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dali_pipes.plan import Filter
-from pet_loader.config._values import many, positive
-from pet_loader.engine._draws import Draws
+from dali_pipes.program import Filter
+from pet_loader._base.checks import many, positive
+from pet_loader._base.draws import Draws
+from pet_loader._plan.scene import Planner
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._arguments import checked, pixels
 from pet_loader.transforms._base import Transform
-from pet_loader.transforms._planner import Planner
 
 _FILTERS = {
     "bilinear": Filter.LINEAR,

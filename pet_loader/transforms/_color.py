@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from dali_pipes.plan import Color, Jitter
-from pet_loader.config._values import number
-from pet_loader.engine._draws import Draws
+from dali_pipes.program import Color, Jitter
+from pet_loader._base.checks import number
+from pet_loader._base.draws import Draws
+from pet_loader._plan.scene import Planner
 from pet_loader.transforms._arguments import checked
 from pet_loader.transforms._base import Transform
-from pet_loader.transforms._planner import Planner
 
 
 class ColorJitter(Transform):

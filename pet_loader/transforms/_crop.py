@@ -7,15 +7,15 @@ import cv2
 import numpy as np
 
 from dali_pipes.layers import Sampled
-from pet_loader import _ragged
-from pet_loader.config._values import integer, many, number, positive
-from pet_loader.engine._draws import Draws
-from pet_loader.engine._layers import Geometry
-from pet_loader.engine._numpy_layers import draw_layer
+from pet_loader._base import ragged
+from pet_loader._base.checks import integer, many, number, positive
+from pet_loader._base.draws import Draws
+from pet_loader._cpu.layers import draw_layer
+from pet_loader._plan.layers import Geometry
+from pet_loader._plan.scene import Planner
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._arguments import SHARE, checked, pixels
 from pet_loader.transforms._base import Transform
-from pet_loader.transforms._planner import Planner
 from pet_loader.transforms._tensor import check_mode, rgb_levels
 
 _REDRAWS = 50
@@ -76,8 +76,8 @@ class RandomCrop(Transform):
                 margin = np.where(wide, margin // 2, margin)
         low, high = np.sort(np.array([margin, plan.size_wh - margin]).astype(np.int64), axis=0)
 
-        boxes, owners = plan.boxes(), _ragged.owners(plan.object_starts)
-        had_objects = _ragged.sums(plan.object_starts, plan.kept) > 0
+        boxes, owners = plan.boxes(), ragged.owners(plan.object_starts)
+        had_objects = ragged.sums(plan.object_starts, plan.kept) > 0
         origin, kept = np.zeros_like(crop_wh), plan.kept.copy()
         pending = np.ones(len(plan), bool)
         maps = self._semantic_maps(plan)
@@ -88,7 +88,7 @@ class RandomCrop(Transform):
             tried = np.flatnonzero(pending[owners] & plan.kept)
             rows = owners[tried]
             kept[tried] = self._survives(boxes[tried], origin[rows], crop_wh[rows], threshold[rows])
-            drawn, pending = pending, had_objects & (_ragged.sums(plan.object_starts, kept) == 0)
+            drawn, pending = pending, had_objects & (ragged.sums(plan.object_starts, kept) == 0)
             if maps and attempt < _CLASS_REDRAWS:
                 for row in np.flatnonzero(drawn & ~pending).tolist():
                     pending[row] = not self._is_varied(maps[row], origin[row], crop_wh[row])

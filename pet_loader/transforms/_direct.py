@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-from dali_pipes.erase import erase_on_host
-from dali_pipes.plan import TensorFormat
-from pet_loader.engine._depth import doubt_depth
-from pet_loader.engine._images import to_rgb
-from pet_loader.engine._render import render, render_into
+from dali_pipes.kernels.erase import erase_on_host
+from dali_pipes.program import TensorFormat
+from pet_loader._cpu.render import render, render_into
+from pet_loader._io.depth import warn_of_depth
+from pet_loader._io.images import to_rgb
+from pet_loader._plan.scene import Planner
 from pet_loader.structures import ImageContainer, KeypointsInstance
 from pet_loader.transforms._direct_instance import instance_planner, updated_instance
-from pet_loader.transforms._planner import Planner
 from pet_loader.transforms._replay import boxes_of, replay
 
 _FIELD_KINDS = {"masks": "mask", "semsegs": "semseg"}
@@ -77,7 +77,7 @@ class DirectCall:
         image = self._image
         if not isinstance(image, Image.Image):
             return np.ascontiguousarray(image)
-        doubt_depth(getattr(image, "filename", "") or f"<{image.mode} image>", image)
+        warn_of_depth(getattr(image, "filename", "") or f"<{image.mode} image>", image)
         return to_rgb(image)
 
     def _tensor(self, form: TensorFormat) -> torch.Tensor:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from pet_loader.engine._numpy_targets import move_keypoints
+from pet_loader._cpu.targets import move_keypoints
+from pet_loader._plan.scene import Instances, Planner
 from pet_loader.structures import ImageContainer, KeypointsInstance, _densepose
 from pet_loader.transforms._instance_planes import PLANE_TYPES, move_planes_now
-from pet_loader.transforms._planner import Instances, Planner
 
 
 def instance_planner(size_wh: np.ndarray, target: KeypointsInstance) -> Planner:

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from dali_pipes.erase import MODES, NOISE_LENGTH
-from pet_loader.engine._draws import Draws
+from dali_pipes.kernels.erase import MODES, NOISE_LENGTH
+from pet_loader._base.draws import Draws
+from pet_loader._plan.scene import Planner
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._base import Transform
-from pet_loader.transforms._planner import Planner
 
 _TRIES = 10
 

@@ -1,9 +1,9 @@
 """Random mirrors."""
 
-from pet_loader.engine._draws import Draws
+from pet_loader._base.draws import Draws
+from pet_loader._plan.scene import Planner
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._base import Transform
-from pet_loader.transforms._planner import Planner
 
 _METHODS = "horizontal", "vertical"
 

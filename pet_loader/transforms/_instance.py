@@ -9,14 +9,14 @@ from typing import cast
 
 import numpy as np
 
-from dali_pipes.plan import Heatmaps
-from pet_loader.config._values import boolean, number, positive
-from pet_loader.engine._draws import Draws
+from dali_pipes.program import Heatmaps
+from pet_loader._base.checks import boolean, number, positive
+from pet_loader._base.draws import Draws
+from pet_loader._plan.scene import Instances, Planner
 from pet_loader.errors import AnnotationError, ConfigError
 from pet_loader.structures._heatmaps import check_heatmaps
 from pet_loader.transforms._arguments import checked, pixels
 from pet_loader.transforms._base import Transform
-from pet_loader.transforms._planner import Instances, Planner
 
 _BOX_PADDING = 1.25
 _ROTATION_PROBABILITY = 0.6

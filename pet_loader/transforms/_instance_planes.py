@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from dali_pipes.layers import Sampled
-from dali_pipes.plan import Op
-from pet_loader.engine._layers import warped
-from pet_loader.engine._numpy_layers import draw_layer
+from dali_pipes.program import Op
+from pet_loader._cpu.layers import draw_layer
+from pet_loader._plan.layers import warped
 from pet_loader.errors import ConfigError
 from pet_loader.structures import KeypointsInstance, _densepose
 from pet_loader.structures._label_maps import mirror_table

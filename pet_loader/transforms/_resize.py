@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pet_loader.config._values import integer, many, number, optional
-from pet_loader.engine._draws import Draws, current_draws, drawing_from
+from pet_loader._base.checks import integer, many, number, optional
+from pet_loader._base.draws import Draws, current_draws, drawing_from
+from pet_loader._plan.scene import Planner
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._arguments import checked, pixels
 from pet_loader.transforms._base import Transform
-from pet_loader.transforms._planner import Planner
 
 _SAMPLINGS = "choice", "range", "force_size", "scale_factor"
 
@@ -67,7 +67,7 @@ class Resize(Transform):
             return
         sizes_hw = np.empty_like(plan.size_wh)
         for row, size_wh in enumerate(plan.size_wh.tolist()):
-            with drawing_from(draws.take(np.array([row]))):  # for a rule that calls ours
+            with drawing_from(draws.where(np.array([row]))):  # for a rule that calls ours
                 size_hw = self.get_size(tuple(size_wh))
             name = f"The result of {type(self).__name__}.get_size({tuple(size_wh)})"
             sizes_hw[row] = checked(name, size_hw, many(number(1), 2))

@@ -9,13 +9,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from dali_pipes.plan import Distort, Filter, TensorFormat
-from pet_loader.engine._draws import Draws
+from dali_pipes.program import Distort, Filter, TensorFormat
+from pet_loader._base.draws import Draws
+from pet_loader._plan.scene import Planner
 from pet_loader.errors import ConfigError
 from pet_loader.structures._base import partners_of
 from pet_loader.transforms._arguments import pixels
 from pet_loader.transforms._base import Transform
-from pet_loader.transforms._planner import Planner
 from pet_loader.transforms._tensor import Normalize
 
 

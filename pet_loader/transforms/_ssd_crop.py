@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pet_loader import _ragged
-from pet_loader.engine._draws import Draws
+from pet_loader._base import ragged
+from pet_loader._base.draws import Draws
+from pet_loader._plan.scene import Planner
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._base import Transform
-from pet_loader.transforms._planner import Planner
 from pet_loader.transforms._tensor import check_mode, rgb_levels
 
 _NO_CROP = np.inf
@@ -55,14 +55,14 @@ class SSDCropAndExpand(Transform):
         self, plan: Planner, window: np.ndarray, inset: np.ndarray, canvas: np.ndarray
     ) -> None:
         """Cuts (left, top, right, bottom) windows, and sets them on canvases at `inset`."""
-        boxes, owners = plan.boxes(), _ragged.owners(plan.object_starts)
+        boxes, owners = plan.boxes(), ragged.owners(plan.object_starts)
         whole = np.hstack([np.zeros_like(plan.size_wh), plan.size_wh])
         cut = (window != whole).any(axis=1)[owners]
         sides = _overlap(boxes, window[owners])
         kept = plan.kept & (~cut | _centred(boxes, window[owners]))
         kept &= (sides > _LEAST_SHARE * canvas[owners]).all(axis=1)
 
-        changed = _ragged.sums(plan.object_starts, kept)[:, None] > 0
+        changed = ragged.sums(plan.object_starts, kept)[:, None] > 0
         window = np.where(changed, window, whole)
         canvas = np.where(changed, canvas, plan.size_wh)
         plan.kept = np.where(changed[owners, 0], kept, plan.kept)
@@ -82,20 +82,20 @@ class SSD_CROP_EXPAND(SSDCropAndExpand):
 def _search(plan: Planner, draws: Draws) -> np.ndarray:
     """Returns each row's window. All rows that still lack one try 50 windows at once."""
     boxes = plan.boxes()[plan.kept].astype(np.float64)
-    starts = _ragged.starts_of(plan.kept)[plan.object_starts]
+    starts = ragged.starts_of(plan.kept)[plan.object_starts]
     result = np.hstack([np.zeros_like(plan.size_wh), plan.size_wh])
     rows = np.flatnonzero(np.diff(starts))
     while len(rows):
-        attempt = draws.next_slot().take(rows)
+        attempt = draws.next_slot().where(rows)
         least = attempt.choice(_LEAST_IOUS)
         cropping = np.flatnonzero(least != _NO_CROP)
         rows, least = rows[cropping], least[cropping]
         if not len(rows):
             break
-        windows = _windows(plan.size_wh[rows, None], attempt.take(cropping).branch(_WINDOWS))
+        windows = _windows(plan.size_wh[rows, None], attempt.where(cropping).branch(_WINDOWS))
 
-        own_starts, objects = _ragged.select(starts, rows)
-        own, tried = boxes[objects, None], windows[_ragged.owners(own_starts)]
+        own_starts, objects = ragged.select(starts, rows)
+        own, tried = boxes[objects, None], windows[ragged.owners(own_starts)]
         shared = _overlap(own, tried).prod(axis=2)
         union = _overlap(own, own).prod(axis=2) + _overlap(tried, tried).prod(axis=2) - shared
         good = np.minimum.reduceat(shared / union, own_starts[:-1]) >= least[:, None]

@@ -1,0 +1,1 @@
+"""Pet's way of loading, sample by sample, for comparison."""

@@ -1,0 +1,1 @@
+"""Prepares data, runs loaders and measures them."""

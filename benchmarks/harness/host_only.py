@@ -1,0 +1,57 @@
+"""The CPU time of the Python threads alone, which bounds the loader on a fast GPU.
+
+It counts sampling, planning, feeding, DALI's `run()` call, packing, launching and building every
+structure. Without a GPU, DALI's CPU operators make the pixels on threads that are not counted,
+and a launch does nothing, so CuPy's launch calls and the stream events are left out.
+"""
+
+import copy
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import Any
+from unittest import mock
+
+from benchmarks.systems.pet import consume
+from pet_loader import build_dataset, make_train_data_loader
+from pet_loader._base.pool import THREAD_PREFIX
+from pet_loader.engine._placement import find_device
+
+_PLANNED_AT_ONCE = 512  # a timing covers whole chunks of planning
+
+
+def host_ms_per_image(cfg: Any, seconds: float) -> float:
+    """Returns the milliseconds per image, timed for at least `seconds`."""
+    cfg, device = copy.deepcopy(cfg), find_device(None)
+    cfg.DATA.BACKEND = "dali-gpu" if device.type == "cuda" else "dali-cpu"
+    no_kernels = mock.patch("pet_loader.engine._execute.launcher", lambda _: lambda *_: None)
+    with (
+        nullcontext() if device.type == "cuda" else no_kernels,
+        make_train_data_loader(cfg, build_dataset(cfg), device=device) as loader,
+    ):
+        batches = _built(loader, cfg)
+        _take(batches, 64)
+        images, began, cpu_began = 0, time.perf_counter(), _python_cpu_s()
+        while not images or time.perf_counter() - began < seconds:
+            images += _take(batches, _PLANNED_AT_ONCE)
+        return 1000 * (_python_cpu_s() - cpu_began) / images
+
+
+def _built(loader: Any, cfg: Any) -> Iterator[int]:
+    for _, targets, idxs in loader:
+        consume(targets, cfg, loader.device)
+        yield len(idxs)
+
+
+def _take(batches: Iterator[int], images: int) -> int:
+    taken = 0
+    while taken < images:
+        taken += next(batches)
+    return taken
+
+
+def _python_cpu_s() -> float:
+    ours = [thread for thread in threading.enumerate() if thread.name.startswith(THREAD_PREFIX)]
+    clocks = [time.pthread_getcpuclockid(thread.ident or 0) for thread in ours]
+    return time.thread_time() + sum(map(time.clock_gettime, clocks))

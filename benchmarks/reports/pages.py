@@ -1,0 +1,154 @@
+"""Renders the suite's results as Markdown."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks.harness.compare import BACKENDS
+from benchmarks.harness.measure import BASELINE
+from benchmarks.reports.bars import Parts, bars, of_kind
+from benchmarks.reports.chart import chart
+
+BEGIN, END = "<!-- results: begin -->", "<!-- results: end -->"
+
+
+def frame(page: Path) -> tuple[str, str]:
+    """Returns what a page has before and after its results."""
+    if not page.exists():
+        return "", "\n"
+    before, _, rest = page.read_text().partition(BEGIN)
+    _, found, after = rest.partition(END)
+    if not found:
+        raise ValueError(f"'{page}' needs the lines {BEGIN} and {END}, to put the tables between.")
+    return before, after
+
+
+def write(saved: dict[str, Any], page: Path) -> None:
+    """Replaces a page's results, and writes the chart beside it."""
+    (before, after), picture = frame(page), page.with_suffix(".svg")
+    page.parent.mkdir(parents=True, exist_ok=True)
+    if workloads := of_kind(saved, "peers"):
+        picture.write_text(chart(workloads))
+    page.write_text(f"{before}{BEGIN}\n\n{markdown(saved, picture.name)}\n\n{END}{after}")
+
+
+def markdown(saved: dict[str, Any], picture: str) -> str:
+    """Returns a section for each kind of result that there is."""
+    workloads = of_kind(saved, "peers")
+    sections = {
+        "Against the peers": _peers(workloads, picture),
+        "Against the aims": _bars(saved),
+        "Every config": _configs(workloads | of_kind(saved, "configs")),
+        "Slow storage": _latency(of_kind(saved, "latency")),
+        "Beside a training step": _consumer(of_kind(saved, "consumer")),
+        "Host cost": _host(of_kind(saved, "host")),
+    }
+    blocks = list(dict.fromkeys(_machine(part) for part in saved.values() if "machine" in part))
+    missing = sorted({name for part in saved.values() for name in part.get("missing", ())})
+    failed = [name for name, part in saved.items() if "error" in part]
+    for what, names in ("Not available, so not measured", missing), ("Failed", failed):
+        blocks += [f"{what}: {', '.join(map(_code, names))}."] if names else []
+    return "\n\n".join(blocks + [f"## {name}\n\n{body}" for name, body in sections.items() if body])
+
+
+def _machine(part: dict[str, Any]) -> str:
+    own = part["machine"]
+    versions = ", ".join(f"{name} {version}" for name, version in own["packages"].items())
+    return (
+        f"Measured on {own['cores']} cores of {own['cpu']} and {own['gpu'] or 'no GPU'}, "
+        f"with Python {own['python']}, {versions}."
+    )
+
+
+def _peers(workloads: Parts, picture: str) -> str:
+    def cell(own: dict[str, Any]) -> str:
+        gpu = f", {own['peak_gpu_mib']:,.0f} MiB on the GPU" if own["peak_gpu_mib"] else ""
+        return f"{own['images_per_s']:,.0f} ({own['cpu_ms_per_image']:.1f} ms{gpu})"
+
+    results = [part["results"] for part in workloads.values()]
+    rows = [
+        [_name(name), *(cell(own[name]) if name in own else "" for own in results)]
+        for name in dict.fromkeys(name for own in results for name in own)
+    ]
+    lead = (
+        f"![The rates of the table below]({picture})\n\nImages per second, and CPU time per image:"
+    )
+    return _table(["", *map(_code, workloads)], rows, lead)
+
+
+def _bars(saved: dict[str, Any]) -> str:
+    found = list(bars(saved))
+    order = list(dict.fromkeys(bar.measure for bar in found))
+    rows = [
+        [
+            *(bar.measure, _code(bar.config), _code(bar.backend), f"{bar.value:.2f}x"),
+            f"{'at most ' if bar.at_most else ''}{bar.limit:g}x",
+            "met" if bar.met else "**missed**",
+        ]
+        for bar in sorted(found, key=lambda bar: order.index(bar.measure))
+    ]
+    return _table(["Measure", "Config", "Back end", "Measured", "Aim", ""], rows)
+
+
+def _configs(parts: Parts) -> str:
+    backends = [name for name in BACKENDS if any(name in p["results"] for p in parts.values())]
+    rows = []
+    for config, part in parts.items():
+        results, baseline = part["results"], part["results"][BASELINE]
+        data = "generated" if part["data"].startswith("generated") else "real"
+        row = [_code(config), data, part["batch_size"], baseline["repeats"]]
+        row.append(f"{baseline['images_per_s']:,.0f}")
+        for own in map(results.get, backends):
+            row.append(f"{own['images_per_s']:,.0f} ({own['ratio']:.1f}x)" if own else "")
+        rows.append(row)
+    head = ["Config", "Data", "Batch", "Timings", "Baseline", *map(_code, backends)]
+    return _table(head, rows, "Samples per second, as the median of the timings:")
+
+
+def _latency(parts: Parts) -> str:
+    rows = [
+        [
+            *(_code(config), _code(name), f"{part['results'][name]['images_per_s']:,.0f}"),
+            f"{part['latency']['latency_ms']:g} ms, {part['latency']['threads']} threads",
+            f"{own['images_per_s']:,.0f} ({own['ratio']:.0%})",
+        ]
+        for config, part in parts.items()
+        for name, own in part["latency"]["results"].items()
+    ]
+    return _table(["Config", "Back end", "Images/s", "Delay per read", "Images/s with it"], rows)
+
+
+def _consumer(parts: Parts) -> str:
+    rows = [
+        [
+            *(_code(config), part["batch_size"], _code(name), f"{own['preloaded_step_ms']:.1f} ms"),
+            f"{own['step_ms']:.1f} ms ({own['ratio']:.2f}x)",
+        ]
+        for config, part in parts.items()
+        for name, own in part["consumer"].items()
+    ]
+    return _table(["Config", "Batch", "Back end", "Step, preloaded", "Step, loading"], rows)
+
+
+def _host(parts: Parts) -> str:
+    rows = []
+    for config, part in parts.items():
+        own = part["host_only"]
+        cost = f"{1000 * own['host_ms']:.0f} µs (1/{1 / own['ratio']:.0f})"
+        rows.append([_code(config), part["batch_size"], f"{own['baseline_ms']:.2f} ms", cost])
+    return _table(["Config", "Batch", "Pet-style CPU time per image", "Host-only time"], rows)
+
+
+def _table(head: Sequence[str], rows: Sequence[Iterable[Any]], lead: str = "") -> str:
+    lines = [f"| {' | '.join(map(str, row))} |" for row in (head, ["---"] * len(head), *rows)]
+    return "\n".join([lead, "", *lines]).strip() if rows else ""
+
+
+def _name(loader: str) -> str:
+    if loader in BACKENDS:
+        return f"pet-loader, {_code(loader)}"
+    return "Pet-style" if loader == BASELINE else _code(loader)
+
+
+def _code(name: str) -> str:
+    return f"`{name}`"

@@ -1,0 +1,1 @@
+"""What every package may use: draws, threads, limits, ragged arrays and argument checks."""

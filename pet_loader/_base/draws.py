@@ -1,0 +1,97 @@
+"""Random draws as a pure function of the seed, a sample's position in the run and a slot."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+_GOLDEN = 0x9E3779B97F4A7C15
+_MASK = 2**64 - 1
+
+
+def _mix(keys: np.ndarray, counter: int) -> np.ndarray:
+    """Returns output number `counter` of the SplitMix64 streams that start at `keys`."""
+    z = keys + np.uint64((counter + 1) * _GOLDEN & _MASK)
+    z = (z ^ (z >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> 27)) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> 31)
+
+
+class Draws:
+    """One independent stream per sample. Each call takes the next value of every stream.
+
+    A sample's values do not depend on which others are drawn with it.
+    """
+
+    def __init__(self, keys: np.ndarray):
+        self._keys = keys
+        self._count = 0
+
+    def next_slot(self) -> "Draws":
+        """Returns streams for one transform, which may take any number of values from them."""
+        return Draws(self._bits())
+
+    def where(self, rows: np.ndarray) -> "Draws":
+        """Returns the streams of some samples, where they now stand."""
+        chosen = Draws(self._keys[rows])
+        chosen._count = self._count
+        return chosen
+
+    def branch(self, count: int) -> "Draws":
+        """Returns `count` new streams per sample, whose values come as (samples, count) arrays."""
+        return Draws(
+            _mix(self._bits()[:, None] + np.arange(count, dtype=np.uint64) * np.uint64(_GOLDEN), 0)
+        )
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0) -> np.ndarray:
+        """Returns reals from `low` up to but excluding `high`."""
+        return low + (high - low) * ((self._bits() >> 11) * 2.0**-53)
+
+    def integers(self, low: Any, high: Any) -> np.ndarray:
+        """Returns whole numbers from `low` to `high`, both included."""
+        return low + (self.uniform() * (high - low + 1)).astype(np.int64)
+
+    def choice(self, options: Sequence[Any]) -> np.ndarray:
+        """Returns one of the options, each as likely."""
+        return np.asarray(options)[self.integers(0, len(options) - 1)]
+
+    def normal(self) -> np.ndarray:
+        """Returns standard normal values."""
+        return np.sqrt(-2 * np.log1p(-self.uniform())) * np.cos(2 * math.pi * self.uniform())
+
+    def _bits(self) -> np.ndarray:
+        self._count += 1
+        return _mix(self._keys, self._count)
+
+
+def draws_at(seed: int, positions: Sequence[int] | np.ndarray) -> Draws:
+    """Returns the streams of the samples at these positions in a run."""
+    run = _mix(np.array([int(seed) & _MASK], np.uint64), 0)
+    return Draws(_mix(run + np.asarray(positions, np.uint64) * np.uint64(_GOLDEN), 0))
+
+
+_current: ContextVar[Draws | None] = ContextVar("draws", default=None)
+
+
+@contextmanager
+def drawing_from(draws: Draws) -> Iterator[None]:
+    """Makes direct calls in this thread take their draws from one sample's stream."""
+    token = _current.set(draws)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def sample_draws() -> Draws | None:
+    """Returns the stream of the sample that a loader is making in this thread, if any."""
+    return _current.get()
+
+
+def current_draws() -> Draws:
+    """Returns the stream of the sample being loaded, or outside a loader a fresh one."""
+    return _current.get() or draws_at(random.getrandbits(64), [0])

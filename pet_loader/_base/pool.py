@@ -1,0 +1,116 @@
+"""Runs the tasks of successive batches on threads, without a gap between batches."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar
+
+from pet_loader._base.monitor import current_watch
+from pet_loader._base.one_core import confine_torch
+
+THREAD_PREFIX = "pet-loader"
+
+T = TypeVar("T")
+Task = Callable[[], Any]
+
+
+class Group:
+    """Tasks that were submitted together."""
+
+    def __init__(self, count: int):
+        self.count = count
+        self._results: list[Any] = [None] * count
+        self._errors: dict[int, BaseException] = {}
+        self._tickets = list(range(count))
+        self._finished = threading.Event()
+        if not count:
+            self._finished.set()
+
+    def results(self) -> list[Any]:
+        """Waits for all tasks. Returns their results, or raises the first one's error."""
+        self._finished.wait()
+        if self._errors:
+            try:
+                raise self._errors[min(self._errors)]
+            finally:  # their tracebacks lead back here, and would keep the batch's memory
+                self._errors.clear()
+        return self._results
+
+    def _run(self, position: int, task: Task) -> None:
+        try:
+            self._results[position] = task()
+        except BaseException as error:
+            self._errors[position] = error
+        if not self._tickets.pop():
+            self._finished.set()
+
+
+class Pool:
+    """Threads that start when first needed, and end with the context.
+
+    Unlike `ThreadPoolExecutor`'s, they are daemons: a read that never returns must not keep the
+    process from ending.
+    """
+
+    def __init__(self, threads: int):
+        self.size = threads
+        self._queue: SimpleQueue[tuple[Group, int, Task] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._cancelled = False
+
+    def submit(self, tasks: Sequence[Task]) -> Group:
+        """Queues tasks. Call it from one thread."""
+        group = Group(len(tasks))
+        for _ in range(min(self.size - len(self._threads), len(tasks))):
+            name = f"{THREAD_PREFIX}-worker-{len(self._threads)}"
+            thread = threading.Thread(None, self._serve, name, (current_watch(),), daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        for position, task in enumerate(tasks):
+            self._queue.put((group, position, task))
+        return group
+
+    def run_ahead(self, batches: Iterator[tuple[T, Sequence[Task]]]) -> Iterator[tuple[T, Group]]:
+        """Yields each batch's tag and tasks in order, once enough later tasks are queued."""
+        running: deque[tuple[T, Group]] = deque()
+        queued = 0
+        for tag, tasks in batches:
+            running.append((tag, self.submit(tasks)))
+            queued += len(tasks)
+            # The later batches must keep every thread busy while the oldest is handed over.
+            while running and (
+                not running[0][1].count
+                or queued - running[0][1].count >= 2 * self.size
+                or len(running) > 2 * self.size
+            ):
+                queued -= running[0][1].count
+                yield running.popleft()
+        while running:
+            yield running.popleft()
+
+    def cancel(self) -> None:
+        """Makes the tasks that have not begun fail at once. Any thread may call it."""
+        self._cancelled = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+        for _thread in self._threads:
+            self._queue.put(None)
+        while self._threads:
+            self._threads.pop().join()
+
+    def _serve(self, watch: Any) -> None:
+        if watch is not None:
+            watch.adopt_thread()
+        confine_torch()
+        while entry := self._queue.get():
+            entry[0]._run(entry[1], _refuse if self._cancelled else entry[2])
+            del entry  # it holds a batch's memory
+
+
+def _refuse() -> None:
+    raise RuntimeError("The loader was closed.")

@@ -1,0 +1,1 @@
+"""Executes programs on the host, with OpenCV and NumPy."""

@@ -1,0 +1,172 @@
+"""Executes one row of a pixel plan with OpenCV. Pixels are (H, W, 3) uint8 RGB throughout."""
+
+from collections.abc import Callable, Sequence
+
+import cv2
+import numpy as np
+
+from dali_pipes.program import Filter, Jitter, Mosaic, Step, TensorFormat, Warp, Window
+from pet_loader._cpu.colour import distort, jitter
+from pet_loader._cpu.resample import resample, resample_visible
+
+Colour = tuple[int, ...]
+
+_WHOLE_PIXELS = 2**22  # up to here, resizing all of a picture is as fast as resizing a part
+_FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}
+
+
+def compose(mosaic: Mosaic, row: int, read: Callable[[int], np.ndarray]) -> np.ndarray:
+    """Returns a sample's picture. `read` gives the pixels of a source."""
+    first, last = mosaic.starts[row : row + 2].tolist()
+    if last - first == 1:
+        return read(first)
+    tiles, (width, height) = mosaic.tiles, mosaic.canvas_wh[row].tolist()
+    line = np.tile(np.array(tiles.fill_rgb or (0, 0, 0), np.uint8), width)
+    canvas = np.tile(line, height).reshape(height, width, 3)
+    for source in range(first, last):
+        shown = _shown(read(source), tiles, source)
+        left, top = (mosaic.corner_xy[source] + np.maximum(-tiles.origin_xy[source], 0)).tolist()
+        canvas[top : top + shown.shape[0], left : left + shown.shape[1]] = shown
+    return canvas
+
+
+def mean_colour(pixels: np.ndarray) -> Colour:
+    """Returns each channel's mean, rounded down."""
+    count = pixels.shape[0] * pixels.shape[1]
+    return tuple(int(total) // count for total in cv2.sumElems(pixels)[:3])
+
+
+def render(
+    pixels: np.ndarray, steps: Sequence[Step], row: int, mean_rgb: Colour | None = None
+) -> np.ndarray:
+    """Returns the pixels after the steps. The input is never changed, but may be returned."""
+    for step in steps:
+        if isinstance(step, Window):
+            pixels = _window(pixels, step, row)
+        elif isinstance(step, Warp):
+            fill = mean_rgb if step.mean_fill and mean_rgb else (0, 0, 0)
+            pixels = cv2.warpAffine(pixels, step.matrix[row], step.size_wh, borderValue=fill)
+        elif isinstance(step, Jitter):
+            pixels = jitter(pixels, step, row)
+        else:
+            pixels = distort(pixels, step, row)
+    return pixels
+
+
+def render_into(
+    out: np.ndarray,
+    pixels: np.ndarray,
+    steps: Sequence[Step],
+    row: int,
+    form: TensorFormat,
+    mean_rgb: Colour | None = None,
+) -> None:
+    """Fills (3, H, W) planes with the normalised result, and the rest of them with 0."""
+    last = steps[-1] if steps else None
+    as_bytes = form.dtype == "uint8"
+    if isinstance(last, Window) and not (last.crops or as_bytes) and _just_grows(last, row):
+        # Normalising commutes with resampling, so do it on the small picture, and let the
+        # resampling be the only pass over the large one.
+        pixels = _mirror(render(pixels, steps[:-1], row, mean_rgb), last, row)
+        width, height = last.scaled_wh[row].tolist()
+    else:
+        pixels = render(pixels, steps, row, mean_rgb)
+        height, width = pixels.shape[:2]
+    planes = cv2.split(pixels)[:: -1 if form.bgr else 1]
+    writable = out.dtype == np.float32 and out.strides[2] == out.itemsize  # by OpenCV
+    for plane, target, mean, std in zip(planes, out, form.mean, form.std, strict=True):
+        target = target[:height, :width]
+        if as_bytes:
+            target[...] = plane
+            continue
+        grows = plane.shape != target.shape
+        direct = target if writable and not grows else None
+        values = cv2.addWeighted(plane, 1 / std, plane, 0, -mean / std, direct, cv2.CV_32F)
+        if grows:
+            values = cv2.resize(values, (width, height), target if writable else None)
+        if values is not target:
+            target[...] = values
+    if width < out.shape[2]:
+        out[:, :height, width:] = 0
+    if height < out.shape[1]:
+        out[:, height:] = 0
+
+
+def _just_grows(step: Window, row: int) -> bool:
+    """Tells whether the row is a plain bilinear enlargement, which commutes with mirrors."""
+    if step.opencv_filters is not None or step.pillow_filter != Filter.LINEAR:
+        return False
+    (width, height), (scaled_w, scaled_h) = (
+        step.input_wh[row].tolist(),
+        step.scaled_wh[row].tolist(),
+    )
+    return (
+        scaled_w >= width and scaled_h >= height and step.held_wh[row].tolist() == [width, height]
+    )
+
+
+def _mirror(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
+    code = _FLIP_CODES.get(tuple(step.mirror_xy[row].tolist()))
+    return pixels if code is None else cv2.flip(pixels, code)
+
+
+def _scaled(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
+    if not step.resizes:
+        return _mirror(pixels, step, row)
+    if _just_grows(step, row):
+        return resample(_mirror(pixels, step, row), step, row)
+    return _mirror(resample(pixels, step, row), step, row)
+
+
+def _shown(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
+    """Returns the part of the scaled and mirrored picture that lies in the window."""
+    (left, top), (out_w, out_h) = step.origin_xy[row].tolist(), step.output_wh[row].tolist()
+    width, height = step.scaled_wh[row].tolist()
+    is_wasteful = width * height > max(_WHOLE_PIXELS, 4 * out_w * out_h)
+    if step.resizes and step.opencv_filters is None and is_wasteful:
+        if left >= width or top >= height or left + out_w <= 0 or top + out_h <= 0:
+            return pixels[:0, :0]
+        return _mirror(resample_visible(pixels, step.rows(slice(row, row + 1))), step, row)
+    scaled = _scaled(pixels, step, row)
+    return scaled[max(top, 0) : max(top + out_h, 0), max(left, 0) : max(left + out_w, 0)]
+
+
+def _window(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
+    if not step.crops:
+        return _scaled(pixels, step, row)
+
+    (left, top), (out_w, out_h) = step.origin_xy[row].tolist(), step.output_wh[row].tolist()
+    shown = _shown(pixels, step, row)
+    if step.fill_rgb is None or shown.shape[:2] == (out_h, out_w):
+        return shown
+    if not shown.size:
+        return np.full((out_h, out_w, 3), step.fill_rgb, np.uint8)
+    above, before = max(-top, 0), max(-left, 0)
+    below, after = out_h - above - shown.shape[0], out_w - before - shown.shape[1]
+    border = above, below, before, after
+    return cv2.copyMakeBorder(shown, *border, cv2.BORDER_CONSTANT, value=step.fill_rgb)
+
+
+def render_arrays(
+    out: np.ndarray, arrays: np.ndarray, steps: Sequence[Window], form: TensorFormat
+) -> None:
+    """Fills a whole batch at once, for small pictures that are just mirrored and cut."""
+    for step in steps:
+        count, height, width = arrays.shape[:3]
+        colours = np.concatenate(
+            [arrays.reshape(-1, 3), np.array([step.fill_rgb or (0, 0, 0)], np.uint8)]
+        )
+        axes = []
+        for axis, (side, stride) in enumerate([(width, 1), (height, width)]):
+            places = step.origin_xy[:, axis, None] + np.arange(step.output_wh[0, axis])
+            places = np.where(step.mirror_xy[:, axis, None], side - 1 - places, places)
+            axes.append(np.where((places >= 0) & (places < side), places * stride, len(colours)))
+        lines = axes[1] + np.arange(count)[:, None] * width * height
+        arrays = colours.take(lines[:, :, None] + axes[0][:, None], axis=0, mode="clip")
+    height, width = arrays.shape[1:3]
+    if out.shape[2:] != (height, width):
+        out[...] = 0
+    planes = cv2.split(arrays.reshape(-1, width, 3))[:: -1 if form.bgr else 1]
+    for channel, (plane, mean, std) in enumerate(zip(planes, form.mean, form.std, strict=True)):
+        values = cv2.addWeighted(plane, 1 / std, plane, 0, -mean / std, None, cv2.CV_32F)
+        out[:, channel, :height, :width] = values.reshape(-1, height, width)

@@ -1,0 +1,1 @@
+"""Reads and writes files: images, JSON, text, XML, YAML, pickles, listings and the cache."""

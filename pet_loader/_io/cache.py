@@ -1,0 +1,205 @@
+"""A cache of arrays derived from files. It is memory-mapped, so processes share its pages.
+
+A cache file is an 8-byte length, a JSON header of that length, the arrays, each aligned, and a
+CRC-32 of all that. It is written under another name and then renamed, and never changes.
+"""
+
+import contextlib
+import hashlib
+import json
+import logging
+import math
+import mmap
+import os
+import re
+import time
+import uuid
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pet_loader._base import faults, limits
+from pet_loader._base.monitor import waiting_for
+from pet_loader._io.lock import locked
+from pet_loader._io.on_threads import read_once
+from pet_loader.errors import printable
+
+Entry = tuple[dict[str, np.ndarray], dict[str, Any]]  # arrays, and JSON-safe facts
+Current = Callable[[Entry], bool]
+
+_ALIGNMENT = 64
+_HASHED_BYTES = 1 << 22
+_PARTIAL = re.compile(r"([0-9a-f]{32})\.[0-9a-f]{32}\.partial")
+_ABANDONED_S = 3600
+
+
+def cached(
+    source: str,
+    variant: Sequence[Any],
+    version: int,
+    build: Callable[[], Entry],
+    *,
+    current: Current | None = None,
+) -> Entry:
+    """Returns what `build` makes of `source`, from the cache if that is current and whole.
+
+    Args:
+        source: The file that `build` reads.
+        variant: Whatever else the result depends on.
+        version: The version of `build`; entries of any other are rebuilt.
+        build: Makes the entry.
+        current: Tells whether an entry still fits any other files that `build` looked at.
+    """
+    return shared(key_of(source, variant), [version, *stamp_of(source)], build, current=current)
+
+
+def shared(
+    key: list[Any], stamp: list[Any], build: Callable[[], Entry], *, current: Current | None = None
+) -> Entry:
+    """Returns the entry with this key and stamp. Of the processes that lack it, one builds it."""
+
+    def stored() -> Entry | None:
+        entry = read(key, stamp)
+        return entry if entry and (current is None or current(entry)) else None
+
+    if entry := stored():
+        return entry
+    path = _path(key)
+    with locked(path.with_suffix(".lock")) as alone:
+        if entry := stored():
+            return entry
+        _remove_abandoned(path, alone=alone)
+        entry, is_whole = _built(build)
+        if not is_whole:
+            return entry
+        # Locks may not reach other machines, which lose their mapping if the file is replaced.
+        return stored() or write(key, stamp, entry)
+
+
+def key_of(source: str, variant: Sequence[Any]) -> list[Any]:
+    """Returns the key under which `cached` keeps an entry."""
+    return [os.path.realpath(source), *variant]
+
+
+def stamp_of(source: str) -> list[Any]:
+    """Returns what changes when a file does."""
+
+    def read_stamp() -> list[Any]:
+        # A small file can be rewritten within one tick of the file system's clock, so hash it too.
+        with waiting_for(source), open(source, "rb") as file:
+            status = os.fstat(file.fileno())
+            digest = hashlib.sha256(file.read(_HASHED_BYTES)).hexdigest()
+        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, digest]
+
+    return read_once(read_stamp, title="Looking for changes")
+
+
+def read(key: list[Any], stamp: list[Any]) -> Entry | None:
+    """Returns the entry under a key, if it is whole and has this stamp."""
+    return _read(_path(key), stamp)
+
+
+def write(key: list[Any], stamp: list[Any], entry: Entry) -> Entry:
+    """Stores an entry if it can, and returns it, mapped if so. A key starts with a path."""
+    try:
+        return _write(_path(key), stamp, entry) or entry
+    except OSError as error:
+        logging.getLogger("pet_loader").warning(
+            "The index of '%s' cannot be cached (%s). Set PET_LOADER_CACHE to another folder.",
+            printable(key[0]),
+            printable(error),
+        )
+        return entry
+
+
+def remove(key: list[Any]) -> None:
+    """Deletes an entry, if it can."""
+    with contextlib.suppress(OSError):
+        _path(key).unlink()
+
+
+def _built(build: Callable[[], Entry]) -> tuple[Entry, bool]:
+    """Returns a new entry, and whether it was built without leaving out a faulty record."""
+    is_whole = True
+
+    def noted(fault: Exception) -> Exception:
+        nonlocal is_whole
+        is_whole = False
+        return fault
+
+    with faults.rewording(noted):
+        entry = build()
+    return entry, is_whole
+
+
+def _path(key: list[Any]) -> Path:
+    # What was read under one set of limits says nothing about another.
+    text = json.dumps([key, [limit.value for limit in limits.ON_DATA]])
+    return Path(_directory(), f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.index")
+
+
+def _directory() -> str:
+    home = os.getenv("XDG_CACHE_HOME") or "~/.cache"
+    return os.path.expanduser(os.getenv("PET_LOADER_CACHE") or os.path.join(home, "pet-loader"))
+
+
+def _remove_abandoned(path: Path, *, alone: bool) -> None:
+    """Deletes partial files: old ones, and this entry's if nobody else can be writing it."""
+    for other in path.parent.glob("*.partial") if os.path.isdir(path.parent) else ():
+        with contextlib.suppress(OSError):
+            if (match := _PARTIAL.fullmatch(other.name)) and (
+                (alone and match[1] == path.stem)
+                or other.stat().st_mtime < time.time() - _ABANDONED_S
+            ):
+                other.unlink()
+
+
+def _read(path: Path, stamp: list[Any]) -> Entry | None:
+    try:
+        with path.open("rb") as file:
+            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if zlib.crc32(memoryview(memory)[:-4]).to_bytes(4, "little") != memory[-4:]:
+            return None
+        position = 8 + int.from_bytes(memory[:8], "little")
+        header = json.loads(memory[8:position])
+        if header["stamp"] != stamp:
+            return None
+        arrays = {}
+        for name, (dtype, shape) in header["arrays"].items():
+            position += -position % _ALIGNMENT
+            arrays[name] = np.frombuffer(memory, dtype, math.prod(shape), position).reshape(shape)
+            position += arrays[name].nbytes
+        return arrays, header["facts"]
+    except (OSError, ValueError, KeyError, TypeError, OverflowError):
+        return None
+
+
+def _write(path: Path, stamp: list[Any], entry: Entry) -> Entry | None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial, checksum = path.with_suffix(f".{uuid.uuid4().hex}.partial"), 0
+    try:
+        with partial.open("wb") as file:  # no fsync: the checksum shows what a crash has lost
+            for piece in _pieces(stamp, entry):
+                file.write(piece)
+                checksum = zlib.crc32(piece, checksum)
+            file.write(checksum.to_bytes(4, "little"))
+        partial.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+    return _read(path, stamp)
+
+
+def _pieces(stamp: list[Any], entry: Entry) -> Iterator[bytes | memoryview]:
+    arrays, facts = entry
+    layout = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
+    header = json.dumps({"stamp": stamp, "arrays": layout, "facts": facts}).encode()
+    yield len(header).to_bytes(8, "little") + header
+    size = 8 + len(header)
+    for array in arrays.values():
+        yield bytes(-size % _ALIGNMENT)
+        yield np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        size = array.nbytes

@@ -1,0 +1,67 @@
+"""What the name of a file or folder says: whether it is an image, hidden, and where it sorts."""
+
+import os
+import re
+import sys
+from typing import Any
+
+from pet_loader._base import checks
+
+IMAGE_EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".gif"),
+    *(".bmp", ".dib", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"),
+    *(".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx"),
+    *(".tga", ".pcx", ".qoi", ".sgi", ".ras", ".psd", ".dds"),
+)
+# Files that lie beside images, and that nobody takes for one.
+_NOTE_EXTENSIONS = frozenset(
+    {".txt", ".xml", ".json", ".csv", ".tsv", ".list", ".yaml", ".yml", ".md", ".html", ".label"}
+    | {".ini", ".db", ".ico", ".log", ".cache", ".xmp", ".py", ".sh", ".ipynb"}
+    | {".zip", ".tar", ".gz"}
+)
+_TOOLS_FOLDERS = frozenset(
+    {"__macosx", "__pycache__", "@eadir", "@recycle", "#recycle", "#snapshot", "$recycle.bin"}
+    | {"lost+found", "system volume information"}
+)
+_ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
+
+
+def image_path(root: str, name: bytes) -> str:
+    """Returns where an indexed file name lies. Names are UTF-8 on disk, whatever the locale."""
+    text = name.decode(_ENCODING, _ERRORS)
+    if os.sep == "/" and text[:1] != "/" and root[-1:] not in ("", "/"):
+        return f"{root}/{text}"  # `join` would be a tenth of the host's time per image
+    return os.path.join(root, text)
+
+
+def extension_of(name: str) -> str:
+    """Returns a name's extension in lower case, such as ".jpg", or ""."""
+    return os.path.splitext(name)[1].lower()
+
+
+def is_note(name: str) -> bool:
+    """Tells whether a file is plainly not an image: text, an archive, or a system's own."""
+    is_dot_file = name.startswith(".") and extension_of(name) not in IMAGE_EXTENSIONS
+    return is_dot_file or name.startswith("._") or extension_of(name) in _NOTE_EXTENSIONS
+
+
+def is_hidden(name: str) -> bool:
+    """Tells whether a file or folder is hidden, or belongs to a tool or a file server."""
+    return name.startswith(".") or name.lower() in _TOOLS_FOLDERS
+
+
+def natural_key(text: str) -> list[Any]:
+    """Returns the key of an order that ignores case, and puts n2 before n10."""
+    parts: list[Any] = re.split(r"(\d{1,255})", text.lower())
+    parts[1::2] = map(int, parts[1::2])
+    return parts
+
+
+def extensions(value: Any) -> tuple[str, ...]:
+    """Checks a setting that lists extensions. None stands for all that are decoded."""
+    if checks.literal(value) is None:
+        return IMAGE_EXTENSIONS
+    names = checks.many(checks.text)(value)
+    if not all(re.fullmatch(r"\.?\w+", name) for name in names):
+        raise checks.Expected("a list of extensions, such as [.jpg, .png]")
+    return tuple(f".{name.lower().lstrip('.')}" for name in names)

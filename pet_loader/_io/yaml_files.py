@@ -1,0 +1,128 @@
+"""Reads YAML as plain data, refusing repeated keys and what is past the limits."""
+
+from collections.abc import Hashable
+from pathlib import Path
+from typing import IO, Any, NoReturn
+
+import yaml
+
+from pet_loader._base import limits
+from pet_loader.errors import ConfigError, with_kind
+
+_NO_BREAK_SPACE = "\xa0"
+
+
+class _Loader(yaml.SafeLoader):
+    """Counts an alias as all that it stands for, since whoever walks the result meets all that."""
+
+    def __init__(self, stream: str | IO[bytes]):
+        super().__init__(stream)
+        self._most_nodes, self._most_depth = limits.YAML_NODES.value, limits.NESTING.value
+        self._nodes = self._depth = self._deepest = 0
+        self._anchored: dict[str, tuple[int, int]] = {}  # the count and depth of each
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()
+        if isinstance(event, yaml.AliasEvent):
+            node = super().compose_node(parent, index)
+            if event.anchor not in self._anchored:
+                _refuse(f"the alias *{event.anchor} lies inside its own value", event)
+            self._count(*self._anchored[event.anchor], event)
+            return node
+        nodes, deepest, self._deepest = self._nodes, self._deepest, self._depth
+        opens = int(isinstance(event, yaml.CollectionStartEvent))
+        self._count(1, opens, event)
+        self._depth += opens
+        node = super().compose_node(parent, index)
+        self._depth -= opens
+        if event.anchor is not None:
+            self._anchored[event.anchor] = self._nodes - nodes, self._deepest - self._depth
+        self._deepest = max(self._deepest, deepest)
+        return node
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen: set[Hashable] = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value.startswith(_NO_BREAK_SPACE):  # indentation that YAML does not see
+                    _refuse(f"the key {key.value!r} is not indented", key)
+                if key.value in seen:
+                    _refuse(f"the key {key.value} is repeated", key)
+                seen.add(key.value)
+        return node
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError, TypeError, OverflowError):
+            kind = node.tag.rpartition(":")[2]
+            _refuse(f"{node.value!r:.40} is not a valid {kind}; quote it if it is text", node)
+
+    def _count(self, nodes: int, depth: int, event: Any) -> None:
+        self._nodes += nodes
+        self._deepest = max(self._deepest, self._depth + depth)
+        if self._nodes > self._most_nodes:
+            _refuse(f"it {limits.YAML_NODES.refusal()}", event, "limit")
+        if self._deepest > self._most_depth:
+            _refuse(f"it {limits.NESTING.refusal()}", event, "limit")
+
+
+class _Refused(yaml.MarkedYAMLError):
+    """Well-formed YAML that is not accepted."""
+
+    kind = "config"
+
+
+def _refuse(problem: str, where: Any, kind: str = "config") -> NoReturn:
+    error = _Refused(problem=problem.removesuffix("."), problem_mark=where.start_mark)
+    error.kind = kind
+    raise error
+
+
+def yaml_value(text: str, key: str) -> Any:
+    """Returns what an override's text spells in YAML, or the text if it is no YAML."""
+    try:
+        return yaml.load(text, _Loader)
+    except _Refused as error:
+        raise ConfigError(
+            f"The override of {key}: {error.problem}.", kind=error.kind, record=key
+        ) from None
+    except ConfigError:
+        raise
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
+        return text
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Returns a file's top-level mapping, or raises an error that names the file and line."""
+    try:
+        with path.open("rb") as file:
+            tree = yaml.load(file, _Loader)
+    except FileNotFoundError:
+        missing = FileNotFoundError(f"Config file '{path}' not found.")
+        raise with_kind(missing, "not-found", path=str(path)) from None
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}" if error.problem_mark else None
+        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        if _NO_BREAK_SPACE.encode() in path.read_bytes():
+            hint += " It has no-break spaces, as text from a web page may; use plain ones."
+        where = f"'{path}', {line}" if line else f"'{path}'"
+        message, kind = f"Config file {where}: {error.problem}.{hint}", getattr(error, "kind", None)
+        raise ConfigError(message, kind=kind, path=str(path), record=line) from None
+    except IsADirectoryError:
+        raise _bad_file(path, "is a folder.") from None
+    except RecursionError:
+        raise _bad_file(path, "is nested too deeply for Python.") from None
+    except ConfigError:
+        raise
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        raise _bad_file(path, f"is not UTF-8 YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(tree, dict):
+        found = "is empty" if tree is None else f"holds a {type(tree).__name__}"
+        raise _bad_file(path, f"{found}, but should hold keys such as TRAIN.")
+    return tree
+
+
+def _bad_file(path: Path, fault: str) -> ConfigError:
+    return ConfigError(f"Config file '{path}' {fault}", path=str(path))

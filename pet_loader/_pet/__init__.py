@@ -1,0 +1,1 @@
+"""Pet's dialect: its configs in, its batches out."""

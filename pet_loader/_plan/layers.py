@@ -1,0 +1,112 @@
+"""Works out where each pixel of a dense target comes from, given one row's steps."""
+
+import cv2
+import numpy as np
+
+from dali_pipes.layers import OUTSIDE, Rasterized, Sampled
+from dali_pipes.program import Op
+from pet_loader._cpu.targets import move_vertices
+from pet_loader.structures._label_maps import FlipMap, mirror_table
+from pet_loader.structures._rings import Rings
+
+
+class Geometry:
+    """The resizes, mirrors and crops of one image.
+
+    Args:
+        ops: The row's (slots, OP_WIDTH) steps.
+        source_wh: The size before them.
+    """
+
+    def __init__(self, ops: np.ndarray, source_wh: tuple[int, ...]):
+        self._ops = ops
+        self._steps = []  # each step, with the size before it
+        size = source_wh
+        for code, *values in ops.astype(np.int64).tolist():
+            self._steps.append((code, values, size))
+            if code == Op.SCALE:
+                size = values[2], values[3]
+            elif code == Op.CROP:
+                size = values[2] - values[0], values[3] - values[1]
+        self._size = size
+        self._nearest = self._axis(0, smooth=False), self._axis(1, smooth=False)
+
+    def labels(self, pixels: np.ndarray, flip_map: FlipMap = (), fill: int = 0) -> Sampled:
+        """Returns the layer of a label map, whose ids stay exact."""
+        if len(flip_map) and (self._ops[:, 0] == Op.FLIP_X).sum() % 2:
+            pixels = cv2.LUT(pixels, mirror_table(flip_map))
+        return _trimmed(pixels, *self._nearest, fill=fill)
+
+    def bitmap(self, pixels: np.ndarray) -> Sampled:
+        """Returns the layer of a mask that is given as pixels."""
+        return _trimmed(pixels, self._axis(0, smooth=True), self._axis(1, smooth=True), smooth=True)
+
+    def polygons(self, rings: Rings) -> list[Rasterized]:
+        """Returns each object's layer. Polygons are moved first, and drawn last."""
+        ops = self._ops.copy()
+        ops[np.isin(ops[:, 0], [Op.FLIP_X, Op.FLIP_Y]), 2] = 0  # pixels mirror without to_remove
+        vertices = move_vertices(rings.vertices, np.array([0, len(rings.vertices)]), ops[None])
+        moved = Rings(rings.object_starts, rings.ring_starts, vertices).drawable(*self._size)
+        xs, ys = (np.flatnonzero(axis != OUTSIDE).tolist() or [-1] for axis in self._nearest)
+        bounds = max(xs[0], 0), max(ys[0], 0), xs[-1] + 1, ys[-1] + 1
+        objects = (moved.span(position, position + 1) for position in range(len(moved)))
+        return [
+            Rasterized(vertices=o.vertices, ring_starts=o.ring_starts, bounds=bounds)
+            for o in objects
+        ]
+
+    def _axis(self, axis: int, *, smooth: bool) -> np.ndarray:
+        """Follows each output pixel of an axis back to the source."""
+        after = self._size[axis]
+        places, inside = np.arange(after), np.ones(after, bool)
+        for code, values, size in reversed(self._steps):
+            before = size[axis]
+            if code == Op.SCALE and smooth:
+                places = np.clip((places + 0.5) * (before / after) - 0.5, 0, before - 1)
+            elif code == Op.SCALE:
+                places = places * before // after
+            elif code == Op.FLIP_X + axis:
+                places = before - 1 - places
+            elif code == Op.CROP:
+                places = places + values[axis]
+                inside &= (places >= -0.5) & (places <= before - 0.5)
+            after = before
+        return np.where(inside, places, OUTSIDE).astype(np.float32)
+
+
+def warped(pixels: np.ndarray, matrix: np.ndarray, size_wh: tuple[int, ...]) -> Sampled:
+    """Returns the layer of labels under a (2, 3) matrix from source to output, with 0 outside."""
+    (a, b, c), (d, e, f) = cv2.invertAffineTransform(matrix.astype(np.float64)).tolist()
+    xs, ys = a * np.arange(size_wh[0]) + c, e * np.arange(size_wh[1]) + f
+    return _trimmed(pixels, xs, ys, shear=(float(np.float32(b)), float(np.float32(d))))
+
+
+def _trimmed(
+    pixels: np.ndarray,
+    xs: np.ndarray,
+    ys: np.ndarray,
+    *,
+    shear: tuple[float, float] = (0.0, 0.0),
+    fill: int = 0,
+    smooth: bool = False,
+) -> Sampled:
+    """Copies just the pixels that are read, less a border of zeros. The source can then go."""
+    left, top, width, height = (0, 0, *pixels.shape[::-1]) if fill else cv2.boundingRect(pixels)
+    kept = pixels[top : top + height, left : left + width]
+    axes = [(ys - top).astype(np.float32), (xs - left).astype(np.float32)]
+    for axis, places in enumerate(axes):
+        if not any(shear) and kept.shape[axis] > 2 * len(places):
+            lines, axes[axis] = _lines_read(places, kept.shape[axis])
+            kept = kept.take(lines, axis=axis)
+    if kept.size < pixels.size and np.may_share_memory(kept, pixels):
+        kept = kept.copy()
+    return Sampled(pixels=kept, xs=axes[1], ys=axes[0], shear=shear, fill=fill, smooth=smooth)
+
+
+def _lines_read(places: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns which of `count` lines lie beside the places, and the places among just those."""
+    before = np.floor(places)
+    lines = np.unique(np.clip([before, before + 1], 0, count - 1)).astype(np.int64)
+    among = np.searchsorted(lines, before) + (places - before)
+    moved = np.select([before < 0, before >= count], [places, OUTSIDE], among)
+    return lines, moved.astype(np.float32)

@@ -1,0 +1,116 @@
+"""What a dataset tells a loader about many samples at once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pet_loader._base import ragged
+from pet_loader.structures._rings import Rings
+
+# Reads one annotation from disk when called. Those of one image share a dict of decoded files.
+Load = Callable[[dict[Any, Any]], Any]
+
+_PER_ROW = (
+    "paths",
+    "arrays",
+    "size_wh",
+    "image_ids",
+    "cameras",
+    "dense",
+    "semseg",
+    "tiles",
+    "tile_paths",
+)
+_PER_OBJECT = "labels", "boxes", "scores", "keypoints", "bitmaps", "parsing", "uv"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema:
+    """What all samples of a dataset have in common. Datasets can be planned together if equal."""
+
+    kinds: tuple[str, ...]  # the entries of a target, in order
+    instances: bool = False  # one object per sample, with an xywh box
+    partners: tuple[int, ...] | None = None  # of the keypoints in a mirror
+    keypoint_count: int = 0
+    parsing_flip_map: tuple[tuple[int, ...], ...] = ()
+    semseg_flip_map: tuple[tuple[int, ...], ...] = ()
+    ignore_label: int = 255
+    uv_root: str | None = None
+    mosaic: bool = False
+    in_memory: bool = False  # pixels are arrays, not files
+    to_remove: int = 0
+    exif_orientation: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Samples:
+    """Untransformed samples, one per row. All arrays are copies that the holder may change."""
+
+    schema: Schema
+    paths: np.ndarray  # (n,) str objects
+    arrays: np.ndarray | None = None  # (n, H, W, 3) RGB
+    size_wh: np.ndarray  # (n, 2)
+    image_ids: np.ndarray  # (n,) objects
+    cameras: np.ndarray | None = None  # (n,) int64
+    dense: np.ndarray | None = None  # (n,) bool: the row's masks are pixels, not polygons
+    semseg: np.ndarray | None = None  # (n,) `Load` of (H, W) labels
+    tiles: np.ndarray | None = None  # (n, 4) records; see `_mosaic`
+    tile_paths: np.ndarray | None = None  # (n, 4) str objects
+
+    object_starts: np.ndarray  # (n + 1,)
+    labels: np.ndarray  # (objects,) int64
+    boxes: np.ndarray | None = None  # (objects, 4) float32, unclipped; xyxy, or xywh for instances
+    scores: np.ndarray | None = None  # (objects,) float32
+    keypoints: np.ndarray | None = None  # (objects, K, 3) float32
+    rings: Rings | None = None
+    bitmaps: np.ndarray | None = None  # (objects,) `Load` of a mask, or None if it is polygons
+    parsing: np.ndarray | None = None  # (objects,) `Load` of (H, W) labels
+    uv: np.ndarray | None = None  # (objects,) `Load` of a DensePose entry
+
+    @staticmethod
+    def join(parts: Sequence["Samples"]) -> "Samples":
+        """Returns the rows of all parts, which have one schema."""
+        names = parts[0]._present(*_PER_ROW, *_PER_OBJECT)
+        fields: dict[str, Any] = {n: np.concatenate([vars(p)[n] for p in parts]) for n in names}
+        rings = [part.rings for part in parts if part.rings is not None]
+        counts = np.concatenate([np.diff(part.object_starts) for part in parts])
+        return replace(
+            parts[0],
+            object_starts=ragged.starts_of(counts),
+            rings=Rings.join(rings) if rings else None,
+            **fields,
+        )
+
+    def take(self, rows: np.ndarray) -> "Samples":
+        """Returns the chosen rows."""
+        fields = {name: vars(self)[name][rows] for name in self._present(*_PER_ROW)}
+        return replace(self._with_objects(*ragged.select(self.object_starts, rows)), **fields)
+
+    def keep(self, kept: np.ndarray) -> "Samples":
+        """Returns the same rows with only the objects for which `kept` is true."""
+        if kept.all():
+            return self
+        return self._with_objects(ragged.starts_of(kept)[self.object_starts], np.flatnonzero(kept))
+
+    def objects(self, row: int) -> slice:
+        """Returns one row's objects."""
+        return slice(*self.object_starts[row : row + 2].tolist())
+
+    def size(self, row: int) -> tuple[int, ...]:
+        """Returns one row's (width, height)."""
+        return tuple(self.size_wh[row].tolist())
+
+    def _present(self, *names: str) -> list[str]:
+        return [name for name in names if vars(self)[name] is not None]
+
+    def _with_objects(self, starts: np.ndarray, objects: np.ndarray) -> "Samples":
+        fields = {name: vars(self)[name][objects] for name in self._present(*_PER_OBJECT)}
+        rings = None if self.rings is None else self.rings.take(objects)
+        return replace(self, object_starts=starts, rings=rings, **fields)
+
+
+def objects_array(values: Sequence[Any]) -> np.ndarray:
+    """Returns the values as a one-dimensional array of objects."""
+    return np.fromiter(values, object, len(values))

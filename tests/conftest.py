@@ -5,8 +5,10 @@ import threading
 import pytest
 import simulation
 import torch
-from helpers import CONFIGS, NEEDS_DALI, SHARED, generate_shipped
 from hypothesis import HealthCheck, settings
+from marks import NEEDS_DALI
+from paths import CONFIGS, SHARED
+from small_data import generate_shipped
 
 from pet_loader import build_dataset, load_config, make_test_data_loader, make_train_data_loader
 

@@ -2,7 +2,8 @@
 
 import pytest
 import torch
-from helpers import CONFIGS, CPU, PET_CONFIGS
+from loading import CPU
+from paths import CONFIGS, PET_CONFIGS
 from same_work import (
     QUANTILES,
     assert_same_map,

@@ -8,7 +8,8 @@ import sys
 from itertools import repeat
 
 import pytest
-from helpers import CONFIGS, CPU, ROOT
+from loading import CPU
+from paths import CONFIGS, ROOT
 from programs import TORCHRUN, run
 
 from benchmarks import peers, throughput

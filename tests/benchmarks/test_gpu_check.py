@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import CONFIGS, NEEDS_DALI, ROOT
+from marks import NEEDS_DALI
+from paths import CONFIGS, ROOT
 from programs import run
 
 from benchmarks.gpu import child, page

@@ -5,7 +5,9 @@ from contextlib import closing
 
 import pytest
 import torch
-from helpers import CPU, ROOT, needs_shared
+from loading import CPU
+from marks import needs_shared
+from paths import ROOT
 from same_work import QUANTILES, assert_same_pixels, assert_same_stacks, fix_draws, make_config
 
 from benchmarks import peers

@@ -6,8 +6,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import small_coco, write_coco
 from pycocotools.coco import COCO
+from small_data import small_coco, write_coco
 
 from benchmarks import scale, scale_rle
 from benchmarks.harness import scale_probes

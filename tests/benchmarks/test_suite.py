@@ -5,7 +5,8 @@ import os
 from xml.etree import ElementTree
 
 import pytest
-from helpers import CONFIGS, CPU
+from loading import CPU
+from paths import CONFIGS
 
 from benchmarks import peers, suite
 from benchmarks.harness import compare, data

@@ -8,7 +8,8 @@ import pytest
 import torch
 import yaml
 from draws import assert_alike
-from helpers import CONFIGS, CPU
+from loading import CPU
+from paths import CONFIGS
 from tracking_helpers import DATASETS, FILTER, small_cfg, small_videos
 
 from benchmarks.systems import tracking as benchmark

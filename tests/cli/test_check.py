@@ -10,8 +10,10 @@ import threading
 import numpy as np
 import pytest
 from commands import command, generated_for
-from helpers import PET_CONFIGS, ROOT, needs_shared, pattern, small_coco, write_coco
+from marks import needs_shared
+from paths import PET_CONFIGS, ROOT
 from PIL import Image
+from small_data import pattern, small_coco, write_coco
 
 from pet_loader.cli import main
 from pet_loader.cli._advice import ADVICE

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 from commands import command, generated_for
-from helpers import CONFIGS, HAS_DALI, ROOT
+from marks import HAS_DALI
+from paths import CONFIGS, ROOT
 
 from pet_loader import ConfigError
 from pet_loader.cli import main

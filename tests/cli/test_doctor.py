@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 import torch
 from commands import command
-from helpers import NEEDS_DALI
+from marks import NEEDS_DALI
 from PIL import Image, JpegImagePlugin
 
 from pet_loader.cli import _doctor, _trials

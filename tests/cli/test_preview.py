@@ -5,8 +5,10 @@ import errno
 import numpy as np
 import pytest
 from commands import command, generated_for
-from helpers import CONFIGS, PET_CONFIGS, assert_levels, pattern, small_coco, write_coco
+from comparing import assert_levels
+from paths import CONFIGS, PET_CONFIGS
 from PIL import Image
+from small_data import pattern, small_coco, write_coco
 
 from pet_loader._synthetic import ADE_RGB, COLOURS_RGB
 from pet_loader.cli._systems import open_config

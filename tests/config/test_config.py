@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import yaml
-from helpers import CONFIGS, PET_CONFIGS, ROOT
+from paths import CONFIGS, PET_CONFIGS, ROOT
 
 from pet_loader import ConfigError, DataWarning, build_transforms, load_config
 from pet_loader.config._keys import KEYS

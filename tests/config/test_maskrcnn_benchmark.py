@@ -3,7 +3,7 @@
 import pytest
 import torch
 import yaml
-from helpers import assert_same_batches
+from comparing import assert_same_batches
 
 from pet_loader import ConfigError, build_transforms, load_config, make_data_loader
 from pet_loader.structures import BoxList

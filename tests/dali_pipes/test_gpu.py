@@ -4,16 +4,9 @@ from contextlib import contextmanager
 
 import pytest
 import torch
-from helpers import (
-    assert_levels,
-    assert_same_batches,
-    pattern,
-    plain,
-    small_coco,
-    tensors_in,
-    write_coco,
-)
+from comparing import assert_levels, assert_same_batches, plain, tensors_in
 from PIL import Image
+from small_data import pattern, small_coco, write_coco
 
 from pet_loader import make_test_data_loader
 from pet_loader import transforms as t

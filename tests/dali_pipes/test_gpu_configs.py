@@ -1,4 +1,4 @@
-"""The shipped configs on `dali-gpu`, against the CPU. `test_loader.py` has Pet's generated data."""
+"""The shipped configs on `dali-gpu`, against the CPU. tests/pet has the generated data."""
 
 import json
 from itertools import islice
@@ -6,7 +6,10 @@ from itertools import islice
 import pytest
 import torch
 from commands import generated_for
-from helpers import CONFIGS, CPU, ROOT, assert_levels, needs_shared, plain
+from comparing import assert_levels, plain
+from loading import CPU
+from marks import needs_shared
+from paths import CONFIGS, ROOT
 from programs import TORCHRUN, run
 
 from pet_loader import openmmlab, tracking

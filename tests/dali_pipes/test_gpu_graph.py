@@ -4,13 +4,15 @@ import re
 
 import pytest
 import simulation
-from helpers import PET_CONFIGS, ROOT, assert_same_batches, first_work
+from comparing import assert_same_batches
+from loading import first_work
+from paths import PET_CONFIGS, ROOT
 
 from dali_pipes import feed
 from pet_loader import build_dataset
 
 dali = pytest.importorskip("nvidia.dali")
-graph = pytest.importorskip("dali_pipes.graph")
+graphs = pytest.importorskip("gpu_graphs")
 
 JITTER = {f"TRAIN__COLOR_JITTER__{k}": 0.2 for k in ("BRIGHTNESS", "CONTRAST", "SATURATION", "HUE")}
 CHAINS = [
@@ -22,61 +24,13 @@ CHAINS = [
 
 
 def gpu_pipeline(cfg, is_train, **options):
-    return graph_of(first_work(build_dataset(cfg, is_train), 2, **options).pixels)
-
-
-def graph_of(plans, **options):
-    pipeline = dali.Pipeline(batch_size=2, num_threads=1, device_id=None)
-    settings = graph.Settings(
-        max_rows=2, threads=1, device_id=0, max_pixels=9, hw_decoder_load=0.5, **options
-    )
-    graph.define(pipeline, plans, feed.columns(plans), lambda: [], settings)
-    return pipeline
-
-
-def check(pipeline):
-    """Returns the operators' names by device, once sure that no pixels come back to the host."""
-    assert pipeline.serialize()
-    registries = {
-        "cpu": dali.backend.RegisteredCPUOps(),
-        "mixed": dali.backend.RegisteredMixedOps(),
-        "gpu": dali.backend.RegisteredGPUOps(),
-    }
-    used = {device: set() for device in registries}
-    for operator in pipeline._ops:
-        name, device = operator._op.schema.Name(), operator._op.device
-        assert name in registries[device], f"{name} has no {device} version"
-        for node in operator.inputs:
-            assert node.device == "gpu" or node.source._op.device == "cpu", f"{name} reads back"
-            assert node.device == "cpu" or device == "gpu", f"{name} reads back"
-        used[device].add(name)
-    return used
-
-
-def check_ours(pipeline, plans=1):
-    used = check(pipeline)
-    decodes = "PeekImageShape" in used["cpu"]
-    assert decodes <= len(used["mixed"]) <= decodes * plans and "CropMirrorNormalize" in used["gpu"]
-    # Beside reading and checking headers, the host only routes and casts per-sample arguments.
-    headers = {
-        "PeekImageShape",
-        "Slice",
-        "Cat",
-        "Reshape",
-        "_TensorSubscript",
-        "_ArithmeticGenericOp",
-    }
-    routing = {"ExternalSource", "io__file__Read", "_conditional__Split", "Cast"}
-    assert used["cpu"] <= routing | headers | {"SubscriptDimCheck"}
-    devices = [node.device for node in pipeline._graph_outputs]
-    assert devices == ["gpu"] * plans + ["cpu"] * 2 * decodes * plans
-    return used
+    return graphs.graph_of(first_work(build_dataset(cfg, is_train), 2, **options).pixels)
 
 
 @pytest.mark.parametrize("is_train", [True, False])
 @pytest.mark.parametrize("name", PET_CONFIGS)
 def test_shipped_configs_have_a_gpu_graph(name, is_train, make_cfg):
-    used = check_ours(gpu_pipeline(make_cfg(name), is_train))
+    used = graphs.check_ours(gpu_pipeline(make_cfg(name), is_train))
     assert used["mixed"] == (set() if name == "cifar" else {"decoders__Image"})
 
 
@@ -84,7 +38,7 @@ def test_shipped_configs_have_a_gpu_graph(name, is_train, make_cfg):
 @pytest.mark.parametrize("name", ["mask_rcnn", "pose_heatmap", "imagenet", "mosaic"])
 def test_a_gpu_decodes_whole_rgb_files_unless_told_otherwise(name, windows, make_cfg):
     plans = first_work(build_dataset(make_cfg(name)), 2).pixels
-    check_ours(pipeline := graph_of(plans, gpu_window_decoding=windows))
+    graphs.check_ours(pipeline := graphs.graph_of(plans, gpu_window_decoding=windows))
     (decoder,) = (own._op for own in pipeline._ops if own._op.device == "mixed")
     sliced = windows and name != "mask_rcnn"
     assert decoder.schema.Name() == ("decoders__ImageSlice" if sliced else "decoders__Image")
@@ -123,7 +77,7 @@ def test_only_one_file_uses_dalis_private_names():
 @pytest.mark.parametrize("chain", CHAINS)
 def test_every_step_has_a_gpu_graph(chain, make_cfg):
     cfg = make_cfg("faster_rcnn", TRAIN__TRANSFORMS=[*chain, "to_tensor"], **JITTER)
-    check_ours(gpu_pipeline(cfg, True, dtype="float16", channels_last=True))
+    graphs.check_ours(gpu_pipeline(cfg, True, dtype="float16", channels_last=True))
 
 
 def test_the_check_refuses_a_graph_that_reads_back():
@@ -132,4 +86,4 @@ def test_the_check_refuses_a_graph_that_reads_back():
         images = dali.fn.decoders.image(dali.fn.external_source(name="files"), device="mixed")
         pipeline.set_outputs(dali.fn.flip(images.cpu()))
     with pytest.raises(AssertionError, match="reads back"):
-        check(pipeline)
+        graphs.check(pipeline)

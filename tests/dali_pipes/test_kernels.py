@@ -1,11 +1,11 @@
-import helpers
+import loading
 import numpy as np
 import pytest
 import torch
 from emulation import emulated_launch
-from helpers import CPU, run_targets
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loading import CPU, run_targets
 
 from dali_pipes import kernels
 from dali_pipes.kernels.erase import NOISE_LENGTH, erase_on_host
@@ -148,7 +148,7 @@ def test_erasing_matches_numpy(kind, dtype, layout):
         batch = images.to(device, copy=True)
         return {**work.on_device([], [batch], device, launch), "images": batch}
 
-    actual = helpers.on_kernels(kind, run)["images"]
+    actual = loading.on_kernels(kind, run)["images"]
     erase_on_host(images.numpy(), table)
     torch.testing.assert_close(
         actual, images, atol=1e-5, rtol=1e-3 if dtype == torch.float16 else 1e-5

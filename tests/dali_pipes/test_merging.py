@@ -3,8 +3,9 @@
 import errno
 
 import pytest
-from helpers import assert_same_batches, rerun_levels, small_coco, write_coco
+from comparing import assert_same_batches, rerun_levels
 from PIL import Image
+from small_data import small_coco, write_coco
 
 from pet_loader import make_test_data_loader, make_train_data_loader
 from pet_loader import transforms as t

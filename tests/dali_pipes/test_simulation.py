@@ -7,7 +7,8 @@ import sys
 import pytest
 import simulation
 import torch
-from helpers import NEEDS_DALI, ROOT
+from marks import NEEDS_DALI
+from paths import ROOT
 
 FAULTS = {
     "no wait_event": (

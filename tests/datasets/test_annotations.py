@@ -10,10 +10,13 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, load_all, load_targets, pattern, plain, small_coco, write_coco
+from comparing import plain
 from hypothesis import given
 from hypothesis import strategies as st
+from loading import load_all, load_targets
+from paths import ROOT
 from pycocotools import mask as mask_utils
+from small_data import pattern, small_coco, write_coco
 
 from pet_loader import AnnotationError, DataWarning, ImageError
 from pet_loader import transforms as t

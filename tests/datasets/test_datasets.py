@@ -5,8 +5,10 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from helpers import load_all, pattern, plain, small_coco, write_coco
+from comparing import plain
+from loading import load_all
 from PIL import Image
+from small_data import pattern, small_coco, write_coco
 
 from pet_loader import (
     BatchCollator,

@@ -7,10 +7,12 @@ import os
 import numpy as np
 import pytest
 import torch
-from helpers import load_targets, plain, small_coco, write_coco
+from comparing import plain
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loading import load_targets
 from PIL import Image
+from small_data import small_coco, write_coco
 
 from pet_loader import AnnotationError, ConfigError, DataWarning
 from pet_loader import transforms as t

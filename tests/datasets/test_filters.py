@@ -6,9 +6,9 @@ import warnings
 from collections import Counter
 
 import pytest
-from helpers import small_coco, write_coco
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from small_data import small_coco, write_coco
 
 from pet_loader import DataWarning, build_dataset, make_train_data_loader
 from pet_loader.datasets import COCODataset, COCOInstanceDataset

@@ -1,18 +1,18 @@
 """The labels that folders, label lists and class maps give, and the counts of what is left out."""
 
-import contextlib
 import itertools
 import logging
 import os
 import random
-import threading
 
 import numpy as np
 import pytest
 import yaml
+from class_folders import listed, write
 from commands import command
-from helpers import load_all
+from loading import load_all
 from PIL import Image
+from stalled_files import stalling
 
 import pet_loader
 from pet_loader import AnnotationError, ConfigError, DataWarning
@@ -22,7 +22,6 @@ from pet_loader._io.image_names import IMAGE_EXTENSIONS
 from pet_loader._io.on_threads import read_timeout
 from pet_loader.datasets import ImageFolderDataset, ImageFolderList
 from pet_loader.engine._state import digest
-from tests.datasets.test_folders import listed, write
 
 pytestmark = pytest.mark.filterwarnings("error::pet_loader.DataWarning")
 quietly = pytest.mark.usefixtures("recwarn")  # warnings are then not errors
@@ -512,21 +511,6 @@ def test_check_shows_what_is_dropped_and_every_faulty_row(tmp_path):
     (tmp_path / "c.yaml").write_text(yaml.safe_dump(cfg))
     status, out, _ = command("check", tmp_path / "c.yaml")
     assert status == 1 and "error: label-list (2)" in out and "1 of 2 rows have no label" in out
-
-
-@contextlib.contextmanager
-def stalling(path):
-    """Makes a file that does not answer, and lets its reader end afterwards."""
-    os.mkfifo(path)
-    try:
-        yield str(path)
-    finally:
-        writer = os.open(path, os.O_RDWR)
-        path.unlink()
-        os.close(writer)
-        for thread in threading.enumerate():
-            if thread.name.startswith("pet-loader"):
-                thread.join(10)
 
 
 def test_a_file_that_does_not_answer_is_named(tmp_path):

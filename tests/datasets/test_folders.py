@@ -6,24 +6,15 @@ import pickle
 import numpy as np
 import pytest
 import torchvision
-from helpers import load_all, pattern, rgb
-from PIL import Image
+from class_folders import listed, write
+from comparing import rgb
+from loading import load_all
+from small_data import pattern
 
 from pet_loader import AnnotationError, DataWarning, ImageError
 from pet_loader import transforms as t
 from pet_loader._io import headers, listing
 from pet_loader.datasets import CifarDataset, ImageFolderDataset, ImageFolderList
-
-
-def write(root, *names, size=(8, 6)):
-    for name in names:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(pattern(*size)).save(root / name, "PNG")
-    return root
-
-
-def listed(dataset):
-    return [(os.path.relpath(path, dataset.root), label) for path, label in dataset.samples]
 
 
 @pytest.mark.filterwarnings("error")

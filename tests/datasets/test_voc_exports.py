@@ -10,13 +10,7 @@ import random
 import numpy as np
 import pytest
 from commands import command
-
-from pet_loader import AnnotationError, DataWarning
-from pet_loader.datasets import COCODataset, convert_cityscapes, convert_voc
-from pet_loader.datasets._convert.voc import find_voc
-from pet_loader.datasets._convert.write import write_coco
-from pet_loader.pointcloud import convert_semantickitti, generate_semantickitti
-from tests.datasets.test_converters import (
+from converter_inputs import (
     CLEAN,
     SIZE,
     column,
@@ -28,6 +22,12 @@ from tests.datasets.test_converters import (
     write_cityscapes,
     write_voc,
 )
+
+from pet_loader import AnnotationError, DataWarning
+from pet_loader.datasets import COCODataset, convert_cityscapes, convert_voc
+from pet_loader.datasets._convert.voc import find_voc
+from pet_loader.datasets._convert.write import write_coco
+from pet_loader.pointcloud import convert_semantickitti, generate_semantickitti
 
 pytestmark = pytest.mark.filterwarnings("error::pet_loader.DataWarning")
 

@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 import torch
-from helpers import plain, tensors_in
+from comparing import plain, tensors_in
 
 FORMS = [
     ("keypoint_rcnn", {"MODEL__HAS_MASK": True}),

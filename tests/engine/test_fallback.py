@@ -1,7 +1,7 @@
 """A first run on a machine where the GPU path cannot start."""
 
 import pytest
-from helpers import assert_same_batches
+from comparing import assert_same_batches
 
 pytestmark = pytest.mark.gpu
 

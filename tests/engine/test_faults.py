@@ -11,16 +11,17 @@ import threading
 import time
 
 import pytest
-from helpers import ROOT, small_coco, write_coco
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from image_files import FORMATS, tagged
+from paths import ROOT
 from PIL import Image
+from small_data import small_coco, write_coco
 
 from pet_loader import ImageError, make_test_data_loader
 from pet_loader import transforms as t
 from pet_loader._io.images import read_image, read_labels, read_size
 from pet_loader.datasets import COCODataset
-from tests.io.test_images import FORMATS, tagged
 
 needs_pipes = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 

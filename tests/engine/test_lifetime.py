@@ -8,7 +8,9 @@ import warnings
 
 import pytest
 import torch
-from helpers import NEEDS_DALI, ROOT, assert_same_batches
+from comparing import assert_same_batches
+from marks import NEEDS_DALI
+from paths import ROOT
 
 from pet_loader._base import cores as _cores
 from pet_loader.engine._producer import Producer

@@ -10,7 +10,7 @@ import time
 import psutil
 import pytest
 import torch
-from helpers import CONFIGS, ROOT
+from paths import CONFIGS, ROOT
 
 from pet_loader import build_dataset, load_config, make_train_data_loader
 

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 import torch
-from helpers import CPU, ROOT
+from loading import CPU
+from paths import ROOT
 
 from dali_pipes.kernels import compile_kernels
 from pet_loader.engine._placement import choose_backend, find_device

@@ -7,9 +7,11 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from helpers import CONFIGS, ROOT, assert_same_batches, plain, small_coco, write_coco
+from comparing import assert_same_batches, plain
 from hypothesis import given
 from hypothesis import strategies as st
+from paths import CONFIGS, ROOT
+from small_data import small_coco, write_coco
 
 from pet_loader import (
     build_dataset,

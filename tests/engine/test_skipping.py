@@ -8,8 +8,11 @@ from itertools import islice
 from unittest import mock
 
 import pytest
-from helpers import assert_same_batches, pattern, rgb, small_coco, write_coco
+from comparing import assert_same_batches, rgb
+from image_files import BAD
+from loading import RAW_PIXELS
 from PIL import Image
+from small_data import pattern, small_coco, write_coco
 
 from pet_loader import (
     DataWarning,
@@ -21,8 +24,6 @@ from pet_loader import (
 from pet_loader import transforms as t
 from pet_loader._io.listing import Sizes
 from pet_loader.datasets import COCODataset, ImageFolderDataset
-from tests.io.test_images import BAD
-from tests.pet.test_loader import RAW_PIXELS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Other samples take the place")
 

@@ -5,7 +5,7 @@ import json
 import openmmlab_helpers
 import pytest
 import torch
-from helpers import ROOT
+from paths import ROOT
 from tracking_helpers import small_cfg, small_videos
 
 from pet_loader import openmmlab, tracking

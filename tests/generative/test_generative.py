@@ -6,10 +6,11 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import CONFIGS, SHARED, needs_shared
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from marks import needs_shared
 from openmmlab_helpers import assert_same, block_of, generate, one_by_one, take
+from paths import CONFIGS, SHARED
 from PIL import Image
 
 from benchmarks.systems import generative as benchmark
@@ -99,12 +100,11 @@ def test_the_published_difference_of_dalis_cubic_filter_on_photographs(split, me
 
 @pytest.mark.parametrize("split", ["train", "val"])
 def test_the_gpu_graph_reads_nothing_back(unpaired, split):
-    from tests.dali_pipes.test_gpu_graph import check_ours, graph_of
-
+    graphs = pytest.importorskip("gpu_graphs")
     source = build_dataloader(block_of("cyclegan", unpaired, split))._source
     (work,) = source.plan([Batch([0, 1], range(2))])
     assert [len(plan.steps) for plan in work.pixels] == [1, 1]
-    check_ours(graph_of(work.pixels), plans=2)
+    graphs.check_ours(graphs.graph_of(work.pixels), plans=2)
 
 
 STEPS = st.one_of(

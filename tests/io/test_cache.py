@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import load_all, pattern, small_coco, write_coco
+from loading import load_all
 from PIL import Image
+from small_data import pattern, small_coco, write_coco
 
 from pet_loader import ImageError
 from pet_loader import transforms as t

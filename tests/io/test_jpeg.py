@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import pattern
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from image_files import encoded
 from PIL import Image
+from small_data import pattern
 
 from pet_loader._base.pool import Pool
 from pet_loader._io import jpeg
-from tests.io.test_images import encoded
 
 PICTURE = Image.fromarray(pattern(50, 70))
 STOPPING = [encoded(PICTURE, subsampling=kind) for kind in range(3)]

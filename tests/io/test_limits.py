@@ -5,10 +5,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import small_coco, write_coco
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from small_data import small_coco, write_coco
 
 from pet_loader import AnnotationError, ConfigError, ImageError, load_config
 from pet_loader._base import limits

@@ -6,7 +6,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from helpers import CONFIGS, small_coco, write_coco
+from paths import CONFIGS
+from small_data import small_coco, write_coco
 
 from pet_loader import AnnotationError, ConfigError, ImageError, load_config
 from pet_loader._base import faults as _faults

@@ -7,8 +7,10 @@ import warnings
 import cv2
 import numpy as np
 import pytest
-from helpers import load_all, rgb, small_coco, write_coco
+from comparing import rgb
+from loading import load_all
 from PIL import Image, ImageOps, PngImagePlugin
+from small_data import small_coco, write_coco
 
 from pet_loader import DataWarning, ImageError
 from pet_loader import transforms as t

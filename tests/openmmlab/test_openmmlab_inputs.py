@@ -12,6 +12,7 @@ import yaml
 from commands import command, generated_for
 from openmmlab_helpers import block_of, generate
 from PIL import Image
+from stalled_files import stalling
 
 from pet_loader import DataWarning
 from pet_loader._base.cores import default_threads
@@ -24,7 +25,6 @@ from pet_loader.openmmlab import (
     build_dataloader,
 )
 from pet_loader.pointcloud import SemanticKittiDataset
-from tests.datasets.test_folder_labels import stalling
 
 pytestmark = pytest.mark.filterwarnings("error::pet_loader.DataWarning")
 quietly = pytest.mark.usefixtures("recwarn")  # warnings are then not errors

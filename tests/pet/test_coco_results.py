@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 from coco_scores import coco_scores
-from helpers import small_coco, write_coco
 from pycocotools import mask as rles
 from pycocotools.cocoeval import COCOeval
+from small_data import small_coco, write_coco
 
 from pet_loader import ClassAdapter, gather_results, make_test_data_loader, to_coco_results
 from pet_loader._pet.collate import in_form

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_batches, rerun_levels
+from comparing import assert_same_batches, rerun_levels
 from torch import nn
 
 POSE = {

@@ -6,21 +6,13 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import (
-    Fixed,
-    load_all,
-    load_targets,
-    pattern,
-    plain,
-    rgb,
-    small_coco,
-    write_coco,
-    write_uv_tables,
-)
+from comparing import plain, rgb
 from hypothesis import given
 from hypothesis import strategies as st
+from loading import Fixed, load_all, load_targets
 from PIL import Image
 from pycocotools import mask as mask_utils
+from small_data import pattern, small_coco, write_coco, write_uv_tables
 
 from pet_loader import AnnotationError, ImageError, build_dataset, make_train_data_loader
 from pet_loader import transforms as t

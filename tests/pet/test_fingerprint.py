@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from helpers import pattern, small_coco, write_coco
 from PIL import Image
+from small_data import pattern, small_coco, write_coco
 from torch.utils.data import Subset
 
 from pet_loader import DataWarning, build_transforms, make_train_data_loader

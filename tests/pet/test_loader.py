@@ -10,15 +10,9 @@ from itertools import islice
 
 import pytest
 import torch
-from helpers import (
-    CONFIGS,
-    PET_CONFIGS,
-    ROOT,
-    assert_levels,
-    assert_same_batches,
-    plain,
-    rerun_levels,
-)
+from comparing import assert_levels, assert_same_batches, plain, rerun_levels
+from loading import RAW_PIXELS
+from paths import CONFIGS, PET_CONFIGS, ROOT
 
 import pet_loader
 from pet_loader import build_dataset, make_test_data_loader, make_train_data_loader
@@ -37,11 +31,6 @@ AUGMENTED = {
     ],
     "TRAIN__COLOR_JITTER": {"BRIGHTNESS": 0.2, "CONTRAST": 0.2},
     "TRAIN__RANDOM_CROP__CROP_SCALES": [[80, 112]],
-}
-RAW_PIXELS = {
-    "DATA__PIXEL_MEAN": [0] * 3,
-    "DATA__PIXEL_STD": [1] * 3,
-    "DATA__FORMAT__IMAGE": "bgr255",
 }
 
 

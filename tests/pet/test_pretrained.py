@@ -2,10 +2,8 @@
 
 import pytest
 import torch
-from helpers import (
-    ROOT,
-    load_all,
-)
+from loading import load_all
+from paths import ROOT
 from pet_reference import COCO, MARKS
 from PIL import Image
 

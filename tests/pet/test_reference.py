@@ -2,18 +2,8 @@
 
 import numpy as np
 import torch
-from helpers import (
-    Fixed,
-    assert_levels,
-    load_all,
-    load_targets,
-    pattern,
-    rgb,
-    run_targets,
-    small_coco,
-    write_coco,
-    write_uv_tables,
-)
+from comparing import assert_levels, rgb
+from loading import Fixed, load_all, load_targets, run_targets
 from pet_reference import (
     COCO,
     MARKS,
@@ -29,6 +19,7 @@ from pet_reference import (
     write_inputs,
 )
 from PIL import Image
+from small_data import pattern, small_coco, write_coco, write_uv_tables
 from torch.utils.data import BatchSampler, Sampler
 
 from dali_pipes.program import Distort, Heatmaps, TargetPlan

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import pattern, small_coco, write_coco
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from small_data import pattern, small_coco, write_coco
 from torch.utils.data import Subset
 
 from pet_loader import DataWarning, load_config, make_test_data_loader, make_train_data_loader

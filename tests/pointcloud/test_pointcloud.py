@@ -10,10 +10,11 @@ from typing import ClassVar
 import numpy as np
 import pytest
 import torch
-from helpers import CONFIGS, CPU, on_kernels
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loading import CPU, on_kernels
 from openmmlab_helpers import assert_same, block_of, generate, one_by_one, take
+from paths import CONFIGS
 from scipy import stats
 
 from benchmarks.systems import pointcloud as benchmark

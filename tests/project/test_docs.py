@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from helpers import ROOT
+from paths import ROOT
 
 from pet_loader import catalog, datasets, samplers, structures, transforms
 

@@ -4,7 +4,7 @@ import ast
 import re
 from functools import cache
 
-from helpers import ROOT
+from paths import ROOT
 
 # From the bottom up. A package imports only those on earlier lines.
 ORDER = [

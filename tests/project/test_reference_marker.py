@@ -6,10 +6,11 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT
+from paths import ROOT
 
 TEST = """
-from helpers import SHARED, needs_shared
+from paths import SHARED
+from marks import needs_shared
 
 @needs_shared(SHARED / "reference/gone")
 def test_it():

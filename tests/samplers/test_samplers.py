@@ -1,9 +1,9 @@
 from collections import Counter
 
 import pytest
-from helpers import small_coco, write_coco
 from hypothesis import given
 from hypothesis import strategies as st
+from small_data import small_coco, write_coco
 from torch.utils.data import BatchSampler
 
 from pet_loader import make_batch_data_sampler, make_data_sampler

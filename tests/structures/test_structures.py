@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import plain
+from comparing import plain
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -6,7 +6,8 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-from helpers import CONFIGS, SHARED, needs_shared
+from marks import needs_shared
+from paths import CONFIGS, SHARED
 
 from pet_loader.generative import generate_unpaired
 from pet_loader.openmmlab import build_dataloader, load_config

@@ -6,12 +6,10 @@ from functools import cache
 
 import numpy as np
 import pytest
-from helpers import (
-    ROOT,
-    needs_shared,
-    write_coco,
-)
+from marks import needs_shared
+from paths import ROOT
 from pycocotools import mask as mask_utils
+from small_data import write_coco
 
 REFERENCE = ROOT.parent / "shared/reference/pet"
 COCO = ROOT.parent / "shared/data/coco"

@@ -12,7 +12,9 @@ from pathlib import Path
 import numpy as np
 import openmmlab_helpers
 import torch
-from helpers import CONFIGS, PET_CONFIGS, ROOT, generate_shipped, plain
+from comparing import plain
+from paths import CONFIGS, PET_CONFIGS, ROOT
+from small_data import generate_shipped
 from tracking_helpers import small_cfg, small_videos
 
 import pet_loader

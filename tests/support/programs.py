@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from helpers import ROOT
+from paths import ROOT
 
 TORCHRUN = [
     "-m",

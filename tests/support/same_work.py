@@ -4,7 +4,8 @@ import random
 
 import pytest
 import torch
-from helpers import CONFIGS, assert_levels
+from comparing import assert_levels
+from paths import CONFIGS
 
 from pet_loader import load_config
 from pet_loader._base.draws import Draws

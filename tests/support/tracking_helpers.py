@@ -3,7 +3,8 @@
 from functools import partial
 
 import numpy as np
-from helpers import CONFIGS, on_kernels
+from loading import on_kernels
+from paths import CONFIGS
 from PIL import Image
 
 from dali_pipes.kernels.densebox import Grid

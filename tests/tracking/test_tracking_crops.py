@@ -5,11 +5,12 @@ import math
 import cv2
 import numpy as np
 import pytest
-from helpers import assert_levels, pattern
+from comparing import assert_levels
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 from scipy.stats import kstest
+from small_data import pattern
 from tracking_helpers import SIZES, built, labels_of, load_crops
 
 from dali_pipes.kernels.densebox import Grid

@@ -6,9 +6,9 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from helpers import pattern, small_coco, write_coco
 from hypothesis import given
 from hypothesis import strategies as st
+from small_data import pattern, small_coco, write_coco
 from tracking_helpers import built, small_videos
 
 from pet_loader import tracking

@@ -9,11 +9,11 @@ import pytest
 import torch
 from commands import command
 from PIL import Image
+from stalled_files import stalling
 from tracking_helpers import DATASETS, FILTER, built, small_cfg, small_videos
 
 from pet_loader import AnnotationError, ConfigError, DataWarning, tracking
 from pet_loader._base import faults as _faults
-from tests.datasets.test_folder_labels import stalling
 
 pytestmark = pytest.mark.filterwarnings("error::pet_loader.DataWarning")
 quietly = pytest.mark.usefixtures("recwarn")  # warnings are then not errors

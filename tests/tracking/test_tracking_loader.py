@@ -12,7 +12,8 @@ import pytest
 import torch
 import yaml
 from emulation import emulated_launch
-from helpers import CONFIGS, pattern
+from paths import CONFIGS
+from small_data import pattern
 from torch.utils.data import DataLoader, default_collate
 from tracking_helpers import DATASETS, FILTER, small_cfg, small_videos
 
@@ -82,7 +83,7 @@ def test_the_kernel_labels_each_batch_in_one_launch(root, monkeypatch):
 
 
 def test_the_gpu_graph_makes_both_crops_and_the_mean_colour(root):
-    graphs = pytest.importorskip("tests.dali_pipes.test_gpu_graph")
+    graphs = pytest.importorskip("gpu_graphs")
     cfg = tracking.load_config(CONFIGS / "siamfcpp.yaml")
     cfg.sampler.submodules.dataset.GOT10kDataset.dataset_root = root
     loader = tracking.build_dataloader("track", cfg)

@@ -8,7 +8,9 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, assert_levels, needs_shared
+from comparing import assert_levels
+from marks import needs_shared
+from paths import ROOT
 from torch.utils.data import default_collate
 from tracking_helpers import built, labels_of, load_crops
 

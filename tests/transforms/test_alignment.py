@@ -4,14 +4,15 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import load_all, load_targets, plain, rgb
+from alignment import check_keypoints, near
+from comparing import plain, rgb
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from loading import load_all, load_targets
 
 from pet_loader import transforms as t
 from pet_loader._synthetic import COLOURS_RGB, KEYPOINT_RGB
 from pet_loader.datasets import COCODataset
-from pet_loader.structures import PersonKeypoints
 
 RIM = np.ones((5, 5), np.uint8)  # rasterising, JPEG and resampling blur an edge by this much
 
@@ -47,10 +48,6 @@ def make_dataset(data_root, file, types, chain, **options):
     return COCODataset(*files, types, transforms=t.Compose([*chain, t.ToTensor()]), **options)
 
 
-def near(pixels, colour):
-    return np.abs(pixels - colour).max(axis=-1) < 70
-
-
 def check_objects(pixels, target, category_ids):
     painted = [near(pixels, colour) for colour in (*COLOURS_RGB.values(), *KEYPOINT_RGB.values())]
     painted = np.pad(np.any(painted, axis=0).astype(np.uint8), 5)  # or closing bridges to the edge
@@ -71,28 +68,6 @@ def check_objects(pixels, target, category_ids):
             box[:2].min() > 0 and (box[2:] < target.size).all()
         ):  # a cut object need not fill its box
             np.testing.assert_allclose(found, box, atol=5)
-
-
-def patches(pixels, points):
-    for name, (x, y, visible) in zip(PersonKeypoints.NAMES, points.tolist(), strict=True):
-        if visible and 9 < x < pixels.shape[1] - 9 and 9 < y < pixels.shape[0] - 9:
-            yield name, pixels[int(y) - 8 : int(y) + 9, int(x) - 8 : int(x) + 9], (x % 1, y % 1)
-
-
-def check_keypoints(pixels, points):
-    """A flip renames the joints but leaves their colours, and left always lies further right."""
-    sides = {"left": [], "right": []}
-    for name, patch, fraction in patches(pixels, points):
-        colour = next(side for side, colour in KEYPOINT_RGB.items() if near(patch[8, 8], colour))
-        rows, columns = np.nonzero(near(patch, KEYPOINT_RGB[colour]))
-        centre = np.array([columns.mean(), rows.mean()]) + 0.5 - 8
-        np.testing.assert_allclose(centre, fraction, atol=0.9)
-        assert (name == "nose") == (colour == "nose")
-        sides.get(name.split("_")[0], []).append(colour)
-    assert len(set(sides["left"])) <= 1 and not set(sides["left"]) & set(sides["right"])
-    left, right = (own[own[:, 2] > 0, 0] for own in (points[1::2], points[2::2]))
-    assert not (len(left) and len(right)) or left.min() > right.max()
-    return len(sides["left"]) + len(sides["right"])
 
 
 @settings(max_examples=10)

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 import torch
+from comparing import assert_levels, rgb
 from draws import COUNT, assert_alike, planned
-from helpers import Fixed, assert_levels, load_all, pattern, rgb
+from loading import Fixed, load_all
 from PIL import Image, ImageFilter
+from small_data import pattern
 from torchvision import transforms as vision
 from torchvision.transforms import functional
 

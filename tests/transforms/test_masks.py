@@ -7,10 +7,12 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from helpers import assert_levels, load_all, pattern, small_coco, write_coco
+from comparing import assert_levels
 from hypothesis import given
 from hypothesis import strategies as st
+from loading import load_all
 from PIL import Image
+from small_data import pattern, small_coco, write_coco
 from torch.utils.data import Subset
 
 from dali_pipes.program import Op

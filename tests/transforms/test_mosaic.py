@@ -2,21 +2,14 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from alignment import check_keypoints, near
+from comparing import assert_levels, plain, rgb
 from draws import COUNT, assert_uniform
-from helpers import (
-    assert_levels,
-    first_work,
-    load_all,
-    load_targets,
-    pattern,
-    plain,
-    rgb,
-    small_coco,
-    write_coco,
-)
 from hypothesis import given
 from hypothesis import strategies as st
+from loading import first_work, load_all, load_targets
 from PIL import Image
+from small_data import pattern, small_coco, write_coco
 
 from pet_loader import transforms as t
 from pet_loader._base.draws import draws_at
@@ -24,7 +17,6 @@ from pet_loader._synthetic import COLOURS_RGB
 from pet_loader.datasets import COCODataset, ConcatDataset
 from pet_loader.datasets._mosaic import draw_tiles
 from pet_loader.structures._rings import Rings
-from tests.transforms.test_alignment import check_keypoints, near
 
 SIZES = [(64, 48), (30, 70), (100, 20), (9, 9), (1, 1), (48, 64)]
 

@@ -5,8 +5,10 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_batches, load_all, small_coco, write_coco
+from comparing import assert_same_batches
+from loading import load_all
 from PIL import Image, ImageFilter, ImageOps
+from small_data import small_coco, write_coco
 from torch.utils.data import Subset
 
 from pet_loader import ConfigError, DataWarning, make_test_data_loader

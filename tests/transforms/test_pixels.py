@@ -6,10 +6,12 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import Fixed, assert_levels, load_all, pattern, rgb, small_coco, write_coco
+from comparing import assert_levels, rgb
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loading import Fixed, load_all
 from PIL import Image
+from small_data import pattern, small_coco, write_coco
 from torchvision.transforms import functional
 
 from dali_pipes.program import Color, Jitter

@@ -4,18 +4,11 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from comparing import assert_levels, rgb
 from draws import COUNT, assert_alike, assert_uniform, planned
-from helpers import (
-    Fixed,
-    assert_levels,
-    load_all,
-    load_targets,
-    pattern,
-    rgb,
-    small_coco,
-    write_coco,
-)
+from loading import Fixed, load_all, load_targets
 from PIL import Image
+from small_data import pattern, small_coco, write_coco
 
 from dali_pipes.program import Distort, Filter
 from pet_loader import transforms as t

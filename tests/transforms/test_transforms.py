@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 from draws import COUNT, assert_uniform, planned
-from helpers import pattern
 from PIL import Image
+from small_data import pattern
 
 from pet_loader import build_transforms
 from pet_loader import transforms as t

@@ -1,7 +1,10 @@
 import re
+import runpy
+import shutil
 
 import pytest
-from paths import ROOT
+import yaml
+from paths import CONFIGS, ROOT
 
 from pet_loader import catalog, datasets, samplers, structures, transforms
 
@@ -12,17 +15,33 @@ PAGES = [
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, data_root, tmp_path, monkeypatch):
-    (tmp_path / "configs").symlink_to(ROOT / "configs")
+@pytest.fixture
+def readers_folder(data_root, tmp_path, monkeypatch):
+    """A working directory with `configs` and `data`, as the manual assumes."""
+    shutil.copytree(CONFIGS, tmp_path / "configs")
+    (tmp_path / "data").mkdir()
+    for dataset in data_root.iterdir():
+        (tmp_path / "data" / dataset.name).symlink_to(dataset)
+
+    # The README's loop runs to the end of its schedule, which is 90,000 iterations as shipped.
+    detection = tmp_path / "configs/faster_rcnn.yaml"
+    keys = yaml.safe_load(detection.read_text())
+    keys["SOLVER"]["SCHEDULER"]["TOTAL_ITERS"] = 2
+    detection.write_text(yaml.safe_dump(keys))
+
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PET_DATA_DIR", str(data_root))
     monkeypatch.setattr(catalog, "_registered", {})
-    names = {}
-    for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
-        # The shipped schedules are 90,000 iterations long.
-        exec(example.replace(" in loader:", " in [next(iter(loader))]:"), names)
-    assert set(names) - {"__builtins__"}
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run_as_printed(page, readers_folder):
+    """A page's examples build on each other, so they are pasted into one script."""
+    examples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    assert len(examples) == page.read_text().count("```python")
+    script = readers_folder / "examples.py"
+    script.write_text("\n".join(examples))
+    runpy.run_path(str(script), run_name="__main__")
 
 
 def test_every_pet_name_is_listed():

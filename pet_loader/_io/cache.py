@@ -19,11 +19,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
 from pet_loader._base import faults, limits
 from pet_loader._base.monitor import waiting_for
-from pet_loader._io.lock import locked
 from pet_loader._io.on_threads import read_once
 from pet_loader.errors import printable
 
@@ -34,6 +34,7 @@ _ALIGNMENT = 64
 _HASHED_BYTES = 1 << 22
 _PARTIAL = re.compile(r"([0-9a-f]{32})\.[0-9a-f]{32}\.partial")
 _ABANDONED_S = 3600
+_LOCK_TIMEOUT_S = 600.0
 
 
 def cached(
@@ -68,10 +69,10 @@ def shared(
     if entry := stored():
         return entry
     path = _path(key)
-    with locked(path.with_suffix(".lock")) as alone:
+    with _locked(path.with_suffix(".lock")) as is_locked:
         if entry := stored():
             return entry
-        _remove_abandoned(path, alone=alone)
+        _remove_abandoned(path, is_locked=is_locked)
         entry, is_whole = _built(build)
         if not is_whole:
             return entry
@@ -121,6 +122,28 @@ def remove(key: list[Any]) -> None:
         _path(key).unlink()
 
 
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[bool]:
+    """Waits for a file lock, and tells whether it is held. Without it the work still goes ahead."""
+    # A soft lock would outlive a holder that is killed, whereas the kernel frees this one.
+    lock = filelock.FileLock(path, timeout=_LOCK_TIMEOUT_S, fallback_to_soft=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        logging.getLogger("pet_loader").warning(
+            "Another process has held '%s' for %d s. Going on without it.", path, _LOCK_TIMEOUT_S
+        )
+    except OSError:
+        pass  # the file system has no locks, or the folder is unwritable, which `write` logs
+    try:
+        yield lock.is_locked
+    finally:
+        if lock.is_locked:
+            with contextlib.suppress(OSError):
+                path.unlink()  # filelock leaves it, and another user could not open it
+            lock.release()
+
+
 def _built(build: Callable[[], Entry]) -> tuple[Entry, bool]:
     """Returns a new entry, and whether it was built without leaving out a faulty record."""
     is_whole = True
@@ -146,12 +169,12 @@ def _directory() -> str:
     return os.path.expanduser(os.getenv("PET_LOADER_CACHE") or os.path.join(home, "pet-loader"))
 
 
-def _remove_abandoned(path: Path, *, alone: bool) -> None:
+def _remove_abandoned(path: Path, *, is_locked: bool) -> None:
     """Deletes partial files: old ones, and this entry's if nobody else can be writing it."""
     for other in path.parent.glob("*.partial") if os.path.isdir(path.parent) else ():
         with contextlib.suppress(OSError):
             if (match := _PARTIAL.fullmatch(other.name)) and (
-                (alone and match[1] == path.stem)
+                (is_locked and match[1] == path.stem)
                 or other.stat().st_mtime < time.time() - _ABANDONED_S
             ):
                 other.unlink()

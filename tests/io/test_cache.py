@@ -18,7 +18,7 @@ from small_data import pattern, small_coco, write_coco
 from pet_loader import ImageError
 from pet_loader import transforms as t
 from pet_loader._io import cache as _cache
-from pet_loader._io import headers, listing, lock
+from pet_loader._io import headers, listing
 from pet_loader.datasets import COCODataset, ImageFolderDataset, _index
 
 pytestmark = [
@@ -125,9 +125,9 @@ def test_ranks_build_once_and_map_the_same_files(data, cache, calls, fork, monke
     (data / "set/a").mkdir(parents=True)
     Image.fromarray(pattern(8, 6)).save(data / "set/a/1.png")
     monkeypatch.setattr(listing, "_SETTLED_NS", 0)
-    together, results, locked = fork.Barrier(4), fork.Queue(), _cache.locked
+    together, results, locked = fork.Barrier(4), fork.Queue(), _cache._locked
     # Every rank has found the cache empty before any goes on.
-    monkeypatch.setattr(_cache, "locked", lambda path: (together.wait(WAIT_S), locked(path))[1])
+    monkeypatch.setattr(_cache, "_locked", lambda path: (together.wait(WAIT_S), locked(path))[1])
 
     def rank():
         index = COCODataset(data, data / "ann.json", ["bbox"])._index
@@ -145,34 +145,39 @@ def test_ranks_build_once_and_map_the_same_files(data, cache, calls, fork, monke
 
 
 def test_a_waiting_rank_takes_over_from_one_that_is_killed(data, cache, fork, monkeypatch):
-    writer, attempt = stuck_writer(fork, data), lock._try
+    import fcntl
+
+    writer, flock = stuck_writer(fork, data), fcntl.flock
     assert suffixes(cache) == [".lock", ".partial"]
     refusals = []
 
-    def kill_once_refused(path):
-        if (descriptor := attempt(path)) is None:
-            refusals.append(path)
+    def kill_once_refused(descriptor, operation):
+        try:
+            flock(descriptor, operation)
+        except BlockingIOError:
+            refusals.append(descriptor)
             writer.kill()
-        return descriptor
+            raise
 
-    monkeypatch.setattr(lock, "_try", kill_once_refused)
+    monkeypatch.setattr(fcntl, "flock", kill_once_refused)
     assert left_edge(data) == 8
     assert refusals and suffixes(cache) == [".index"]
 
 
 def test_a_holder_that_hangs_is_not_waited_for_without_end(data, cache, fork, monkeypatch, caplog):
     stuck_writer(fork, data)
-    monkeypatch.setattr(lock, "_PATIENCE_S", 0.05)
+    monkeypatch.setattr(_cache, "_LOCK_TIMEOUT_S", 0.05)
     assert left_edge(data) == 8 and "Going on without it" in caplog.text
     assert suffixes(cache) == [".index", ".lock", ".partial"]  # the other may yet finish
 
 
-def test_without_locks_all_ranks_build_and_get_whole_data(data, calls, fork, monkeypatch):
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS])
+def test_without_locks_all_ranks_build_and_get_whole_data(code, data, calls, fork, monkeypatch):
     def unsupported(*_):
-        raise OSError(errno.ENOLCK, "No locks available")
+        raise OSError(code, os.strerror(code))
 
     together, results, pieces = fork.Barrier(3), fork.Queue(), _cache._pieces
-    monkeypatch.setattr(lock.fcntl, "flock", unsupported)
+    monkeypatch.setattr("fcntl.flock", unsupported)
     monkeypatch.setattr(_cache, "_pieces", lambda *a: (together.wait(WAIT_S), pieces(*a))[1])
     for _ in range(3):
         fork.start(lambda: results.put(left_edge(data)))
@@ -206,8 +211,8 @@ def test_damage_anywhere_in_an_entry_is_noticed(data, cache, calls):
     left_edge(data)
     (entry,) = cache.iterdir()
     whole = entry.read_bytes()
-    places = [whole.index(np.float32([8, 10, 22, 24]).tobytes()) + 3, *range(0, len(whole), 97)]
-    flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in places]
+    offsets = [whole.index(np.float32([8, 10, 22, 24]).tobytes()) + 3, *range(0, len(whole), 97)]
+    flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in offsets]
     for damaged in whole[:-1], whole[:20], b"", bytes(4), whole[:-200] + bytes(200), *flipped:
         calls()
         entry.unlink()

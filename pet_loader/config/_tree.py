@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from pet_loader._base.checks import Expected
+from pet_loader._base.checks import Expected, checked
 from pet_loader.config import _benchmark
 from pet_loader.config._keys import INSTANCE_ONLY, KEYS, OLDER_NAMES
 from pet_loader.config._unread import unread_keys
@@ -98,12 +98,13 @@ def checked_values(cfg: Any) -> dict[str, Any]:
         value = lookup(cfg, name)
         if value is MISSING and key in OLDER_NAMES:
             value = lookup(cfg, OLDER_NAMES[key])
+        if value is MISSING:
+            value = copy.deepcopy(default)
         try:
-            values[key] = check(copy.deepcopy(default) if value is MISSING else value)
-        except Expected as expected:
-            if key in INSTANCE_ONLY and not instances:
-                continue
-            raise ConfigError(f"{name} takes {expected}, got {value!r}.", record=name) from None
+            values[key] = checked(name, value, check)
+        except ConfigError:
+            if instances or key not in INSTANCE_ONLY:
+                raise
     values["DATA.ROOT"] = values["DATA.ROOT"] or data_root()
     return values
 

@@ -12,7 +12,7 @@ from pet_loader._io.image_names import natural_key
 from pet_loader._io.records import summary
 from pet_loader._io.text import read_lines
 from pet_loader.datasets._classified import Classified, warn_about_folder
-from pet_loader.datasets._folder_options import PREFIX, checked_option
+from pet_loader.datasets._folder_options import PREFIX
 from pet_loader.errors import AnnotationError, with_kind
 
 MOST_CLASSES = 1_000_000  # a larger label is an id, and has no place in a list of classes
@@ -104,7 +104,7 @@ def read_class_map(given: Any, root: str, candidates: Collection[str]) -> ClassM
         check = checks.integer(-1)
         return ClassMap(
             {
-                name: checked_option(f"{PREFIX}class_map[{name!r}]", label, check)
+                name: checks.checked(f"{PREFIX}class_map[{name!r}]", label, check)
                 for name, label in given.items()
             }
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pet_loader._base import ragged
-from pet_loader._base.checks import integer, number, optional
+from pet_loader._base.checks import checked, integer, number, optional
 from pet_loader._base.draws import Draws
 from pet_loader._base.dropped import Dropped
 from pet_loader._io.findings import Note
@@ -19,7 +19,6 @@ from pet_loader.datasets._coco_base import IndexedDataset, Path
 from pet_loader.datasets._detections import read_detections
 from pet_loader.datasets._options import warn_of_keywords
 from pet_loader.errors import ConfigError
-from pet_loader.transforms._arguments import checked
 
 
 class COCOInstanceDataset(IndexedDataset):

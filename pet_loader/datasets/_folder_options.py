@@ -9,7 +9,7 @@ from typing import Any
 from pet_loader._base import checks
 from pet_loader._base.near_misses import warn_of_near_misses
 from pet_loader._io import image_names
-from pet_loader.errors import ConfigError, DataWarning
+from pet_loader.errors import DataWarning
 
 PREFIX = "annotation_fields.cls."
 
@@ -33,7 +33,7 @@ class FolderOptions:
 
 def read_options(given: Any, *, has_list: bool) -> FolderOptions:
     """Returns the options, with a warning for each that is misspelt or has no effect."""
-    given = checked_option(PREFIX[:-1], given, checks.mapping)
+    given = checks.checked(PREFIX[:-1], given, checks.mapping)
     given = {key: value for key, value in given.items() if value is not None}
     warn_of_near_misses(given, [field.name for field in fields(FolderOptions)], PREFIX)
     for key in _TREE_KEYS if has_list else _LIST_KEYS:
@@ -42,19 +42,11 @@ def read_options(given: Any, *, has_list: bool) -> FolderOptions:
             message = f"{PREFIX}{key} has no effect {given_list} a label list as annotation_file."
             warnings.warn(DataWarning(message, kind="no-effect", record=PREFIX + key), stacklevel=3)
     values = {
-        key: checked_option(PREFIX + key, value, _CHECKS[key])
+        key: checks.checked(PREFIX + key, value, _CHECKS[key])
         for key, value in given.items()
         if key in _CHECKS
     }
     return FolderOptions(**values)
-
-
-def checked_option(key: str, value: Any, check: checks.Check) -> Any:
-    """Returns the clean value, or raises an error that names the key."""
-    try:
-        return check(value)
-    except checks.Expected as wanted:
-        raise ConfigError(f"{key} takes {wanted}, got {value!r:.80}.", record=key) from None
 
 
 def _class_folder(value: Any) -> str | int:

@@ -28,7 +28,6 @@ from pet_loader.datasets._folder_labels import by_layout, warn_of_hidden_folders
 from pet_loader.datasets._folder_options import (
     PREFIX,
     FolderOptions,
-    checked_option,
     read_options,
 )
 from pet_loader.datasets._label_list import LIST_EXTENSIONS, by_list
@@ -270,8 +269,8 @@ class ImageFolderList(_Files):
         self.classes: list[str] = []
         samples: list[tuple[bytes, int]] = []
         times: dict[str, int] = {}
-        suffixes = checked_option("extensions", extensions, image_names.extensions)
-        keep_hidden = checked_option("keep_hidden", keep_hidden, checks.boolean)
+        suffixes = checks.checked("extensions", extensions, image_names.extensions)
+        keep_hidden = checks.checked("keep_hidden", keep_hidden, checks.boolean)
         for root in map(_existing, self.root_list):
             listing = list_images(root, suffixes, keep_hidden=keep_hidden)
             warn_of_hidden_folders(root, listing)

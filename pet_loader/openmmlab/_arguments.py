@@ -14,11 +14,7 @@ ratio = checks.number(0, 1)
 
 def checked(owner: object, key: str, value: Any, check: checks.Check) -> Any:
     """Returns the clean value, or raises an error that names its owner's class and its key."""
-    try:
-        return check(value)
-    except checks.Expected as wanted:
-        message = f"{_name(owner)}'s {key} must be {wanted}, got {value!r}."
-        raise ConfigError(message, record=key) from None
+    return checks.checked(f"{_name(owner)}'s {key}", value, check, record=key)
 
 
 def require_local(owner: object, key: str, value: Any) -> None:

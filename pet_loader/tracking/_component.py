@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
 from pet_loader._base import draws
-from pet_loader._base.checks import Check, Expected
+from pet_loader._base.checks import Check
+from pet_loader._base.checks import checked as checked_value
 from pet_loader.config._tree import nearest
-from pet_loader.errors import ConfigError, with_kind
+from pet_loader.errors import with_kind
 
 T = TypeVar("T", bound=type)
 
@@ -82,11 +83,7 @@ def checked(values: Mapping[str, Any], checks: Mapping[str, Check], prefix: str)
     """Returns the values, each cleaned by its check if it has one."""
     result = dict(values)
     for key in (key for key in values if key in checks):
-        try:
-            result[key] = checks[key](values[key])
-        except Expected as expected:
-            message = f"{prefix}{key} takes {expected}, got {values[key]!r}."
-            raise ConfigError(message, record=f"{prefix}{key}") from None
+        result[key] = checked_value(f"{prefix}{key}", values[key], checks[key])
     return result
 
 

@@ -236,11 +236,11 @@ def test_loading_keeps_what_the_file_has_on_request(tmp_path):
     ("cfg", "message"),
     [
         ({"type": "Resize"}, "either scale or size_factor"),
-        ({"type": "Resize", "scale": [8, 0]}, "Resize's scale must be"),
+        ({"type": "Resize", "scale": [8, 0]}, "Resize's scale takes"),
         ({"type": "Resize", "scale": [8, -1]}, "needs keep_ratio"),
         ({"type": "Resize", "scale": 2, "max_size": 9}, "max_size with size_factor"),
         ({"type": "Resize", "scale": 2, "interpolation": "cubic"}, "one of nearest"),
-        ({"type": "Crop", "keys": "a", "crop_size": 8}, "crop_size must be 2 values"),
+        ({"type": "Crop", "keys": "a", "crop_size": 8}, "crop_size takes 2 values"),
         ({"type": "Flip", "keys": "a", "flip_ratio": 2}, "from 0 to 1"),
         ({"type": "LoadImageFromFile", "key": "a", "backend_args": {"backend": "s3"}}, "local"),
         ({"type": "KeyMapper", "remapping": {}, "auto_remap": True}, "not both"),

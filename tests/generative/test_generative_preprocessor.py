@@ -146,8 +146,8 @@ def test_matting_appends_the_trimap(stacked, how, scale):
     ("settings", "inputs", "facts", "message"),
     [
         ({"std": None}, None, {}, "both mean and std"),
-        ({"std": 0}, None, {}, "std must be a number above 0"),
-        ({"pad_mode": "wrap"}, None, {}, "pad_mode must be one of"),
+        ({"std": 0}, None, {}, "std takes a number above 0"),
+        ({"pad_mode": "wrap"}, None, {}, "pad_mode takes one of"),
         ({}, "text", {}, "inputs are a tensor"),
         ({}, [pixels(4, 4)], {}, "must hold"),
         ({}, pixels(2, 3, 4, 4), {}, "1 data samples for 2 images"),

@@ -174,7 +174,7 @@ def test_drop_last_and_a_users_own_parts(block, caplog):
     ("change", "message"),
     [
         ({"batch_sise": 2}, "Did you mean batch_size"),
-        ({"batch_size": 0}, "batch_size must be a whole number"),
+        ({"batch_size": 0}, "batch_size takes a whole number"),
         ({"sampler": None}, "needs a 'sampler'"),
         ({"collate_fn": {"type": "other"}}, "pseudo_collate, default_collate"),
         ({"val_dataloader": {}}, "one block"),

@@ -270,7 +270,7 @@ def test_a_bad_file_is_named(own_root, path, name, damage, message):
 @pytest.mark.parametrize(
     ("cfg", "message"),
     [
-        ({"type": "LoadAnnotations3D", "seg_3d_dtype": "print(1)"}, "seg_3d_dtype must be one of"),
+        ({"type": "LoadAnnotations3D", "seg_3d_dtype": "print(1)"}, "seg_3d_dtype takes one of"),
         (
             {"type": "LoadAnnotations3D", "with_seg_3d": True} | KITTI | {"seg_offset": None},
             "offset",

@@ -31,7 +31,7 @@ class Monitor:
         self.substituted = 0
         self.deep_files = 0  # 16-bit files that were decoded on the host too, to see their range
         self.bad_files: dict[str, str] = {}  # the cause, by path
-        self.doubtful: dict[str, dict[str, None]] = {}  # paths in order, by cause
+        self.warned_files: dict[str, dict[str, None]] = {}  # paths in order, by cause
         self._summarized: Counter[str] = Counter()
         self._nvtx = nvtx
         self._lock = threading.Lock()
@@ -49,11 +49,11 @@ class Monitor:
             if self._nvtx:
                 torch.cuda.nvtx.range_pop()
 
-    def doubt(self, path: str, cause: str, kind: str) -> None:
+    def note_image(self, path: str, cause: str, kind: str) -> None:
         """Notes a file that loads all the same. Only the first of each cause gets a warning."""
         with self._lock:
-            first = cause not in self.doubtful
-            self.doubtful.setdefault(cause, {})[path] = None
+            first = cause not in self.warned_files
+            self.warned_files.setdefault(cause, {})[path] = None
         if first:
             warning = _warning(path, f"{cause}. loader.stats() lists any others", kind)
             warnings.warn(warning, stacklevel=2)
@@ -70,14 +70,14 @@ class Monitor:
     def stats(self) -> dict[str, Any]:
         """Returns a JSON-safe copy of the counters."""
         with self._lock:
-            doubtful = {cause: sorted(paths) for cause, paths in self.doubtful.items()}
+            warned = {cause: sorted(paths) for cause, paths in self.warned_files.items()}
         return {
             "batches": self.delivered,
             "wait_s": self.wait_s,
             "stage_s": dict(self.stage_s),
             "substituted": self.substituted,
             "bad_files": dict(self.bad_files),
-            "doubtful_files": doubtful,
+            "doubtful_files": warned,
         }
 
 
@@ -136,13 +136,13 @@ class waiting_for:
             self._waits[threading.get_ident()] = self._outer
 
 
-def doubt(path: str, cause: str, *, kind: str) -> None:
+def warn_of_image(path: str, cause: str, *, kind: str) -> None:
     """Reports an image that loads all the same. `cause` continues the sentence "Image 'x' "."""
     watch = current_watch()
     if watch is None:
         warnings.warn(_warning(path, cause, kind), stacklevel=2)
     else:
-        watch.monitor.doubt(path, cause, kind)
+        watch.monitor.note_image(path, cause, kind)
 
 
 def current_watch() -> Watch | None:

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 from pet_loader._base.monitor import current_watch
-from pet_loader._base.one_core import confine_torch
+from pet_loader._base.process import confine_torch
 
 THREAD_PREFIX = "pet-loader"
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from dali_pipes.program import Program, Warp, Window
-from pet_loader._base.heap import keep_temporaries
+from pet_loader._base.process import keep_temporaries
 from pet_loader._cpu.render import compose, mean_colour, render_arrays, render_into
 from pet_loader._io.images import read_image
 

@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import ExifTags, Image
 
-from pet_loader._base.monitor import doubt
+from pet_loader._base.monitor import warn_of_image
 
 _DARK_LEVEL = 64  # the high byte of 14-bit data stays under it
 _PNG_DEPTH_AT = 24
@@ -37,10 +37,12 @@ def warn_of_depth(path: str, image: Image.Image, data: bytes = b"") -> None:
     least, most = levels.min(), levels.max()
     if not 0 <= least <= most <= top:
         cause = f"has values outside 0..{top}, which are clipped in 8 bits; {_CURE}"
-        doubt(path, cause, kind="image-clipped")
+        warn_of_image(path, cause, kind="image-clipped")
     elif most < dark_below and (most > 0 or image.mode == "RGB"):
         held = "floats up to about 1" if image.mode == "F" else "at most 14 bits of data in 16"
-        doubt(path, f"has {held}, so it is nearly black in 8 bits; {_CURE}", kind="image-dark")
+        warn_of_image(
+            path, f"has {held}, so it is nearly black in 8 bits; {_CURE}", kind="image-dark"
+        )
 
 
 def _is_deep_tiff(data: bytes) -> bool:

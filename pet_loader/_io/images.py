@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from dali_pipes.program import HEAD_BYTES, Program
 from pet_loader._base import limits
-from pet_loader._base.monitor import doubt, waiting_for
+from pet_loader._base.monitor import waiting_for, warn_of_image
 from pet_loader._io import jpeg
 from pet_loader._io.depth import high_byte, warn_of_depth
 from pet_loader._io.jpeg import JPEG_END, JPEG_START
@@ -59,7 +59,7 @@ def read_image(
     if pixels is None:
         pixels = to_rgb(_upright(path, data, size, exif_orientation))
     for _, tag in _orientations(data[:HEAD_BYTES]):
-        _doubt_orientation(path, tag, len(set(size or pixels.shape[:2])) == 1, exif_orientation)
+        _warn_of_orientation(path, tag, len(set(size or pixels.shape[:2])) == 1, exif_orientation)
     return pixels
 
 
@@ -68,7 +68,7 @@ def check_orientations(plan: Program, heads: np.ndarray) -> None:
     for offset, tag in _orientations(heads.tobytes()):
         width, height = plan.source_wh[offset // heads.shape[1]].tolist()
         path = plan.paths[offset // heads.shape[1]]
-        _doubt_orientation(path, tag, width == height, plan.exif_orientation)
+        _warn_of_orientation(path, tag, width == height, plan.exif_orientation)
 
 
 def has_odd_orientation(data: bytes) -> bool:
@@ -152,7 +152,7 @@ def _upright(path: str, data: bytes, size: tuple[int, ...] | None, exif: bool) -
     needed = size != image.size and size == image.size[::-1] and tag in _SIDEWAYS
     if needed and not exif:
         cause = "fits its record only when turned by its EXIF tag, so it is turned"
-        doubt(path, cause, kind="exif-turned")
+        warn_of_image(path, cause, kind="exif-turned")
     if tag in _TURNS and (exif or needed):
         image = image.transpose(_TURNS[tag])
     if size is not None and image.size != size:
@@ -173,9 +173,9 @@ def _orientations(heads: bytes) -> list[tuple[int, int]]:
     return exif + [(m.start(), int(m[1])) for m in _XMP_ORIENTATION.finditer(heads)]
 
 
-def _doubt_orientation(path: str, tag: int, square: bool, applied: bool) -> None:
+def _warn_of_orientation(path: str, tag: int, square: bool, applied: bool) -> None:
     if square or tag not in _SIDEWAYS:
-        doubt(
+        warn_of_image(
             path,
             "has an EXIF orientation that its size cannot confirm, which is "
             f"{'applied' if applied else 'ignored'} (see DATA.EXIF_ORIENTATION)",
@@ -212,7 +212,7 @@ def _decode(path: str, data: bytes) -> tuple[Image.Image, int]:
     except Exception as error:  # Pillow's many decoders fail with errors of every type
         raise _undecodable(path, data, error) from error
     if cut:
-        doubt(path, "is cut off, and is loaded as far as it goes", kind="image-cut-off")
+        warn_of_image(path, "is cut off, and is loaded as far as it goes", kind="image-cut-off")
     return image
 
 

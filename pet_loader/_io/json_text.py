@@ -2,9 +2,7 @@
 
 import codecs
 import contextlib
-import gc
 import json
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -53,18 +51,6 @@ def decode(data: bytes) -> Any:
         raise AnnotationError(f"it is {found} ({error}){start}") from None
     except (RecursionError, ValueError) as error:
         raise AnnotationError(f"it is not usable JSON ({error})") from None
-
-
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Stops the garbage collector: parsing makes millions of containers, and no cycles."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def outline_of(data: bytes) -> Outline:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from pet_loader._base import faults
-from pet_loader._io.json_text import collector_paused, decode, read_json_text
+from pet_loader._base.process import collector_paused
+from pet_loader._io.json_text import decode, read_json_text
 from pet_loader.errors import AnnotationError
 
 Refuse = Callable[[int, str], None]  # takes a value's number, and what is wrong with it

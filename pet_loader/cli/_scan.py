@@ -26,7 +26,7 @@ class _Doubts(Monitor):
         super().__init__()
         self.warnings: list[DataWarning] = []
 
-    def doubt(self, path: str, cause: str, kind: str) -> None:
+    def note_image(self, path: str, cause: str, kind: str) -> None:
         self.warnings.append(DataWarning(f"Image '{path}' {cause}.", kind=kind, path=path))
 
 

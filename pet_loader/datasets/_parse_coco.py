@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from pet_loader._base import ragged
+from pet_loader._base.process import collector_paused
 from pet_loader._io.cache import Entry
 from pet_loader._io.findings import Note, Refusals
 from pet_loader._io.json_list import RecordList, as_record_list, read_with_list
-from pet_loader._io.json_text import collector_paused
 from pet_loader.datasets import _parse_dense as dense
 from pet_loader.datasets import _parse_keypoints as keypoints
 from pet_loader.datasets import _parse_masks as masks

@@ -14,8 +14,8 @@ from dali_pipes.kernels import Launch, compile_kernels
 from dali_pipes.streams import hand_over, side_stream
 from pet_loader._base import limits
 from pet_loader._base.monitor import Watch
-from pet_loader._base.one_core import confine_torch, serial_opencv
 from pet_loader._base.pool import Pool, Task
+from pet_loader._base.process import confine_torch, serial_opencv
 from pet_loader._cpu.opencv import Renderer
 from pet_loader.engine import _stand_ins
 from pet_loader.engine._producer import Ready

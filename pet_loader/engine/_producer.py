@@ -1,7 +1,5 @@
 """The thread that works ahead of the training loop."""
 
-import atexit
-import os
 import sys
 import threading
 import time
@@ -12,9 +10,9 @@ from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from pet_loader._base.heap import give_back
 from pet_loader._base.monitor import Watch
 from pet_loader._base.pool import THREAD_PREFIX
+from pet_loader._base.process import give_back, run_first_at_exit, run_in_forked_child
 
 Ready = Callable[[], Any]  # finishes a batch in the consumer's thread
 Batches = Generator[Ready, None, None]
@@ -151,8 +149,7 @@ def stop_all(producers: Iterable[Producer]) -> None:
 
 def stop_at_exit() -> None:
     """Makes our exit handler the next to run. It must precede DALI's, so call it after that."""
-    atexit.unregister(_at_exit)
-    atexit.register(_at_exit)
+    run_first_at_exit(_at_exit)
 
 
 _running: weakref.WeakSet[Producer] = weakref.WeakSet()
@@ -164,8 +161,7 @@ def _after_fork() -> None:
     _running.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+run_in_forked_child(_after_fork)
 
 
 def _on_our_thread() -> bool:

@@ -3,10 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-import torch
-
 from pet_loader.structures import ImageContainer, Targets, to_image_list
-from pet_loader.structures._base import moved
 
 
 class BatchCollator:
@@ -47,12 +44,3 @@ def in_form(target: Any, form: str, image_id: Any) -> Any:
     if "uv" in target:
         fields["uv"] = target["uv"]
     return fields
-
-
-def to_device(value: Any, device: torch.device, **options: Any) -> Any:
-    """Returns nested tuples, lists and dicts with their tensors and structures on `device`."""
-    if type(value) in (tuple, list, Targets):
-        return type(value)(to_device(item, device, **options) for item in value)
-    if isinstance(value, dict):
-        return {key: to_device(item, device, **options) for key, item in value.items()}
-    return moved(value, device, **options)

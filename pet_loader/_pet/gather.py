@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import distributed
 
-from pet_loader._pet.collate import to_device
+from pet_loader._base.devices import to_device
 from pet_loader.engine import Loader
 from pet_loader.samplers._distributed import group_shard
 
@@ -17,7 +17,7 @@ def gather_results(loader: Loader, results: Iterable[Any]) -> list[Any]:
     The samples that were repeated to give ranks equal shares are dropped. Every rank of the
     process group must call it. It also works without a group.
 
-        results = [own for images, _, _ in loader for own in model(images)]
+        results = [result for images, _, _ in loader for result in model(images)]
         everything = gather_results(loader, results)
 
     Args:
@@ -28,8 +28,10 @@ def gather_results(loader: Loader, results: Iterable[Any]) -> list[Any]:
     # A GPU tensor would be unpickled onto its own rank's GPU, from every other rank.
     shares = [(idxs, [to_device(result, torch.device("cpu")) for result in results])]
     if (shard := group_shard()) is not None:
-        own, shares = shares[0], shares * shard[1]
-        distributed.all_gather_object(shares, own)
+        _, world_size = shard
+        local_share = shares[0]
+        shares *= world_size
+        distributed.all_gather_object(shares, local_share)
 
     # Check only now, so that all ranks raise, and none is left waiting.
     found: dict[int, Any] = {}

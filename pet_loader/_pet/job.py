@@ -14,7 +14,6 @@ class Job:
     dataset: Any
     size_divisible: int
     form: str
-    seed: int
     threads: int = 1
     dtype: str = "float32"
     channels_last: bool = False

@@ -1,6 +1,6 @@
 """The fast path: plans many batches at once, and cuts the plan into work for the engine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -20,7 +20,8 @@ from pet_loader._plan.scene import Instances, Planner
 from pet_loader.datasets import ConcatDataset
 from pet_loader.datasets._base import PlannedDataset
 from pet_loader.datasets._mosaic import mosaic_plan
-from pet_loader.engine._work import Batch, Work
+from pet_loader.engine._recipe import OffFastPath, Planned
+from pet_loader.engine._work import Work
 from pet_loader.errors import ConfigError
 from pet_loader.structures._densepose import symmetry_tables
 from pet_loader.structures._rings import NO_EDGES
@@ -29,10 +30,6 @@ from pet_loader.transforms._base import Transform, flatten, is_built_in, plan_st
 
 _CHUNK_SAMPLES = 512
 _SEMSEG_CHUNK_SAMPLES = 16  # a crop may have to hold their label maps
-
-
-class OffFastPath(Exception):
-    """Says why a dataset cannot be planned."""
 
 
 def plannable_steps(job: Job) -> list[Transform]:
@@ -78,25 +75,24 @@ def chunk_samples(dataset: Any) -> int:
     return _SEMSEG_CHUNK_SAMPLES if has_semseg else _CHUNK_SAMPLES
 
 
-def plan_batches(job: Job, steps: Sequence[Transform], batches: Sequence[Batch]) -> Iterator[Work]:
-    """Yields the work of each batch."""
-    items = np.array([idx for batch in batches for idx in batch.items])
-    draws = draws_at(job.seed, [place for batch in batches for place in batch.places])
+def plan_chunk(job: Job, steps: Sequence[Transform], items: np.ndarray, draws: Draws) -> Planned:
+    """Plans the samples with these dataset indices."""
     samples, plan = _plan(job.dataset, items, steps, draws, job.threads)
     _warn_of_idle_steps(job, steps)
     _warn_of_padding(job, samples.schema, plan.size_wh)
-    pixels, ops, first = _pixel_plan(job, samples, plan), plan.ops(), 0
+    pixels, ops = _pixel_plan(job, samples, plan), plan.ops()
     if plan.labels is not None:
         samples = replace(samples, labels=plan.labels).keep(plan.kept)
     if plan.instances is None and job.form != "torchvision":
         samples = _off_the_padding(samples, ops)
-    for idxs in (batch.items for batch in batches):
-        rows = slice(first, first + len(idxs))
-        first = rows.stop
+
+    def work_of(rows: slice) -> Work:
+        idxs = items[rows].tolist()
         if plan.instances is None:
-            yield ImageBatch(pixels.rows(rows), samples, rows, ops[rows], job.form).work(idxs)
-        else:
-            yield instance_work(pixels.rows(rows), samples, rows, ops[rows], idxs, plan.instances)
+            return ImageBatch(pixels.rows(rows), samples, rows, ops[rows], job.form).work(idxs)
+        return instance_work(pixels.rows(rows), samples, rows, ops[rows], idxs, plan.instances)
+
+    return work_of
 
 
 def gives_crops(schema: Schema) -> bool:

@@ -18,7 +18,7 @@ from pet_loader.cli._report import Contents, Report
 from pet_loader.cli._scan import read_all
 from pet_loader.cli._tile import Tile
 from pet_loader.config._tree import nearest
-from pet_loader.openmmlab._fast_path import all_steps, name_of
+from pet_loader.openmmlab._planner import all_steps, name_of
 from pet_loader.pointcloud import SemanticKittiDataset
 from pet_loader.pointcloud._transform import SEMANTIC, as_labels, mask_path, scan_path
 

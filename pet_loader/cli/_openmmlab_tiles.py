@@ -10,7 +10,7 @@ import torch
 from pet_loader.cli._report import name_of
 from pet_loader.cli._tile import PALETTE, Tile, colour_of, from_planes
 from pet_loader.errors import with_kind
-from pet_loader.openmmlab._fast_path import all_steps
+from pet_loader.openmmlab._planner import all_steps
 
 _SHOWN_PERCENT = 97  # of a cloud's points; the farthest would shrink the rest
 _NAMED_CLASSES = 5

@@ -11,7 +11,7 @@ from pet_loader.cli._configs import find_config
 from pet_loader.cli._systems import open_config
 from pet_loader.cli._terminal import counted
 from pet_loader.cli._tile import contact_sheet
-from pet_loader.engine._work import BACKENDS
+from pet_loader.engine._options import BACKENDS
 from pet_loader.errors import printable
 
 _EXAMPLES = """\

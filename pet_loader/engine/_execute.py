@@ -18,8 +18,11 @@ from pet_loader._base.pool import Pool, Task
 from pet_loader._base.process import confine_torch, serial_opencv
 from pet_loader._cpu.opencv import Renderer
 from pet_loader.engine import _stand_ins
+from pet_loader.engine._options import Options
 from pet_loader.engine._producer import Ready
-from pet_loader.engine._work import Batch, Options, Source, Work
+from pet_loader.engine._recipe import Recipe
+from pet_loader.engine._schedule import Batch
+from pet_loader.engine._work import Work
 
 _RUN_SAMPLES = 16  # fewer leave DALI's decoder and threads idle
 
@@ -50,22 +53,22 @@ class Executor:
 
     def __init__(
         self,
-        source: Source,
+        recipe: Recipe,
         options: Options,
         backend: str,
         device: torch.device,
         pool: Pool,
         watch: Watch,
     ):
-        self.source, self.options, self.pool, self.watch = source, options, pool, watch
-        self._backend, self._device = backend, device
+        self.recipe, self.options, self.pool, self.watch = recipe, options, pool, watch
+        self._backend, self.device = backend, device
         self._stage = watch.monitor.stage
         self._renderer = Renderer(pinned=device.type == "cuda") if backend == "opencv" else None
         self._launch: Launch | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            stack.enter_context(side_stream(self._device, with_cupy=self._backend == "dali-gpu"))
+            stack.enter_context(side_stream(self.device, with_cupy=self._backend == "dali-gpu"))
             if self._renderer is not None:
                 stack.enter_context(serial_opencv())
             confine_torch()
@@ -111,14 +114,15 @@ class Executor:
         from dali_pipes.graph import Settings
         from dali_pipes.runner import Runner
 
-        merged = max(max(_RUN_SAMPLES, 2 * self.pool.size) // self.source.batch_size, 1)
+        batch_size = self.recipe.schedule.batch_size
+        merged = max(max(_RUN_SAMPLES, 2 * self.pool.size) // batch_size, 1)
         on_gpu = self._backend == "dali-gpu"
         runner = Runner(
             ((ticket, ticket.work.pixels) for ticket in tickets),
             Settings(
-                max_rows=merged * self.source.batch_size * self.source.sources_per_sample,
+                max_rows=merged * batch_size * self.recipe.sources_per_sample,
                 threads=self.pool.size,
-                device_id=self._device.index if on_gpu else None,
+                device_id=self.device.index if on_gpu else None,
                 max_pixels=limits.IMAGE_PIXELS.value,
                 queue_depth=self.options.dali_queue_depth,
                 hw_decoder_load=self.options.hw_decoder_load,
@@ -142,7 +146,7 @@ class Executor:
             self.watch.unseen = list
 
     def _finish(self, ticket: Ticket) -> None:
-        work, images, device = ticket.work, ticket.images, self._device
+        work, images, device = ticket.work, ticket.images, self.device
         targets: Mapping[str, torch.Tensor]
         try:
             if self._launch is not None:

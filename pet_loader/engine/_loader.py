@@ -7,22 +7,26 @@ import time
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice, tee
 from numbers import Integral
 from typing import Any, Self
 
 from dali_pipes.setup_errors import StartError
 from pet_loader._base.monitor import Monitor, Watch
 from pet_loader._base.pool import Pool
+from pet_loader._io.on_threads import read_timeout
 from pet_loader.engine import _state
 from pet_loader.engine._execute import Executor
-from pet_loader.engine._fallback import with_fallback
+from pet_loader.engine._options import Options
 from pet_loader.engine._placement import choose_backend, find_device
 from pet_loader.engine._producer import Batches, Producer, stop_all, stop_at_exit
 from pet_loader.engine._progress import Progress
-from pet_loader.engine._sequence import produce
-from pet_loader.engine._work import Batch, Options, Source
+from pet_loader.engine._recipe import Recipe
+from pet_loader.engine._schedule import Batch
+from pet_loader.engine._sequence import Sequencer
 
 REPEATING = "This training loader has finished, and now repeats itself"
 
@@ -51,18 +55,19 @@ class Loader:
 
     _built = False
 
-    def __init__(self, source: Source, options: Options, start: int = 0):
-        device = find_device(options.device)
-        backend = choose_backend(options.backend, device)
-        if source.off_fast_path is not None:
+    def __init__(self, recipe: Recipe, options: Options, start: int = 0):
+        self._recipe, self._schedule, self._options = recipe, recipe.schedule, options
+        self.dataset = recipe.dataset
+        self.batch_sampler = recipe.schedule.batch_sampler
+        self.device = find_device(options.device)
+        with read_timeout(options.timeout_s):  # getting ready to plan may read the images' sizes
+            reason = recipe.off_fast_path
+        self.backend = choose_backend(options.backend, self.device)
+        if reason is not None:
             logging.getLogger("pet_loader").warning(
-                "Loading sample by sample with OpenCV, off the fast path, because %s.",
-                source.off_fast_path,
+                "Loading sample by sample with OpenCV, off the fast path, because %s.", reason
             )
-            backend = "opencv"
-        self.dataset, self.batch_sampler, self.device = source.dataset, source.batch_sampler, device
-        self.backend = backend
-        self._source, self._options = source, options
+            self.backend = "opencv"
         self._may_fall_back = options.backend == "auto"
         self._finished_epoch: int | None = None
         self._progress = Progress(min(start, len(self)))
@@ -70,10 +75,16 @@ class Loader:
         self._monitor = Monitor(nvtx=self.device.type == "cuda")
         self._built = True
 
+    @property
+    def off_fast_path(self) -> str | None:
+        """Why samples are made one by one on the host, or None if the loader plans them."""
+        return self._recipe.off_fast_path
+
     def __setattr__(self, name: str, value: Any) -> None:
         if self._built and name == "backend":
             value = choose_backend(replace(self._options, backend=value).backend, self.device)
-            if value != "opencv" and (reason := self._source.off_fast_path):
+            reason = self.off_fast_path
+            if value != "opencv" and reason is not None:
                 raise ValueError(f"This loader needs the opencv back end, because {reason}.")
             self._may_fall_back = False
         elif self._built and name in _FIXED and getattr(self, name) != value:
@@ -81,14 +92,14 @@ class Loader:
                 f"Setting {name} would not change a built loader. Build a new one."
             )
         elif name in _NOT_READ and not hasattr(type(self), name):
-            cure = "Call set_epoch." if name == "epoch" else "Build a new one."
-            message = f"Setting {name} does not change a built loader. {cure}"
+            advice = "Call set_epoch." if name == "epoch" else "Build a new one."
+            message = f"Setting {name} does not change a built loader. {advice}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         super().__setattr__(name, value)
 
     def __len__(self) -> int:
         """Returns the length of the whole schedule, even when resuming."""
-        return len(self._source.schedule)
+        return len(self._schedule)
 
     def __iter__(self) -> "_Iterator":
         epoch = self._epoch()
@@ -109,20 +120,19 @@ class Loader:
         """
         if not isinstance(epoch, Integral) or int(epoch) < 0:
             raise ValueError(f"An epoch is a whole number from 0 up, got {epoch!r}.")
-        epochs = self._source.epochs
-        if epochs is not None and epoch != epochs.epoch:
-            epochs.set_epoch(int(epoch))
+        if self._schedule.is_training and epoch != self._schedule.epoch:
+            self._schedule.set_epoch(int(epoch))
             self._progress.jump(0)
 
     def state_dict(self) -> dict[str, Any]:
-        """Returns the place after the last batch delivered: JSON-safe, and equal on all ranks."""
+        """Returns the state after the last batch delivered: JSON-safe, and equal on all ranks."""
         done = self._progress.done
-        return _state.save(done, self._source.schedule.position(done), self._facts())
+        return _state.save(done, self._schedule.save(done), self._facts())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Ends any running iterator. New ones start at the saved place, until one finishes."""
-        done, position = _state.load(state, self._facts(), self._source.restore_hints)
-        self._source.schedule.seek(position)
+        """Ends any running iterator. New ones start at the saved batch, until one finishes."""
+        done, position = _state.load(state, self._facts(), self._recipe.restore_hints)
+        self._schedule.restore(position)
         self.close()
         self._progress.jump(done)
         self._finished_epoch = None
@@ -149,44 +159,60 @@ class Loader:
 
     @cached_property
     def _fingerprint(self) -> dict[str, Any]:
-        return _state.as_json(self._source.fingerprint())
+        return _state.as_json(self._recipe.fingerprint())
 
     def _facts(self) -> dict[str, Any]:
-        return self._fingerprint | _state.as_json(self._source.current_facts())
+        return self._fingerprint | _state.as_json(self._recipe.current_facts())
 
     def _epoch(self) -> int | None:
-        return None if self._source.epochs is None else self._source.epochs.epoch
+        return self._schedule.epoch if self._schedule.is_training else None
 
     def _start(self, done: int) -> Producer:
         """Starts making the batches that follow the first `done`."""
         pool, watch = Pool(max(self._options.threads, 1)), Watch(self._monitor)
-        batches = self._produce(self._source.schedule.after(done), pool, watch)
+        batches = self._produce(self._schedule.after(done), pool, watch)
         stop_at_exit()
         producer = Producer(batches, self._options.prefetch, watch, pool.cancel)
         self._producers.add(producer)
         return producer
 
     def _produce(self, batches: Iterator[Batch], pool: Pool, watch: Watch) -> Batches:
-        def on_backend(batches: Iterator[Batch]) -> Batches:
-            executor = Executor(self._source, self._options, self.backend, self.device, pool, watch)
-            return produce(batches, executor)
+        """Yields the batches, and starts again with OpenCV if the GPU path cannot start."""
 
+        def run(batches: Iterator[Batch]) -> Batches:
+            executor = Executor(self._recipe, self._options, self.backend, self.device, pool, watch)
+            return Sequencer(executor).run(batches)
+
+        batches, for_retry = tee(batches)
         with pool:
-            yield from with_fallback(batches, on_backend, self._fall_back)
+            with closing(run(batches)) as results:
+                try:
+                    first = list(islice(results, 1))
+                except StartError as error:
+                    self._fall_back(error)
+                else:
+                    del for_retry  # it would remember every batch of the run
+                    while first:
+                        yield first.pop()  # a delivered batch must not stay referenced from here
+                    yield from results
+                    return
+            del batches
+            yield from run(for_retry)
 
     def _fall_back(self, error: StartError) -> None:
         if not self._may_fall_back:
             raise error
         message = f"Loading on the CPU with opencv, because {error.diagnosis}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-        vars(self)["backend"] = "opencv"
+        vars(self)["backend"] = "opencv"  # not through `__setattr__`, which is for the user
 
 
 class _Iterator:
     def __init__(self, loader: Loader, producer: Producer, epoch: int | None):
-        self._loader, self._producer, self._cursor = loader, producer, loader._progress.open()
-        self._epoch, self._first = epoch, self._cursor.taken
-        self._settings = loader._source.plan_settings()
+        self._loader, self._producer, self._epoch = loader, producer, epoch
+        self._cursor = loader._progress.open()
+        self._first = self._cursor.taken
+        self._settings = loader._recipe.plan_settings()
 
     def close(self) -> None:
         """Ends the threads."""
@@ -222,7 +248,9 @@ class _Iterator:
             raise StopIteration
         self._cursor.taken += 1
         with monitor.stage("assemble"):
-            batch = ready() if options.adapter is None else options.adapter(ready())
+            batch = ready()
+            if options.adapter is not None:
+                batch = options.adapter(batch)
         loader._progress.delivered(self._cursor)
         monitor.delivered += 1
         return batch
@@ -230,8 +258,9 @@ class _Iterator:
     def _follow_settings(self) -> None:
         """Drops the batches that were made ahead, if a setting has changed since."""
         loader = self._loader
-        settings = loader._source.plan_settings()
+        settings = loader._recipe.plan_settings()
         is_current = not self._producer.stopped and self._epoch == loader._epoch()
         if settings != self._settings and is_current:
             self._producer.stop()
-            self._producer, self._settings = loader._start(self._cursor.taken), settings
+            self._producer = loader._start(self._cursor.taken)
+            self._settings = settings

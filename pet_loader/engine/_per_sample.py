@@ -1,73 +1,55 @@
 """The slow path, for users' own code: whole samples made on threads."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from dali_pipes.arena import Arena
-from dali_pipes.kernels import Launch
+from pet_loader._base.devices import pinned, to_device
 from pet_loader._base.draws import drawing_from, draws_at
 from pet_loader._base.monitor import waiting_for
-from pet_loader.engine._work import Batch, Plan, Work
+from pet_loader.engine._recipe import Recipe
+from pet_loader.engine._schedule import Batch
+from pet_loader.engine._work import TargetWork, Work
 
 
-def per_sample(
-    load: Callable[[int], Any],
-    collate: Callable[[list[Any]], Any],
-    deliver: Callable[[Any], Any],
-    *,
-    seed: int,
-) -> Plan:
-    """Returns the plan of a source that is off the fast path.
-
-    Args:
-        load: Makes the sample of a dataset index, on a thread. Built-in transforms draw there just
-            what they would on the fast path.
-        collate: Joins a batch's samples, in the producer's thread.
-        deliver: Moves the joined batch to the device, in the consumer's thread.
-        seed: Of the draws.
-    """
-
-    def plan(batches: Sequence[Batch]) -> Iterator[Work]:
-        for batch in batches:
-            pairs = zip(batch.items, batch.places, strict=True)
-            samples = _Samples([partial(_load, load, seed, *pair) for pair in pairs], collate)
-            yield Work(pixels=(), targets=samples, assemble=partial(_assemble, samples, deliver))
-
-    return plan
+def per_sample_work(recipe: Recipe, device: torch.device, batch: Batch) -> Work:
+    """Returns the work that loads, collates and moves a batch that is off the fast path."""
+    samples = _Samples(recipe, device, batch)
+    return Work(pixels=(), targets=samples, assemble=samples.deliver)
 
 
-class _Samples:
-    def __init__(self, loads: list[partial[Any]], collate: Callable[[list[Any]], Any]):
-        self._loads, self._collate = loads, collate
-        self.joined: list[Any] = []
+class _Samples(TargetWork):
+    def __init__(self, recipe: Recipe, device: torch.device, batch: Batch):
+        self._recipe, self._device, self._batch = recipe, device, batch
+        self._collated: Any = None
 
     def tasks(self, *, kernels: bool) -> Sequence[Callable[[], Any]]:
-        return self._loads
+        pairs = zip(self._batch.items, self._batch.positions, strict=True)
+        return [partial(self._load, item, position) for item, position in pairs]
 
     def on_host(self, loaded: list[Any], images: list[torch.Tensor]) -> Mapping[str, np.ndarray]:
-        self.joined.append(self._collate(loaded))
+        collated = self._recipe.collate(loaded)
+        self._collated = collated if self._device.type == "cpu" else pinned(collated)
         return {}
 
-    def on_device(
-        self, loaded: list[Any], images: list[torch.Tensor], device: torch.device, launch: Launch
-    ) -> Arena:
-        return Arena(self.on_host(loaded, images), device)
+    def deliver(self, *_: object) -> Any:
+        """Returns the batch on the device, and keeps no reference to it."""
+        collated, self._collated = self._collated, None
+        if self._device.type == "cpu":
+            return collated
+        return to_device(collated, self._device, non_blocking=True)
 
-
-def _assemble(samples: _Samples, deliver: Callable[[Any], Any], *_: object) -> Any:
-    return deliver(samples.joined.pop())
-
-
-def _load(load: Callable[[int], Any], seed: int, idx: int, place: int) -> Any:
-    try:
-        with waiting_for(f"dataset[{idx}]"), drawing_from(draws_at(seed, [place])):
-            return load(idx)
-    except StopIteration as error:  # it would pass for the end of the data
-        raise RuntimeError(f"Loading dataset[{idx}] raised StopIteration.") from error
-    except Exception as error:
-        error.add_note(f"While loading dataset[{idx}].")
-        raise
+    def _load(self, item: int, position: int) -> Any:
+        # Built-in transforms then draw just what they would on the fast path.
+        draws = draws_at(self._recipe.seed, [position])
+        try:
+            with waiting_for(f"dataset[{item}]"), drawing_from(draws):
+                return self._recipe.load(item)
+        except StopIteration as error:  # it would be taken for the end of the data
+            raise RuntimeError(f"Loading dataset[{item}] raised StopIteration.") from error
+        except Exception as error:
+            error.add_note(f"While loading dataset[{item}].")
+            raise

@@ -1,4 +1,4 @@
-"""`ON_BAD_IMAGE: skip`: finds a batch's bad samples, and draws others in their place."""
+"""`ON_BAD_IMAGE: skip`: finds a batch's bad samples, and draws substitutes for them."""
 
 import math
 import warnings
@@ -9,24 +9,27 @@ import numpy as np
 from pet_loader._base.draws import draws_at
 from pet_loader._io.images import read_image
 from pet_loader.engine._execute import Executor, Ticket
-from pet_loader.engine._work import Batch, Work
+from pet_loader.engine._planning import plan_batches
+from pet_loader.engine._schedule import Batch
+from pet_loader.engine._work import Work
 from pet_loader.errors import DataWarning, ImageError
 
-_ATTEMPT = 1 << 48  # added to a place for each substitute; no run has as many samples
+_ATTEMPT = 1 << 48  # added to a position for each substitute; no run has as many samples
 _MAX_ATTEMPTS = 50
 _MAX_RETRIES = 3
-_LEAST_FILES = 500  # a share of fewer says little
+_LEAST_FILES = 500  # among fewer files, the share of bad ones says little
 
 
 class Substitutes:
-    """Replaces bad samples, or lets their errors through.
+    """Repositions bad samples, or lets their errors through.
 
-    A substitute is a function of the seed and the bad sample's place. It does not depend on which
-    files are already known to be bad, so a resumed run draws the same.
+    A substitute is a function of the seed and the bad sample's position. It does not depend on
+    which files are already known to be bad, so a resumed run draws the same.
     """
 
     def __init__(self, executor: Executor):
-        self._source, self._options, self._pool = executor.source, executor.options, executor.pool
+        self._recipe, self._options, self._pool = executor.recipe, executor.options, executor.pool
+        self._plan = partial(plan_batches, executor.recipe, executor.device)
         self._monitor = executor.watch.monitor
         self._files = self._failures = 0
 
@@ -35,18 +38,19 @@ class Substitutes:
         ticket.retries += 1
         if self._options.on_bad_image != "skip" or ticket.retries > _MAX_RETRIES:
             return
-        items, places = list(ticket.batch.items), list(ticket.batch.places)
+        items, positions = list(ticket.batch.items), list(ticket.batch.positions)
         rows = list(range(len(items)))
         for attempt in range(_MAX_ATTEMPTS + 1):
-            errors = self._errors([Batch([items[row]], [places[row]]) for row in rows])
+            errors = self._errors([Batch([items[row]], [positions[row]]) for row in rows])
             bad = [(row, error) for row, error in zip(rows, errors, strict=True) if error]
             if not bad:
                 break
-            ticket.substituted += 0 if attempt else len(bad)
+            if attempt == 0:
+                ticket.substituted += len(bad)
             for row, error in bad:
                 ticket.bad_files[error.path or f"dataset[{items[row]}]"] = str(error)
-                places[row] += _ATTEMPT
-                items[row] = self._draw(items[row], places[row])
+                positions[row] += _ATTEMPT
+                items[row] = self._draw(items[row], positions[row])
             rows = [row for row, _ in bad]
         else:
             raise ImageError(
@@ -54,8 +58,8 @@ class Substitutes:
                 f"{ticket.error}",
                 kind="too-many-bad-files",
             ) from ticket.error
-        ticket.batch = Batch(items, places)
-        (ticket.work,) = self._source.plan([ticket.batch])
+        ticket.batch = Batch(items, positions)
+        (ticket.work,) = self._plan([ticket.batch])
         ticket.error = None
 
     def count(self, ticket: Ticket) -> None:
@@ -64,18 +68,19 @@ class Substitutes:
         self._files += max(paths, len(ticket.batch.items))
         if not ticket.bad_files:
             return
-        known, first = self._monitor.bad_files, not self._monitor.bad_files
+        known = self._monitor.bad_files
+        is_first = not known
         known.update(ticket.bad_files)
         self._monitor.substituted += ticket.substituted
         self._failures += ticket.substituted
-        share, size = self._options.max_bad_share, len(self._source.dataset)
+        share, size = self._options.max_bad_share, len(self._recipe.dataset)
         examples = " ".join(list(known.values())[:3])
         if len(known) > math.ceil(share * size):
             found = f"{len(known)} files of a dataset of {size} are bad"
         elif self._failures > share * max(self._files, _LEAST_FILES):
             found = f"{self._failures} of the {self._files} files read were bad"
         else:
-            if first:
+            if is_first:
                 warning = DataWarning(
                     f"{examples} Other samples take the place of bad ones; loader.stats() lists "
                     "them.",
@@ -97,20 +102,21 @@ class Substitutes:
         tasks = []
         for sample in samples:
             try:
-                (work,) = self._source.plan([sample])
+                (work,) = self._plan([sample])
                 tasks.append(partial(_try, work))
             except ImageError as error:
                 tasks.append(partial(lambda found: found, error))
         return self._pool.submit(tasks).results()
 
-    def _draw(self, item: int, place: int) -> int:
-        groups = self._source.groups
-        fraction = float(draws_at(self._options.seed + 1, [place]).uniform()[0])
-        # An image of the other orientation would enlarge the padded batch. A group may be all bad.
-        if groups is not None and place // _ATTEMPT <= _MAX_ATTEMPTS // 2:
+    def _draw(self, item: int, position: int) -> int:
+        groups = self._recipe.schedule.groups
+        fraction = float(draws_at(self._recipe.seed + 1, [position]).uniform()[0])
+        # Stay in the group, or the padded batch would grow. Leave it after half of the attempts,
+        # since all of its images may be bad.
+        if groups is not None and position // _ATTEMPT <= _MAX_ATTEMPTS // 2:
             alike = np.flatnonzero(groups == groups[item])
             return int(alike[int(fraction * len(alike))])
-        return int(fraction * len(self._source.dataset))
+        return int(fraction * len(self._recipe.dataset))
 
 
 def _try(work: Work) -> ImageError | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pet_loader._base import checks
 from pet_loader._io.images import read_file, read_image, read_size
-from pet_loader._pet.planned import OffFastPath
+from pet_loader.engine._recipe import OffFastPath
 from pet_loader.errors import ConfigError
 from pet_loader.generative._rows import PlannedImage, Stored, Varying, shape_of
 from pet_loader.openmmlab._arguments import checked, require_local, warn_of_setting

@@ -1,45 +1,38 @@
 """Runs a pipeline of built-in steps on many samples at once, which gives pixel plans."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 import torch
 
-from dali_pipes.arena import Arena
-from dali_pipes.kernels import Launch
 from dali_pipes.program import Program
 from dali_pipes.views import standalone
-from pet_loader._base.draws import drawing_from, draws_at
+from pet_loader._base.devices import pinned, to_device
+from pet_loader._base.draws import Draws, drawing_from, draws_at
 from pet_loader._io.listing import forget_stale_sizes
-from pet_loader._pet.planned import OffFastPath
-from pet_loader.engine._work import Batch, Work
+from pet_loader.engine._recipe import OffFastPath, Planned
+from pet_loader.engine._work import TargetWork, Work
+from pet_loader.errors import ImageError
 from pet_loader.generative._dataset import UnpairedImageDataset
 from pet_loader.generative._pack import as_tensor, packed
 from pet_loader.generative._rows import Field, PlannedImage, Stored, Varying
 from pet_loader.openmmlab._collate import Collate
 from pet_loader.openmmlab._dataset import BaseDataset
-from pet_loader.openmmlab._fast_path import refuse_overrides
+from pet_loader.openmmlab._planner import Planner, refuse_overrides
 from pet_loader.openmmlab._transform import Results
 
 Images = Mapping[PlannedImage, torch.Tensor]
 
 
-def planning(dataset: BaseDataset, steps: list[Any], collate: Collate, seed: int) -> dict[str, Any]:
-    """Returns the fields of a `Source` that plan batches, or raises `OffFastPath`."""
-    refuse_overrides(dataset, "get_data_info")
-    planner = _Planner(dataset, steps, collate, seed)
-    if not _images_in(planner.parts([], [])):  # with no rows, which also finds a missing key
-        raise OffFastPath("PackInputs gets no image that LoadImageFromFile has loaded")
-    return {"plan": planner.plan, "on_image_error": partial(forget_stale_sizes, planner.forget)}
+class ImagePlanner(Planner):
+    """Runs the steps once for a whole chunk, on values that stand for all of its samples."""
 
-
-class _Planner:
-    def __init__(self, dataset: BaseDataset, steps: list[Any], collate: Collate, seed: int):
-        self._dataset, self._steps, self._collate, self._seed = dataset, steps, collate, seed
+    def __init__(self, dataset: BaseDataset, steps: list[Any], collate: Collate):
+        super().__init__(dataset, steps, collate)
+        refuse_overrides(dataset, "get_data_info")
         entries = dataset.data_list
         if any(entry.keys() != entries[0].keys() for entry in entries):
             raise OffFastPath("the entries of the dataset differ in their keys")
@@ -48,35 +41,41 @@ class _Planner:
             self._fields["sample_idx"] = Field(range(len(entries)))
         elif not dataset.test_mode:
             self._fields[dataset._key_b] = Field(dataset.paths_b)
+        # A trial with no samples, which also finds a missing key.
+        if not _images_in(self._parts(np.arange(0), draws_at(0, []))):
+            raise OffFastPath("PackInputs gets no image that LoadImageFromFile has loaded")
 
-    def parts(self, items: Sequence[int], places: Sequence[int]) -> list[Results]:
-        """Returns what `PackInputs` keeps of these samples."""
-        dataset, entries = self._dataset, np.array(items, np.int64)
-        results: Results = {key: Stored(field, entries) for key, field in self._fields.items()}
-        with drawing_from(draws_at(self._seed, places)):
+    def plan(self, items: np.ndarray, draws: Draws) -> Planned:
+        parts = self._parts(items, draws)
+        plans = {image: image.pixel_plan() for image in _images_in(parts)}
+
+        def work_of(rows: slice) -> Work:
+            return Work(
+                pixels=tuple(plan.rows(rows) for plan in plans.values()),
+                targets=_NoTargets(),
+                assemble=partial(self._assemble, parts, plans, range(rows.start, rows.stop)),
+            )
+
+        return work_of
+
+    def forget_sizes(self, error: ImageError) -> bool:
+        return forget_stale_sizes(self._forget_all_sizes, error)
+
+    def _parts(self, items: np.ndarray, draws: Draws) -> list[Results]:
+        """Returns what `PackInputs` keeps of these samples: inputs, data fields and metainfo."""
+        dataset = self._dataset
+        results: Results = {key: Stored(field, items) for key, field in self._fields.items()}
+        with drawing_from(draws):
             if isinstance(dataset, UnpairedImageDataset) and not dataset.test_mode:
                 results[dataset._key_b] = Stored(self._fields[dataset._key_b], dataset._draw_b())
             for step in self._steps[:-1]:
                 results = step(results)
-        parts = self._steps[-1]._parts(results)
-        if _images_in(parts[2]):
+        inputs, data, metainfo = self._steps[-1]._parts(results)
+        if _images_in(metainfo):
             raise OffFastPath("PackInputs has an image among its meta_keys")
-        return parts
+        return [inputs, data, metainfo]
 
-    def plan(self, batches: Sequence[Batch]) -> Iterator[Work]:
-        parts = self.parts(
-            [item for batch in batches for item in batch.items],
-            [place for batch in batches for place in batch.places],
-        )
-        plans = {image: image.pixel_plan() for image in _images_in(parts)}
-        for span in pairwise(accumulate((len(batch.items) for batch in batches), initial=0)):
-            yield Work(
-                pixels=tuple(plan.rows(slice(*span)) for plan in plans.values()),
-                targets=_NoTargets(),
-                assemble=partial(self._assemble, parts, plans, range(*span)),
-            )
-
-    def forget(self) -> bool:
+    def _forget_all_sizes(self) -> bool:
         """Drops the cached sizes, and tells whether there were any."""
         known = [field.sizes for field in self._fields.values() if field.sizes is not None]
         for sizes in known:
@@ -103,17 +102,11 @@ class _Planner:
         return self._collate(samples)
 
 
-class _NoTargets:
-    def tasks(self, *, kernels: bool) -> Sequence[Callable[[], Any]]:
-        return ()
+class _NoTargets(TargetWork):
+    """The images are all there is to make."""
 
-    def on_host(self, loaded: list[Any], images: list[torch.Tensor]) -> Mapping[str, np.ndarray]:
-        return {}
 
-    def on_device(
-        self, loaded: list[Any], images: list[torch.Tensor], device: torch.device, launch: Launch
-    ) -> Arena:
-        return Arena({}, device)
+PLANNER = ImagePlanner
 
 
 def _images_in(value: Any) -> list[PlannedImage]:
@@ -121,7 +114,7 @@ def _images_in(value: Any) -> list[PlannedImage]:
     if not isinstance(value, dict | list):
         return [value] if isinstance(value, PlannedImage) else []
     inner = value.values() if isinstance(value, dict) else value
-    return list(dict.fromkeys(image for own in inner for image in _images_in(own)))
+    return list(dict.fromkeys(image for item in inner for image in _images_in(item)))
 
 
 def _of_row(value: Any, row: int, images: Images) -> Any:
@@ -130,19 +123,19 @@ def _of_row(value: Any, row: int, images: Images) -> Any:
     if isinstance(value, Varying):
         return copy.deepcopy(value.of_row(row))
     if isinstance(value, dict):
-        return {key: _of_row(own, row, images) for key, own in value.items()}
-    return [_of_row(own, row, images) for own in value] if isinstance(value, list) else value
+        return {key: _of_row(item, row, images) for key, item in value.items()}
+    return [_of_row(item, row, images) for item in value] if isinstance(value, list) else value
 
 
 def _unpadded(image: torch.Tensor, size_wh: list[int]) -> torch.Tensor:
     width, height = size_wh
-    fills_its_place = image.shape[1:] == (height, width)
-    return standalone(image if fills_its_place else image[:, :height, :width].contiguous())
+    is_unpadded = image.shape[1:] == (height, width)
+    return standalone(image if is_unpadded else image[:, :height, :width].contiguous())
 
 
 def _on_device(device: torch.device, value: Any) -> Any:
     """Returns an input or a data field. An array from the dataset's entry has to be moved too."""
     value = as_tensor(value)
     if isinstance(value, torch.Tensor) and value.is_cpu and device.type == "cuda":
-        return value.pin_memory().to(device, non_blocking=True)
+        return to_device(pinned(value), device, non_blocking=True)
     return value

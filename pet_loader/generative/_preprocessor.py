@@ -8,11 +8,11 @@ from typing import Any, Self
 import torch
 
 from pet_loader._base import checks
+from pet_loader._base.devices import to_device
 from pet_loader.errors import ConfigError
 from pet_loader.generative import _channels, _padding, _tensors
 from pet_loader.generative._sample import DataSample
 from pet_loader.openmmlab._arguments import checked, names, warn_once
-from pet_loader.openmmlab._element import map_tensors
 
 Numbers = float | Sequence[float] | None
 Keys = str | Sequence[str] | None
@@ -115,7 +115,7 @@ class DataPreprocessor(torch.nn.Module):
         device = self.device
         if device.type == "cpu" and not self._sent_to_host:
             return data
-        return map_tensors(data, lambda own: own.to(device, non_blocking=device.type == "cuda"))
+        return to_device(data, device, non_blocking=device.type == "cuda")
 
     def forward(self, data: Mapping[str, Any], training: bool = False) -> dict[str, Any]:
         """Returns `inputs` and `data_samples`, ready for a model.

@@ -1,27 +1,23 @@
 """Builds a loader from a dataloader block."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import torch
 from torch.utils.data import BatchSampler
 
 from pet_loader._base import checks, dropped
 from pet_loader._base.cores import default_threads
+from pet_loader._base.devices import Device
 from pet_loader._io.on_threads import read_timeout
-from pet_loader._pet.planned import OffFastPath
 from pet_loader.config._tree import nearest
-from pet_loader.engine._per_sample import per_sample
-from pet_loader.engine._placement import find_device, find_shard
-from pet_loader.engine._work import Options, Plan, Source
+from pet_loader.engine._options import Adapter, Options
+from pet_loader.engine._placement import find_shard
 from pet_loader.errors import ConfigError, with_kind
-from pet_loader.openmmlab import _fast_path
 from pet_loader.openmmlab._arguments import checked, warn_of_setting
 from pet_loader.openmmlab._collate import Collate, default_collate, pseudo_collate
-from pet_loader.openmmlab._element import map_tensors
-from pet_loader.openmmlab._fingerprint import fingerprint
 from pet_loader.openmmlab._loader import EpochLoader, Epochs
+from pet_loader.openmmlab._recipe import PipelineRecipe
 from pet_loader.openmmlab._registry import DATA_SAMPLERS, DATASETS
 from pet_loader.openmmlab._samplers import DefaultSampler, StridedSampler
 
@@ -41,10 +37,10 @@ def build_dataloader(
     seed: int | None = None,
     backend: str = "auto",
     *,
-    device: torch.device | str | int | None = None,
+    device: Device | None = None,
     rank: int | None = None,
     world_size: int | None = None,
-    adapter: Callable[[Any], Any] | None = None,
+    adapter: Adapter | None = None,
     on_bad_image: str = "error",
     max_bad_share: float = 0.1,
     timeout: float = 300.0,
@@ -67,7 +63,8 @@ def build_dataloader(
         max_bad_share: The share of bad files past which skipping is an error too.
         timeout: Seconds to wait for a batch, unless the block sets them; 0 waits for ever.
     """
-    given, seed = _given(cfg), None if seed is None else int(seed)
+    given = _given(cfg)
+    seed = None if seed is None else int(seed)
     settings = {
         key: checked("The dataloader", key, given.get(key, default), check)
         for key, (default, check) in _SETTINGS.items()
@@ -75,46 +72,27 @@ def build_dataloader(
     timeout = checked("The dataloader", "timeout", given.get("timeout", timeout), checks.number(0))
     rank, world_size = find_shard(rank, world_size)
     with read_timeout(timeout):
-        dataset, place = _dataset(given["dataset"]), find_device(device)
+        dataset = _dataset(given["dataset"])
     sampler = _sampler(given["sampler"], dataset, seed, rank, world_size)
     seed = int(getattr(sampler, "seed", None) or 0) if seed is None else seed
     batches = BatchSampler(sampler, settings["batch_size"], settings["drop_last"])
     if batches.drop_last and isinstance(sampler, DefaultSampler):
         _refuse_no_batch(batches, len(dataset), world_size)
     collate = _collate(given.get("collate_fn", pseudo_collate))
-    try:
-        with read_timeout(timeout):  # planning images reads their sizes
-            planning = _fast_path.planning(dataset, collate, seed)
-    except OffFastPath as reason:
-        planning = {
-            "plan": _one_by_one(dataset, collate, seed, place),
-            "off_fast_path": f"{reason}",
-        }
-    epochs, in_test = Epochs(batches, rank, world_size), getattr(dataset, "test_mode", False)
-    is_training = not in_test and getattr(sampler, "shuffle", False)
-    source = Source(
-        dataset=dataset,
-        batch_sampler=batches,
-        schedule=epochs,
-        batch_size=batches.batch_size,
-        fingerprint=partial(fingerprint, dataset, batches, seed, world_size),
-        restore_hints=getattr(dataset, "_restore_hints", ()),
-        epochs=epochs if is_training else None,
-        **planning,
-    )
+    in_test = getattr(dataset, "test_mode", False)
+    schedule = Epochs(batches, rank, world_size, test_mode=in_test)
     threads = settings["num_workers"]
     options = Options(
         backend=backend,
-        device=place,
+        device=device,
         threads=default_threads() if threads is None else threads,
         prefetch=settings["prefetch_factor"],
-        seed=seed,
         on_bad_image="error" if in_test and on_bad_image == "skip" else on_bad_image,
         max_bad_share=max_bad_share,
         timeout_s=timeout,
         adapter=adapter,
     )
-    return EpochLoader(source, options, epochs)
+    return EpochLoader(PipelineRecipe(dataset, schedule, seed, collate), options)
 
 
 def _given(cfg: Any) -> dict[str, Any]:
@@ -177,15 +155,3 @@ def _collate(given: Any) -> Collate:
         kind = _COLLATES[checked("The dataloader", "collate_fn", kind, checks.choice(*_COLLATES))]
     extra = {k: v for k, v in given.items() if k != "type"} if isinstance(given, Mapping) else {}
     return partial(kind, **extra) if extra else kind
-
-
-def _one_by_one(dataset: Any, collate: Collate, seed: int, device: torch.device) -> Plan:
-    if device.type == "cpu":
-        return per_sample(dataset.__getitem__, collate, lambda batch: batch, seed=seed)
-    # Only a copy from pinned memory never makes the training thread wait.
-    return per_sample(
-        dataset.__getitem__,
-        lambda samples: map_tensors(collate(samples), lambda t: t.pin_memory() if t.is_cpu else t),
-        lambda batch: map_tensors(batch, lambda t: t.to(device, non_blocking=True)),
-        seed=seed,
-    )

@@ -1,11 +1,11 @@
 """The record behind data samples: data fields, and metainfo that stays on the host."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Self
 
 import torch
 
-from pet_loader._pet.collate import to_device
+from pet_loader._base.devices import pinned, to_device
 
 
 class DataElement:
@@ -96,20 +96,10 @@ class DataElement:
         """Returns a new record whose data tensors are on the host."""
         return self.to("cpu")
 
+    def _pinned(self) -> Self:
+        return self._with(pinned(self._data))
+
     def _with(self, data: dict[str, Any]) -> Self:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _data=data, _meta=dict(self._meta))
         return twin
-
-
-def map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
-    """Returns a batch with each tensor changed, other than those of metainfo."""
-    if isinstance(value, torch.Tensor):
-        return change(value)
-    if isinstance(value, DataElement):
-        return value._with(map_tensors(value._data, change))
-    if isinstance(value, dict):
-        return {key: map_tensors(own, change) for key, own in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map_tensors(own, change) for own in value)
-    return value

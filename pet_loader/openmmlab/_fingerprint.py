@@ -9,7 +9,7 @@ from torch.utils.data import BatchSampler
 
 from pet_loader.engine._state import RETIRED, digest
 from pet_loader.engine._step_facts import step_facts
-from pet_loader.openmmlab import _fast_path
+from pet_loader.openmmlab import _planner
 from pet_loader.openmmlab._dataset import BaseDataset
 from pet_loader.openmmlab._transform import flattened
 
@@ -32,7 +32,7 @@ def fingerprint(dataset: Any, batches: BatchSampler, seed: int, world_size: int)
         facts["seg_label_mapping"] = digest([np.asarray(table)])
     if isinstance(dataset, BaseDataset):
         facts |= _entry_facts(dataset)
-        facts["pipeline"] = list(map(_described, _fast_path.all_steps(dataset.pipeline)))
+        facts["pipeline"] = list(map(_described, _planner.all_steps(dataset.pipeline)))
     return facts
 
 
@@ -57,6 +57,6 @@ def _hash(texts: Iterable[str]) -> str:
 
 def _described(step: Any) -> list[Any]:
     """Returns a step's name and, if it is built in, the values of its settings."""
-    own = vars(step) if _fast_path.package_of(step) else {}
+    own = vars(step) if _planner.package_of(step) else {}
     values = [f"{k}={v}" for k, v in sorted(own.items()) if k[0] != "_" and k != "transforms"]
-    return [_fast_path.name_of(step), *values]
+    return [_planner.name_of(step), *values]

@@ -9,52 +9,56 @@ from typing import Any
 from torch.utils.data import BatchSampler
 
 from pet_loader.engine import Loader
+from pet_loader.engine._schedule import Batch, Schedule, with_positions
 from pet_loader.engine._state import is_count
-from pet_loader.engine._work import Batch, Options, Source, placed
 
-_EPOCH_PLACES = 1 << 32
+_POSITIONS_PER_EPOCH = 1 << 32
 
 
-class Epochs:
+class Epochs(Schedule):
     """The batches of the sampler's current epoch.
 
     Attributes:
         counted: The epoch to which the loader's count of delivered batches belongs.
     """
 
-    def __init__(self, batch_sampler: BatchSampler, rank: int, world_size: int):
-        self._batches, self._rank, self._world_size = batch_sampler, rank, world_size
+    def __init__(self, batch_sampler: BatchSampler, rank: int, world_size: int, *, test_mode: bool):
+        self.batch_sampler, self.batch_size = batch_sampler, batch_sampler.batch_size
+        self.rank, self.world_size = rank, world_size
         self._sampler: Any = batch_sampler.sampler
-        self._told = 0  # for a user's sampler that does not keep its epoch
         self._has_epochs = hasattr(self._sampler, "set_epoch")
+        self.is_training = not test_mode and getattr(self._sampler, "shuffle", False)
         self.counted = self.epoch
 
     @property
     def epoch(self) -> int:
-        return int(getattr(self._sampler, "epoch", self._told))
+        return int(getattr(self._sampler, "epoch", self._epoch))  # a user's sampler may keep none
 
     def set_epoch(self, epoch: int) -> None:
-        self._told = epoch
+        super().set_epoch(epoch)
         if self._has_epochs:
             self._sampler.set_epoch(epoch)
 
     def __len__(self) -> int:
-        return len(self._batches)
+        return len(self.batch_sampler)
 
     def after(self, done: int) -> Iterator[Batch]:
-        self.counted, size = self.epoch, self._batches.batch_size
-        # One without epochs may count its own passes, so it is not copied.
+        self.counted = self.epoch
+        # A copy keeps this epoch. A sampler without epochs may count its passes, so it is shared.
         sampler = copy.copy(self._sampler) if self._has_epochs else self._sampler
-        twin = BatchSampler(sampler, size, self._batches.drop_last)
-        first = self.epoch * (_EPOCH_PLACES // (size * self._world_size)) + done
-        return placed(islice(twin, done, None), first, size, self._rank, self._world_size)
+        batches = BatchSampler(sampler, self.batch_size, self.batch_sampler.drop_last)
+        steps_per_epoch = _POSITIONS_PER_EPOCH // (self.batch_size * self.world_size)
+        first_step = self.epoch * steps_per_epoch + done
+        return with_positions(
+            islice(batches, done, None), first_step, self.batch_size, self.rank, self.world_size
+        )
 
-    def position(self, done: int) -> dict[str, Any]:
+    def save(self, done: int) -> dict[str, Any]:
         return {"epoch": self.epoch}
 
-    def seek(self, position: Mapping[str, Any]) -> None:
-        if not is_count(position.get("epoch")):
-            raise ValueError(f"This is not the position of an OpenMMLab loader: {position!r}.")
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        if not is_count(saved.get("epoch")):
+            raise ValueError(f"This is not the position of an OpenMMLab loader: {saved!r}.")
         if not self._has_epochs:
             warnings.warn(
                 f"{type(self._sampler).__name__} has no set_epoch, so the resumed pass is the "
@@ -62,7 +66,7 @@ class Epochs:
                 RuntimeWarning,
                 stacklevel=3,
             )
-        self.set_epoch(position["epoch"])
+        self.set_epoch(saved["epoch"])
         self.counted = self.epoch
 
 
@@ -72,9 +76,7 @@ class EpochLoader(Loader):
     Setting another epoch puts the loader, and its state, at the start of that epoch.
     """
 
-    def __init__(self, source: Source, options: Options, epochs: Epochs):
-        super().__init__(source, options)
-        self._epochs = epochs
+    _schedule: Epochs
 
     @property
     def sampler(self) -> Any:
@@ -84,11 +86,11 @@ class EpochLoader(Loader):
     @property
     def batch_size(self) -> int:
         """The most samples in one of this rank's batches."""
-        return self._source.batch_size
+        return self._schedule.batch_size
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order and the draws of the next pass, as `sampler.set_epoch` does."""
-        self._epochs.set_epoch(epoch)
+        self._schedule.set_epoch(epoch)
 
     def __iter__(self) -> Any:
         self._follow_epoch()
@@ -99,6 +101,6 @@ class EpochLoader(Loader):
         return super().state_dict()
 
     def _follow_epoch(self) -> None:
-        if self._epochs.counted != self._epochs.epoch:
+        if self._schedule.counted != self._schedule.epoch:
             self._progress.jump(0)
-            self._epochs.counted = self._epochs.epoch
+            self._schedule.counted = self._schedule.epoch

@@ -1,6 +1,6 @@
 """Draws for many samples at once, and makes the work that reads and finishes their scans."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,11 +10,12 @@ import torch
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch
 from dali_pipes.kernels.points import result_name, run_kernel
-from pet_loader._base.draws import draws_at
-from pet_loader._pet.planned import OffFastPath
-from pet_loader.engine._work import Batch, Work
+from pet_loader._base.draws import Draws
+from pet_loader.engine._recipe import OffFastPath, Planned
+from pet_loader.engine._work import Work
 from pet_loader.openmmlab._collate import Collate
 from pet_loader.openmmlab._dataset import BaseDataset
+from pet_loader.openmmlab._planner import Planner
 from pet_loader.pointcloud._load import LoadPointsFromFile
 from pet_loader.pointcloud._pack import Wrapping
 
@@ -22,34 +23,34 @@ Drawn = list[tuple[np.ndarray, ...]]  # by step
 Load = Callable[[bool], tuple[Any, Wrapping]]
 
 
-def planning(dataset: BaseDataset, steps: list[Any], collate: Collate, seed: int) -> dict[str, Any]:
-    """Returns the fields of a `Source` that plan batches, or raises `OffFastPath`."""
-    if not any(isinstance(step, LoadPointsFromFile) for step in steps):
-        raise OffFastPath("the pipeline has no LoadPointsFromFile")
-    return {"plan": partial(_plan, dataset, steps, collate, seed)}
+class ScanPlanner(Planner):
+    """Makes the draws of a chunk. Applying them waits until a pool thread has read each scan."""
+
+    def __init__(self, dataset: BaseDataset, steps: list[Any], collate: Collate):
+        super().__init__(dataset, steps, collate)
+        if not any(isinstance(step, LoadPointsFromFile) for step in steps):
+            raise OffFastPath("the pipeline has no LoadPointsFromFile")
+
+    def plan(self, items: np.ndarray, draws: Draws) -> Planned:
+        drawn = [step._draw(draws.next_slot()) for step in self._steps[:-1]]
+
+        def work_of(rows: slice) -> Work:
+            numbered = enumerate(items[rows].tolist(), rows.start)
+            scans = _Scans([partial(self._load, drawn, row, item) for row, item in numbered])
+            return Work(pixels=(), targets=scans, assemble=partial(scans.assemble, self._collate))
+
+        return work_of
+
+    def _load(self, drawn: Drawn, row: int, item: int, kernels: bool) -> tuple[Any, Wrapping]:
+        *transforms, pack = self._steps
+        results = self._dataset._pipeline_input(item)
+        for step, step_draws in zip(transforms, drawn, strict=True):
+            results = step._apply(results, *(values[row] for values in step_draws))
+        scan, wrapping = pack._parts(results)
+        return scan.for_kernel() if kernels else scan.evaluate(), wrapping
 
 
-def _plan(
-    dataset: BaseDataset, steps: list[Any], collate: Collate, seed: int, batches: Sequence[Batch]
-) -> Iterator[Work]:
-    draws = draws_at(seed, [place for batch in batches for place in batch.places])
-    drawn = [step._draw(draws.next_slot()) for step in steps[:-1]]
-    first = 0
-    for batch in batches:
-        rows = enumerate(batch.items, first)
-        scans = _Scans([partial(_load, dataset, steps, drawn, *row) for row in rows])
-        yield Work(pixels=(), targets=scans, assemble=partial(scans.assemble, collate))
-        first += len(batch.items)
-
-
-def _load(
-    dataset: BaseDataset, steps: list[Any], drawn: Drawn, row: int, item: int, kernels: bool
-) -> tuple[Any, Wrapping]:
-    results = dataset._pipeline_input(item)
-    for step, own in zip(steps[:-1], drawn, strict=True):
-        results = step._apply(results, *(values[row] for values in own))
-    scan, wrapping = steps[-1]._parts(results)
-    return scan.for_kernel() if kernels else scan.evaluate(), wrapping
+PLANNER = ScanPlanner
 
 
 class _Scans:
@@ -64,7 +65,7 @@ class _Scans:
 
     def on_host(self, loaded: list[Any], images: list[torch.Tensor]) -> Mapping[str, np.ndarray]:
         scans = enumerate(self._unwrapped(loaded))
-        return {result_name(n, key): array for n, own in scans for key, array in own.items()}
+        return {result_name(n, key): array for n, scan in scans for key, array in scan.items()}
 
     def on_device(
         self, loaded: list[Any], images: list[torch.Tensor], device: torch.device, launch: Launch

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import torch
 
+from pet_loader._base.devices import to_device
 from pet_loader.structures import _base
 from pet_loader.structures._container import Deferred, ImageContainer
 
@@ -29,13 +30,7 @@ class Targets(tuple[Any, ...]):
 
         Trainers call this, where they would otherwise rebuild the tuple from its items.
         """
-
-        def move(target: Any) -> Any:
-            if isinstance(target, dict):
-                return {key: move(entry) for key, entry in target.items()}
-            return _base.moved(target, device, **options)
-
-        return type(self)(map(move, self), self._whole)
+        return type(self)((to_device(target, device, **options) for target in self), self._whole)
 
     def stacked(self, key: str) -> torch.Tensor:
         """Returns an entry of all targets as one tensor, whose first axis is the batch.

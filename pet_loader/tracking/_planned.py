@@ -1,6 +1,6 @@
 """Plans batches of pairs: two pixel plans, and the boxes from which the labels are made."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +11,9 @@ from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch
 from dali_pipes.kernels.densebox import Grid, label_on_host, label_with_kernel
 from dali_pipes.program import Program, TensorFormat
-from pet_loader._base.draws import draws_at
-from pet_loader.engine._work import Batch, Work
+from pet_loader._base.draws import Draws
+from pet_loader.engine._recipe import OffFastPath, Planned
+from pet_loader.engine._work import TargetWork, Work
 from pet_loader.tracking._component import behaves_as
 from pet_loader.tracking._crop import RandomCropTransformer
 from pet_loader.tracking._densebox import DenseboxTarget, grid_of
@@ -23,42 +24,41 @@ from pet_loader.tracking._windows import Windows, draw_windows, uniform_from, wa
 _TARGETS = "bbox_z", "bbox_x", "cls_gt", "ctr_gt", "box_gt", "is_negative_pair"
 
 
-def why_not_planned(pipeline: Any) -> str | None:
-    """Returns what takes a pipeline off the fast path, if anything does."""
+def require_plannable(pipeline: Any) -> None:
+    """Raises `OffFastPath` unless planning does all that the pipeline would."""
     if not behaves_as(pipeline, RegularDatapipeline, "__getitem__"):
-        return f"the pipeline {type(pipeline).__name__} is not built in"
+        raise OffFastPath(f"the pipeline {type(pipeline).__name__} is not built in")
     sampler, steps = pipeline.sampler, pipeline.pipeline
     if not behaves_as(sampler, TrackPairSampler, "__getitem__"):
-        return f"the sampler {type(sampler).__name__} is not built in"
+        raise OffFastPath(f"the sampler {type(sampler).__name__} is not built in")
     kinds = RandomCropTransformer, DenseboxTarget
     if len(steps) != 2 or not all(map(behaves_as, steps, kinds, ["__call__"] * 2)):
         names = [type(step).__name__ for step in steps]
-        return f"the steps are {names}, not just RandomCropTransformer and DenseboxTarget"
+        raise OffFastPath(
+            f"the steps are {names}, not just RandomCropTransformer and DenseboxTarget"
+        )
     if not sampler._needs_no_pixels():
-        return f"the filter {type(sampler.data_filter).__name__} is not built in"
-    return None
+        raise OffFastPath(f"the filter {type(sampler.data_filter).__name__} is not built in")
 
 
-def plan_pairs(
-    pipeline: RegularDatapipeline, seed: int, batches: Sequence[Batch]
-) -> Iterator[Work]:
-    """Yields each batch's work. It draws what the pipeline would, sample by sample."""
+def plan_pairs(pipeline: RegularDatapipeline, draws: Draws) -> Planned:
+    """Plans one pair for each stream. It draws what the pipeline would, sample by sample."""
     sampler, steps = pipeline.sampler, pipeline.pipeline
     crop, target = (step.get_hps() for step in steps)  # type: ignore[attr-defined]
-    draws = draws_at(seed, [place for batch in batches for place in batch.places])
     pairs, negative = sampler._draw(draws.next_slot())
     paths = [sampler._pairs.paths(pairs[:, side]) for side in (0, 1)]
     uniform = uniform_from(draws.next_slot())
     windows = draw_windows(pairs["box"], crop, uniform, lambda row, side: f"'{paths[side][row]}'")
     plans = pixel_plans(paths, pairs["size_wh"], windows, crop)
-    stop = 0
-    for batch in batches:
-        rows = slice(stop, stop := stop + len(batch.places))
-        yield Work(
+
+    def work_of(rows: slice) -> Work:
+        return Work(
             pixels=tuple(plan.rows(rows) for plan in plans),
             targets=Labels(windows.boxes[rows], negative[rows], grid_of(target)),
             assemble=_assemble,
         )
+
+    return work_of
 
 
 def pixel_plans(
@@ -67,13 +67,15 @@ def pixel_plans(
     """Returns the plans of the templates and of the search crops, from (n, 2, 2) frame sizes."""
     plans = []
     for side, size in enumerate((crop["z_size"], crop["x_size"])):
-        own = np.ascontiguousarray(sizes_wh[:, side])
+        frame_wh = np.ascontiguousarray(sizes_wh[:, side])
         plans.append(
             Program(
                 paths=paths[side],
-                source_wh=own,
-                steps=(warp_of(windows.centres_xy[:, side], windows.sides[:, side], size, own),),
-                output_wh=np.full_like(own, size),
+                source_wh=frame_wh,
+                steps=(
+                    warp_of(windows.centres_xy[:, side], windows.sides[:, side], size, frame_wh),
+                ),
+                output_wh=np.full_like(frame_wh, size),
                 format=TensorFormat(bgr=True),
             )
         )
@@ -81,15 +83,12 @@ def pixel_plans(
 
 
 @dataclass
-class Labels:
+class Labels(TargetWork):
     """The target work of a batch of pairs."""
 
     boxes: np.ndarray  # (n, 2, 4) float32
     negative: np.ndarray  # (n,) bool
     grid: Grid
-
-    def tasks(self, *, kernels: bool) -> Sequence[Callable[[], Any]]:
-        return ()
 
     def on_host(self, loaded: list[Any], images: list[torch.Tensor]) -> Mapping[str, np.ndarray]:
         return self._planned() | label_on_host(self.boxes[:, 1], self.negative, self.grid)

@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loading import work_of
 from marks import needs_shared
 from openmmlab_helpers import assert_same, block_of, generate, one_by_one, take
 from paths import CONFIGS, SHARED
@@ -17,7 +18,6 @@ from benchmarks.systems import generative as benchmark
 from pet_loader import ConfigError
 from pet_loader._synthetic.files import write_jpeg
 from pet_loader._synthetic.paint import portrait
-from pet_loader.engine._work import Batch
 from pet_loader.generative import (
     Crop,
     DataPreprocessor,
@@ -101,8 +101,7 @@ def test_the_published_difference_of_dalis_cubic_filter_on_photographs(split, me
 @pytest.mark.parametrize("split", ["train", "val"])
 def test_the_gpu_graph_reads_nothing_back(unpaired, split):
     graphs = pytest.importorskip("gpu_graphs")
-    source = build_dataloader(block_of("cyclegan", unpaired, split))._source
-    (work,) = source.plan([Batch([0, 1], range(2))])
+    work = work_of(build_dataloader(block_of("cyclegan", unpaired, split)), [0, 1])
     assert [len(plan.steps) for plan in work.pixels] == [1, 1]
     graphs.check_ours(graphs.graph_of(work.pixels), plans=2)
 
@@ -134,7 +133,7 @@ STEPS = st.one_of(
 def test_any_planned_pipeline_gives_what_its_steps_give_one_by_one(paired, steps):
     block = paired_block(paired, *steps)
     with build_dataloader(block, backend="opencv") as loader:
-        assert loader._source.off_fast_path is None
+        assert loader.off_fast_path is None
         batch = next(iter(loader))
     assert all(image.is_contiguous() for image in batch["inputs"])
     assert_same([batch], take(one_by_one(block), 1))

@@ -12,7 +12,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from loading import CPU, on_kernels
+from loading import CPU, on_kernels, work_of
 from openmmlab_helpers import assert_same, block_of, generate, one_by_one, take
 from paths import CONFIGS
 from scipy import stats
@@ -23,7 +23,6 @@ from dali_pipes.kernels.points import Labels, Points, Scan, result_name, run_ker
 from pet_loader import ConfigError, DataWarning
 from pet_loader._base.draws import draws_at
 from pet_loader.cli import main
-from pet_loader.engine._work import Batch
 from pet_loader.openmmlab import TRANSFORMS, build_dataloader, load_config
 from pet_loader.pointcloud import (
     GlobalRotScaleTrans,
@@ -63,7 +62,7 @@ def cloud(count=50, width=4):
 
 
 def through_kernel(block, kind, count):
-    (work,) = build_dataloader(block)._source.plan([Batch(list(range(count)), range(count))])
+    work = work_of(build_dataloader(block), range(count))
     loaded = [task() for task in work.targets.tasks(kernels=True)]
     return work.assemble([], on_kernels(kind, partial(work.targets.on_device, loaded, [])))
 
@@ -146,8 +145,7 @@ def test_raw_scans_go_up_in_one_copy_for_one_launch(root, monkeypatch):
     launches, copies, copy = [], [], torch.Tensor.copy_
     monkeypatch.setattr(torch.Tensor, "copy_", lambda *a, **k: copies.append(1) or copy(*a, **k))
     monkeypatch.delattr(Pick, "rows")  # the host draws no index
-    source = build_dataloader(block_of("semantickitti", root))._source
-    (work,) = source.plan([Batch([1, 2], range(2))])
+    work = work_of(build_dataloader(block_of("semantickitti", root)), [1, 2])
     loaded = [task() for task in work.targets.tasks(kernels=True)]
     arena = work.targets.on_device(loaded, [], CPU, lambda name, *_: launches.append(name))
     assert (launches, copies) == (["transform_scans"], [1])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import torch
 from emulation import emulated_launch
 
@@ -10,10 +11,12 @@ from dali_pipes.kernels import compile_kernels
 from dali_pipes.kernels.targets import run_kernels
 from dali_pipes.streams import side_stream
 from pet_loader import make_test_data_loader
+from pet_loader._base.draws import draws_at
 from pet_loader._cpu.targets import run_numpy
 from pet_loader._pet.job import Job
-from pet_loader._pet.planned import plan_batches, plannable_steps
-from pet_loader.engine._work import Batch
+from pet_loader._pet.planned import plan_chunk, plannable_steps
+from pet_loader.engine._planning import plan_batches
+from pet_loader.engine._schedule import Batch
 from pet_loader.transforms._base import Transform
 
 CPU = torch.device("cpu")
@@ -66,8 +69,15 @@ def run_targets(plan, executor):
 
 def first_work(dataset, count, seed=0, **options):
     """Returns the plan of a batch of the first items."""
-    job = Job(dataset=dataset, size_divisible=0, form="container", seed=seed, **options)
-    (work,) = plan_batches(job, plannable_steps(job), [Batch(list(range(count)), range(count))])
+    job = Job(dataset=dataset, size_divisible=0, form="container", **options)
+    planned = plan_chunk(job, plannable_steps(job), np.arange(count), draws_at(seed, range(count)))
+    return planned(slice(0, count))
+
+
+def work_of(loader, items):
+    """Returns what a loader plans for a batch of these items at the start of its run."""
+    items = list(items)
+    (work,) = plan_batches(loader._recipe, loader.device, [Batch(items, range(len(items)))])
     return work
 
 

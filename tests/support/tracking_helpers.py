@@ -10,9 +10,11 @@ from PIL import Image
 from dali_pipes.kernels.densebox import Grid
 from pet_loader import tracking
 from pet_loader.engine import Loader
-from pet_loader.engine._work import Options, Source, Work
-from pet_loader.tracking._loader import Steps
+from pet_loader.engine._options import Options
+from pet_loader.engine._recipe import Recipe
+from pet_loader.engine._work import Work
 from pet_loader.tracking._planned import Labels, pixel_plans
+from pet_loader.tracking._schedule import Steps
 
 DATASETS = "sampler.submodules.dataset"
 FILTER = "sampler.submodules.filter"
@@ -59,15 +61,16 @@ def load_crops(paths, windows, config, backend):
         targets=Labels(windows.boxes, np.zeros(len(paths)), Grid(size=1, offset=0, stride=1)),
         assemble=lambda images, _: [batch.cpu().permute(0, 2, 3, 1).numpy() for batch in images],
     )
-    source = Source(
-        dataset=paths,
-        batch_sampler=None,
-        schedule=Steps(1, len(paths), 0, len(paths)),
-        plan=lambda _: [work],
-        batch_size=len(paths),
-        fingerprint=dict,
-    )
-    with Loader(source, Options(backend=backend, threads=1)) as loader:
+
+    class OneBatch(Recipe):
+        prepare = fingerprint = dict
+        load = collate = None
+
+        def plan(self, items, draws):
+            return lambda rows: work
+
+    recipe = OneBatch(paths, Steps(1, len(paths), 0, len(paths)), seed=0)
+    with Loader(recipe, Options(backend=backend, threads=1)) as loader:
         (crops,) = loader
     return crops
 

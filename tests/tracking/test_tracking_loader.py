@@ -12,6 +12,7 @@ import pytest
 import torch
 import yaml
 from emulation import emulated_launch
+from loading import work_of
 from paths import CONFIGS
 from small_data import pattern
 from torch.utils.data import DataLoader, default_collate
@@ -20,7 +21,6 @@ from tracking_helpers import DATASETS, FILTER, small_cfg, small_videos
 from pet_loader import tracking
 from pet_loader._io import images
 from pet_loader.engine import _execute
-from pet_loader.engine._work import Batch
 from pet_loader.errors import AnnotationError, ConfigError, DataWarning, ImageError
 from pet_loader.tracking._synthetic import TARGET_RGB
 
@@ -88,7 +88,7 @@ def test_the_gpu_graph_makes_both_crops_and_the_mean_colour(root):
     cfg.sampler.submodules.dataset.GOT10kDataset.dataset_root = root
     loader = tracking.build_dataloader("track", cfg)
     assert len(loader) == 250000 and len(loader.dataset) == 8000000
-    (work,) = loader._source.plan([Batch([0, 1], [0, 1])])
+    work = work_of(loader, [0, 1])
     assert [plan.shape for plan in work.pixels] == [(2, 3, 127, 127), (2, 3, 303, 303)]
     used = graphs.check(pipeline := graphs.graph_of(work.pixels))
     assert [node.device for node in pipeline._graph_outputs] == ["gpu"] * 2 + ["cpu"] * 4

@@ -1,10 +1,15 @@
-"""Decides whether a dataset's batches can be planned, and by which package."""
+"""Decides whether a dataset's batches can be planned, and by what."""
 
 import importlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pet_loader._pet.planned import OffFastPath
+import numpy as np
+
+from pet_loader._base.draws import Draws
+from pet_loader.engine._recipe import OffFastPath, Planned
+from pet_loader.errors import ImageError
 from pet_loader.openmmlab._collate import Collate, default_collate, pseudo_collate
 from pet_loader.openmmlab._dataset import BaseDataset
 from pet_loader.openmmlab._transform import Step, flattened
@@ -13,8 +18,24 @@ _PACKAGES = "pet_loader.generative", "pet_loader.pointcloud"
 _PACKING = "PackInputs", "Pack3DDetInputs"
 
 
-def planning(dataset: Any, collate: Collate, seed: int) -> dict[str, Any]:
-    """Returns the fields of a `Source` that plan batches, or raises `OffFastPath`."""
+class Planner(ABC):
+    """Plans the pipelines of one family of built-in steps. Its methods are those of `Recipe`.
+
+    A subclass's constructor raises `OffFastPath` for a pipeline that it cannot plan.
+    """
+
+    def __init__(self, dataset: BaseDataset, steps: list[Any], collate: Collate):
+        self._dataset, self._steps, self._collate = dataset, steps, collate
+
+    @abstractmethod
+    def plan(self, items: np.ndarray, draws: Draws) -> Planned: ...
+
+    def forget_sizes(self, error: ImageError) -> bool:
+        return False
+
+
+def choose_planner(dataset: Any, collate: Collate) -> Planner:
+    """Returns the planner of a dataset's pipeline, or raises `OffFastPath`."""
     if not isinstance(dataset, BaseDataset):
         raise OffFastPath(f"the dataset {name_of(dataset)} is not a BaseDataset")
     refuse_overrides(dataset, "__getitem__", "prepare_data")
@@ -29,7 +50,7 @@ def planning(dataset: Any, collate: Collate, seed: int) -> dict[str, Any]:
     if len(set(map(package_of, steps))) > 1:
         raise OffFastPath("the pipeline mixes transforms of images and of point clouds")
     planner = importlib.import_module(f"{package_of(outer[-1])}._planned")
-    return planner.planning(dataset, outer, collate, seed)
+    return planner.PLANNER(dataset, outer, collate)
 
 
 def refuse_overrides(dataset: BaseDataset, *methods: str) -> None:

@@ -1,0 +1,39 @@
+"""Moves batches, which are nested containers of tensors and structures, between devices."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+Device = torch.device | str | int
+
+
+def to_device(batch: Any, device: Device, **options: Any) -> Any:
+    """Returns the batch with everything that has a `to` method on `device`."""
+
+    def move(leaf: Any) -> Any:
+        return leaf.to(device, **options) if hasattr(leaf, "to") else leaf
+
+    return _map_leaves(batch, move)
+
+
+def pinned(batch: Any) -> Any:
+    """Returns the batch with its host tensors in pinned memory, so that uploading does not block.
+
+    A class of ours that holds tensors takes part by having a `_pinned` method.
+    """
+
+    def pin(leaf: Any) -> Any:
+        if isinstance(leaf, torch.Tensor):
+            return leaf.pin_memory() if leaf.is_cpu else leaf
+        return leaf._pinned() if hasattr(type(leaf), "_pinned") else leaf
+
+    return _map_leaves(batch, pin)
+
+
+def _map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_map_leaves(item, change) for item in value)
+    if isinstance(value, dict):
+        return {key: _map_leaves(item, change) for key, item in value.items()}
+    return change(value)

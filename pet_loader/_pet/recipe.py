@@ -1,0 +1,96 @@
+"""Pet's datasets and transforms as a recipe for the engine."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from pet_loader._base.draws import Draws
+from pet_loader._io.listing import forget_stale_sizes
+from pet_loader._pet import planned
+from pet_loader._pet.collate import BatchCollator, in_form
+from pet_loader._pet.fingerprint import StepSettings, fingerprint
+from pet_loader._pet.job import Job
+from pet_loader.config._tree import Config
+from pet_loader.datasets import ImageFolderList
+from pet_loader.engine._recipe import Planned, Recipe
+from pet_loader.engine._schedule import Schedule
+from pet_loader.errors import ImageError
+from pet_loader.samplers._wrapped import image_info, innermost, locate
+from pet_loader.structures import ImageContainer, ImageList, Label, SegmentationMask
+from pet_loader.transforms._base import Transform
+
+
+class PetRecipe(Recipe):
+    """Gives batches of `(images, targets, idxs)`."""
+
+    def __init__(self, cfg: Config, dataset: Any, schedule: Schedule, world_size: int):
+        super().__init__(dataset, schedule, cfg.MISC.SEED or 0)
+        phase = cfg.TRAIN if schedule.is_training else cfg.TEST
+        self._job = Job(
+            dataset=dataset,
+            size_divisible=phase.SIZE_DIVISIBILITY,
+            form=cfg.DATA.FORMAT.TARGET,
+            threads=max(cfg.DATA.LOADER_THREADS, 1),
+            dtype=cfg.DATA.FORMAT.DTYPE,
+            channels_last=cfg.DATA.FORMAT.CHANNELS_LAST,
+        )
+        self.restore_hints = [
+            hint for member in innermost(dataset) for hint in getattr(member, "_restore_hints", ())
+        ]
+        # Taken now, since the program may go on to change its config and its steps.
+        self._fingerprint = fingerprint(
+            cfg, dataset, training=schedule.is_training, world_size=world_size
+        )
+        self._settings = StepSettings(dataset, None if self.off_fast_path else self._steps)
+
+    def prepare(self) -> None:
+        self._steps: list[Transform] = planned.plannable_steps(self._job)
+        self.chunk_samples = planned.chunk_samples(self.dataset)
+        self.sources_per_sample = 4 if planned.members(self.dataset)[0]._schema.mosaic else 1
+
+    def plan(self, items: np.ndarray, draws: Draws) -> Planned:
+        return planned.plan_chunk(self._job, self._steps, items, draws)
+
+    def load(self, item: int) -> tuple[Any, Any, int]:
+        image, target, *_ = self.dataset[item]
+        if isinstance(target, int) and isinstance(locate(self.dataset, item)[0], ImageFolderList):
+            label = target
+            target = ImageContainer(image.shape[:0:-1])
+            target["label"] = Label(target.size, [label])
+        if isinstance(target, ImageContainer) and isinstance(target.get("mask"), SegmentationMask):
+            # Reading lazy masks makes them here, on a pool thread, not in the consumer's.
+            getattr(target["mask"].instances, "masks", None)
+        return image, in_form(target, self._job.form, self._image_id(item)), item
+
+    def collate(self, samples: list[Any]) -> tuple[Any, Any, Any]:
+        job = self._job
+        images, targets, idxs = BatchCollator(job.size_divisible)(samples)
+        is_half = job.dtype == "float16"
+        if isinstance(images, ImageList) and (is_half or job.channels_last):
+            dtype = torch.float16 if is_half else images.tensors.dtype
+            layout = torch.channels_last if job.channels_last else torch.contiguous_format
+            images = images.to(dtype, memory_format=layout)
+        elif is_half:
+            images = tuple(image.half() for image in images)
+        return images, targets, idxs
+
+    def fingerprint(self) -> dict[str, Any]:
+        return self._fingerprint
+
+    def current_facts(self) -> dict[str, Any]:
+        return self._settings.facts()
+
+    def plan_settings(self) -> object:
+        return self._settings.built_in()
+
+    def forget_sizes(self, error: ImageError) -> bool:
+        return self.off_fast_path is None and forget_stale_sizes(self.dataset._forget_sizes, error)
+
+    def _image_id(self, item: int) -> torch.Tensor | str | int:
+        """Returns an item's id as a tensor, unless it does not fit one."""
+        image_id = item
+        if self._job.form == "torchvision":
+            image_id = image_info(self.dataset, item).get("id", item)
+        fits = not isinstance(image_id, str) and abs(image_id) < 2**63
+        return torch.tensor(image_id) if fits else image_id

@@ -17,7 +17,7 @@ _SYSTEMS = PET, "tracking", "generative", "pointcloud"
 
 
 class System(Protocol):
-    """A module of `benchmarks` that runs one data system's configs."""
+    """A module of this package that runs one data system's configs."""
 
     def recognises(self, raw: dict[str, Any]) -> bool:
         """Tells whether a YAML file's content is this system's."""
@@ -45,7 +45,7 @@ class System(Protocol):
 
 def system(name: str) -> System:
     """Returns a system by its module's name."""
-    module: Any = importlib.import_module(f"benchmarks.{name}")
+    module: Any = importlib.import_module(f"{__name__}.{name}")
     return module
 
 
@@ -67,8 +67,8 @@ def read_config(path: Path, overrides: Sequence[Any]) -> tuple[str, dict[str, An
 def _override(tree: Any, key: str, value: Any) -> None:
     try:
         for part in key.split("."):
-            block, place = tree, int(part) if isinstance(tree, list) else part
-            tree = block[place]
+            block, subscript = tree, int(part) if isinstance(tree, list) else part
+            tree = block[subscript]
     except (LookupError, TypeError, ValueError):
         raise ValueError(f"Unknown key in overrides: {key}.") from None
-    block[place] = value
+    block[subscript] = value

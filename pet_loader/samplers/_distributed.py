@@ -1,5 +1,6 @@
 """One rank's share of a shuffled dataset."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sized
 
@@ -19,7 +20,7 @@ def group_shard() -> tuple[int, int] | None:
 class ShardedSampler(Sampler[int]):
     """A sampler that knows its rank and epoch."""
 
-    _in_loader = False  # whose schedule sets the epoch before each pass
+    _in_loader = False  # if so, the loader's schedule sets the epoch before each pass
 
     def __init__(self, num_replicas: int | None, rank: int | None, shuffle: bool):
         group_rank, group_size = group_shard() or (0, 1)
@@ -71,4 +72,4 @@ class DistributedSampler(ShardedSampler):
         return np.resize(order, (self.num_replicas, len(self)))
 
     def __len__(self) -> int:
-        return -(-len(self.dataset) // self.num_replicas)
+        return math.ceil(len(self.dataset) / self.num_replicas)

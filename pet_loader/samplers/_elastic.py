@@ -1,10 +1,10 @@
 """An order that does not depend on the number of ranks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import cycle, islice
-from typing import Any
 
 import numpy as np
+from torch.utils.data import BatchSampler
 
 
 class ElasticBatchSampler:
@@ -19,13 +19,13 @@ class ElasticBatchSampler:
         world_size: The number of ranks.
     """
 
-    def __init__(self, batch_sampler: Any, rank: int, world_size: int):
+    def __init__(self, batch_sampler: BatchSampler, rank: int, world_size: int):
         self.batch_sampler = batch_sampler
         self.batch_size = batch_sampler.batch_size // world_size
-        self._own = slice(rank * self.batch_size, (rank + 1) * self.batch_size)
+        self._rank_slice = slice(rank * self.batch_size, (rank + 1) * self.batch_size)
 
     @property
-    def sampler(self) -> Any:
+    def sampler(self) -> Iterable[int]:
         return self.batch_sampler.sampler
 
     @property
@@ -42,4 +42,4 @@ class ElasticBatchSampler:
                 if (groups := self.group_ids) is not None:
                     order = order[groups[order] == groups[batch[0]]]
                 batch = [*batch, *islice(cycle(order[:missing].tolist()), missing)]
-            yield batch[self._own]
+            yield batch[self._rank_slice]

@@ -1,9 +1,10 @@
 """Batches of images with like aspect ratios, which need little padding."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import math
+from collections.abc import Iterator, Sequence, Sized
 
 import numpy as np
+from numpy.typing import ArrayLike
 from torch.utils.data import BatchSampler, Sampler
 
 from pet_loader.samplers._wrapped import sizes_of
@@ -24,7 +25,7 @@ class GroupedBatchSampler(BatchSampler):
 
     def __init__(
         self,
-        group_ids: Any,
+        group_ids: ArrayLike,
         sampler: Sampler[int],
         batch_size: int,
         drop_last: bool = False,
@@ -40,7 +41,7 @@ class GroupedBatchSampler(BatchSampler):
         self.group_ids = np.asarray(group_ids)
 
     @staticmethod
-    def get_group_ids(dataset: Any, bins: Sequence[float]) -> list[int]:
+    def get_group_ids(dataset: Sized, bins: Sequence[float]) -> list[int]:
         """Returns, for each item, the number of bins that are at most its height / width."""
         width, height = sizes_of(dataset).T
         return np.searchsorted(sorted(bins), height / width, side="right").tolist()
@@ -48,24 +49,23 @@ class GroupedBatchSampler(BatchSampler):
     def __iter__(self) -> Iterator[list[int]]:
         order = np.fromiter(self.sampler, np.int64)
         groups = self.group_ids[order]
-        runs = []
+        batches = []  # each with the position of its first item
         for group in np.unique(groups):
             positions = np.flatnonzero(groups == group)
-            items, firsts = order[positions].tolist(), positions[:: self.batch_size].tolist()
-            for run in range(self._runs(len(items))):
-                runs.append(
-                    (firsts[run], items[run * self.batch_size : (run + 1) * self.batch_size])
-                )
-        return (batch for _, batch in sorted(runs))
+            items = order[positions].tolist()
+            first_positions = positions[:: self.batch_size].tolist()
+            for number in range(self._batches_in_group(len(items))):
+                start = number * self.batch_size
+                batches.append((first_positions[number], items[start : start + self.batch_size]))
+        return (batch for _, batch in sorted(batches))
 
     def __len__(self) -> int:
         return self._count(np.fromiter(self.sampler, np.int64))
 
     def _count(self, order: np.ndarray) -> int:
         """Returns the number of batches that these items make."""
-        return sum(
-            map(self._runs, np.unique(self.group_ids[order], return_counts=True)[1].tolist())
-        )
+        _, group_sizes = np.unique(self.group_ids[order], return_counts=True)
+        return sum(map(self._batches_in_group, group_sizes.tolist()))
 
-    def _runs(self, items: int) -> int:
-        return items // self.batch_size if self.drop_last else -(-items // self.batch_size)
+    def _batches_in_group(self, items: int) -> int:
+        return items // self.batch_size if self.drop_last else math.ceil(items / self.batch_size)

@@ -44,7 +44,9 @@ class IterationBasedBatchSampler(Sampler[list[int]]):
             raise ConfigError(f"start_iter counts from 1, got {start_iter}.")
         self.batch_sampler = batch_sampler
         self.start_iter = start_iter
-        self.iterations = int(self._begin_pass(0) * epochs if epochs else iterations or 0)
+        if epochs:
+            iterations = self._begin_pass(0) * epochs
+        self.iterations = int(iterations or 0)
 
     def __iter__(self) -> Iterator[list[int]]:
         return self._after(self.start_iter - 1, [0])
@@ -52,7 +54,7 @@ class IterationBasedBatchSampler(Sampler[list[int]]):
     def __len__(self) -> int:
         return self.iterations
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name == "start_iter" and self._in_loader and value != self.start_iter:
             raise AttributeError(
                 "Setting start_iter would not move a built loader. Pass start_iter to its builder, "
@@ -78,12 +80,15 @@ class IterationBasedBatchSampler(Sampler[list[int]]):
             return start, start + self._begin_pass(start)
         end = starts[bisect.bisect_right(starts, done) - 1]
         while end <= done:
-            start, end = end, end + self._begin_pass(end)
-            if starts[bisect.bisect_right(starts, end) - 1] != end:
+            start = end
+            end = start + self._begin_pass(start)
+            is_known = starts[bisect.bisect_right(starts, end) - 1] == end
+            if not is_known:
                 bisect.insort(starts, end)
         return start, end
 
     def _passes_are_alike(self) -> bool:
+        """Tells whether all passes have one length, so that none has to be counted."""
         batches = self._batches()
         is_plain = type(batches) in (BatchSampler, GroupedBatchSampler)
         return is_plain and type(batches.sampler) is DistributedSampler and self._ranks_agree()
@@ -94,13 +99,15 @@ class IterationBasedBatchSampler(Sampler[list[int]]):
         if type(batches) is not GroupedBatchSampler:
             return True
         sampler: Any = batches.sampler
-        return sampler.num_replicas == 1 or not np.ptp(batches.group_ids)
+        return sampler.num_replicas == 1 or not np.ptp(batches.group_ids)  # or just one group
 
     def _batches(self) -> Any:
+        """Returns the batch sampler, or the one of global batches that an elastic one splits."""
         is_elastic = type(self.batch_sampler) is ElasticBatchSampler
         return self.batch_sampler.batch_sampler if is_elastic else self.batch_sampler
 
     def _begin_pass(self, done: int) -> int:
+        """Sets the epoch for the pass after `done` iterations, and returns that pass's length."""
         sampler: Any = getattr(self.batch_sampler, "sampler", None)
         if getattr(sampler, "_in_loader", False):
             sampler.epoch = self._seed + done

@@ -1,7 +1,7 @@
 """Oversampling of images with rare categories, as in the LVIS paper."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sized
+from functools import partial
 
 import numpy as np
 import torch
@@ -31,16 +31,16 @@ class RepeatFactorTrainingSampler(ShardedSampler):
 
     def __init__(
         self,
-        dataset: Any,
-        config: Any,
+        dataset: Sized,
+        config: object,
         num_replicas: int | None = None,
         rank: int | None = None,
         shuffle: bool = True,
     ):
         super().__init__(num_replicas, rank, shuffle)
+        read = config.get if isinstance(config, Mapping) else partial(getattr, config)
         threshold, power, least, most = (
-            float(config.get(k, v) if isinstance(config, Mapping) else getattr(config, k, v))
-            for k, v in _DEFAULTS.items()
+            float(read(key, default)) for key, default in _DEFAULTS.items()
         )
         if not (threshold >= 0 and power >= 0 and 0 <= least <= most):
             raise ConfigError(
@@ -49,12 +49,13 @@ class RepeatFactorTrainingSampler(ShardedSampler):
                 record="DATA.SAMPLER.RFTSAMPLER",
             )
         items, labels = item_labels(dataset)
+        # Count a label once per image: pack each pair into one number, and keep the distinct ones.
         base = int(labels.max(initial=0)) + 1
         items, labels = np.divmod(np.unique(items * base + labels), base)
         frequency = np.bincount(labels)[labels] / len(dataset)
         factors = np.zeros(len(dataset))
         np.maximum.at(factors, items, np.clip((threshold / frequency) ** power, least, most))
-        factors[np.bincount(items, minlength=len(dataset)) == 0] = 1
+        factors[np.bincount(items, minlength=len(dataset)) == 0] = 1  # images without objects
         self.repeat_factors = torch.from_numpy(factors.astype(np.float32))
 
     def _shares(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from torch.utils.data import ConcatDataset, Subset
 from pet_loader._base import ragged
 
 
-def innermost(dataset: Any) -> list[Any]:
+def innermost(dataset: object) -> list[Any]:
     """Returns the datasets inside all wrappers, in order."""
     if isinstance(dataset, Subset):
         return innermost(dataset.dataset)
@@ -18,7 +18,7 @@ def innermost(dataset: Any) -> list[Any]:
     return [dataset]
 
 
-def wrappers(dataset: Any) -> list[Any]:
+def wrappers(dataset: object) -> list[Any]:
     """Returns all the wrappers, outermost first."""
     if isinstance(dataset, Subset):
         return [dataset, *wrappers(dataset.dataset)]
@@ -27,19 +27,19 @@ def wrappers(dataset: Any) -> list[Any]:
     return []
 
 
-def subset_indices(dataset: Any) -> list[np.ndarray]:
+def subset_indices(dataset: object) -> list[np.ndarray]:
     """Returns the indices of each `Subset` among the wrappers."""
     return [_indices(wrapper) for wrapper in wrappers(dataset) if isinstance(wrapper, Subset)]
 
 
-def locate(dataset: Any, idx: int) -> tuple[Any, int]:
+def locate(dataset: object, idx: int) -> tuple[Any, int]:
     """Returns the innermost dataset that holds an item, and the item's index there."""
     while isinstance(dataset, Subset | ConcatDataset):
         dataset, idx = _unwrap(dataset, idx)
     return dataset, idx
 
 
-def image_info(dataset: Any, idx: int) -> Any:
+def image_info(dataset: Any, idx: int) -> dict[str, Any]:
     """Returns an item's `get_img_info`, or an empty dict if no dataset has that method."""
     while not hasattr(dataset, "get_img_info"):
         if not isinstance(dataset, Subset | ConcatDataset):
@@ -65,7 +65,7 @@ def sizes_of(dataset: Any) -> np.ndarray:
     )
 
 
-def item_labels(dataset: Any) -> tuple[np.ndarray, np.ndarray]:
+def item_labels(dataset: object) -> tuple[np.ndarray, np.ndarray]:
     """Returns parallel arrays of items and the labels that they show."""
     if isinstance(dataset, ConcatDataset):
         items, labels = zip(*map(item_labels, dataset.datasets), strict=True)
@@ -87,9 +87,10 @@ def _indices(subset: Subset[Any]) -> np.ndarray:
     return np.asarray(subset.indices, np.int64)
 
 
-def _unwrap(wrapper: Any, idx: int) -> tuple[Any, int]:
+def _unwrap(wrapper: Subset[Any] | ConcatDataset[Any], idx: int) -> tuple[Any, int]:
     if isinstance(wrapper, Subset):
         return wrapper.dataset, int(wrapper.indices[idx])
     idx = range(len(wrapper))[idx]
     member = bisect.bisect_right(wrapper.cumulative_sizes, idx)
-    return wrapper.datasets[member], idx - (wrapper.cumulative_sizes[member - 1] if member else 0)
+    first_idx = wrapper.cumulative_sizes[member - 1] if member else 0
+    return wrapper.datasets[member], idx - first_idx

@@ -10,7 +10,15 @@ import torch
 from torch.nn import functional
 
 from pet_loader.structures import _base
-from pet_loader.structures._base import Device, Rows, Size, Structure
+from pet_loader.structures._base import (
+    Box,
+    BoxLike,
+    Device,
+    Rows,
+    Size,
+    SizeLike,
+    Structure,
+)
 from pet_loader.structures._rle import decode_rle
 
 if TYPE_CHECKING:
@@ -28,16 +36,17 @@ class BinaryMaskList(Structure):
         to_remove: Passed on to polygons made from these masks.
     """
 
-    _planes: Sequence[Plane] | None = None  # stand for `masks` until that is first read
+    _planes: Sequence[Plane] | None = None  # what `masks` is made from, when it is first read
 
-    def __init__(self, masks: Any, size: Any, *, to_remove: int = 0):
+    def __init__(self, masks: Any, size: SizeLike, *, to_remove: int = 0):
         self.size = _base.as_size(size)
         self.to_remove = to_remove
         shape = self.size[::-1]
         if isinstance(masks, BinaryMaskList):
             masks = masks.masks
         if not isinstance(masks, torch.Tensor | np.ndarray):
-            planes = [torch.as_tensor(decode_rle(m) if isinstance(m, dict) else m) for m in masks]
+            decoded = (decode_rle(mask) if isinstance(mask, dict) else mask for mask in masks)
+            planes = [torch.as_tensor(mask) for mask in decoded]
             masks = torch.stack(planes) if planes else torch.zeros(0, *shape)
         masks = torch.as_tensor(masks).to(
             torch.uint8, copy=True, memory_format=torch.contiguous_format
@@ -67,8 +76,8 @@ class BinaryMaskList(Structure):
             mask.copy_(torch.as_tensor(make()))
         return masks
 
-    def resize(self, size: Any) -> Self:
-        """Returns the masks resampled bilinearly to (width, height), and cut at one half."""
+    def resize(self, size: SizeLike) -> Self:
+        """Returns the masks resampled bilinearly to (width, height), and thresholded at 0.5."""
         width, height = map(int, _base.as_size(size))
         return self._changed(partial(_resized, (height, width)), (width, height))
 
@@ -78,11 +87,11 @@ class BinaryMaskList(Structure):
         axis = 2 if method == _base.FLIP_LEFT_RIGHT else 1
         return self._changed(partial(torch.flip, dims=[axis]), self.size)
 
-    def crop(self, box: Any) -> Self:
+    def crop(self, box: BoxLike) -> Self:
         """Returns the masks in a window, which is rounded and limited to the image."""
         return self._crop_padded(_base.pixel_window(box, self.size))
 
-    def _crop_padded(self, box: Any) -> Self:
+    def _crop_padded(self, box: Box) -> Self:
         left, top, right, bottom = box
         return self._changed(
             partial(_base.cut_planes, box=box, fill=0), (right - left, bottom - top)

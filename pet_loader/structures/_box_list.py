@@ -6,7 +6,16 @@ from typing import Any, Self
 import torch
 
 from pet_loader.structures import _base
-from pet_loader.structures._base import Device, Rows, Structure
+from pet_loader.structures._base import (
+    Box,
+    BoxLike,
+    Device,
+    Rows,
+    Size,
+    SizeLike,
+    Structure,
+    Values,
+)
 
 
 class BoxList(Structure):
@@ -22,7 +31,9 @@ class BoxList(Structure):
         to_remove: 1 if a box's far corner is its last pixel, as in maskrcnn-benchmark.
     """
 
-    def __init__(self, bbox: Any, image_size: Any, mode: str = "xyxy", *, to_remove: int = 0):
+    def __init__(
+        self, bbox: Values, image_size: SizeLike, mode: str = "xyxy", *, to_remove: int = 0
+    ):
         self.bbox = torch.as_tensor(bbox, dtype=torch.float32)
         if self.bbox.ndim != 2 or self.bbox.shape[1] != 4:
             raise ValueError(f"bbox should have shape (n, 4), got {tuple(self.bbox.shape)}.")
@@ -61,8 +72,9 @@ class BoxList(Structure):
     def copy_with_fields(self, fields: str | Iterable[str], skip_missing: bool = False) -> Self:
         """Returns the same boxes with only the named fields."""
         names = [fields] if isinstance(fields, str) else fields
-        kept = {n: self.get_field(n) for n in names if self.has_field(n) or not skip_missing}
-        return self._with(extra_fields=kept)
+        if skip_missing:
+            names = filter(self.has_field, names)
+        return self._with(extra_fields={name: self.get_field(name) for name in names})
 
     def convert(self, mode: str) -> Self:
         """Returns the boxes in `mode`: this very list if it is in that mode already."""
@@ -75,7 +87,7 @@ class BoxList(Structure):
             far = far - near + self.to_remove
         return self._mapped(lambda field: field, bbox=torch.cat([near, far], dim=1), mode=mode)
 
-    def resize(self, size: Any) -> Self:
+    def resize(self, size: SizeLike) -> Self:
         """Returns the boxes for an image of the new (width, height)."""
         size = _base.as_size(size)
         rx, ry = _base.ratios(self.size, size)
@@ -96,15 +108,15 @@ class BoxList(Structure):
             y1, y2 = height - y2, height - y1
         return self._moved([x1, y1, x2, y2], self.size, "transpose", method)
 
-    def crop(self, box: Any) -> Self:
+    def crop(self, box: BoxLike) -> Self:
         """Returns the boxes clamped to the window (left, top, right, bottom); none is removed."""
         return self._cropped(box, "crop")
 
-    def _crop_padded(self, box: Any) -> Self:
+    def _crop_padded(self, box: Box) -> Self:
         return self._cropped(box, "_crop_padded")
 
     def clip_to_image(self, remove_empty: bool = True) -> Self:
-        """Clamps the boxes to the image in place, and returns them, by default less empty ones."""
+        """Clamps the boxes to the image in place, and returns them, by default the non-empty."""
         if self.mode != "xyxy":
             raise ValueError("clip_to_image needs xyxy boxes: call convert('xyxy') first.")
         self.bbox[:, 0::2].clamp_(0, self.size[0] - self.to_remove)
@@ -129,7 +141,8 @@ class BoxList(Structure):
         return self.bbox.shape[0]
 
     def _select(self, rows: Rows) -> Self:
-        return self._mapped(lambda f: _base.select(f, rows), bbox=_base.take(self.bbox, rows))
+        bbox = _base.take(self.bbox, rows)
+        return self._mapped(lambda field: _base.select(field, rows), bbox=bbox)
 
     def _non_empty(self) -> torch.Tensor:
         return (self.bbox[:, 2:] > self.bbox[:, :2]).all(dim=1)
@@ -137,13 +150,18 @@ class BoxList(Structure):
     def _corners(self) -> tuple[torch.Tensor, ...]:
         return self.convert("xyxy").bbox.unbind(dim=1)
 
-    def _cropped(self, box: Any, method: str) -> Self:
+    def _cropped(self, box: BoxLike, method: str) -> Self:
         left, top, right, bottom = box = _base.as_box(box)
-        size = right - left, bottom - top
-        corners = [(c - box[i % 2]).clamp(0, size[i % 2]) for i, c in enumerate(self._corners())]
-        return self._moved(corners, size, method, box)
+        width, height = right - left, bottom - top
+        x1, y1, x2, y2 = self._corners()
+        x1, x2 = ((x - left).clamp(0, width) for x in (x1, x2))
+        y1, y2 = ((y - top).clamp(0, height) for y in (y1, y2))
+        return self._moved([x1, y1, x2, y2], (width, height), method, box)
 
-    def _moved(self, corners: list[torch.Tensor], size: Any, method: str, argument: Any) -> Self:
+    def _moved(
+        self, corners: list[torch.Tensor], size: Size, method: str, argument: object
+    ) -> Self:
+        """Returns boxes with new xyxy corners, whose fields have gone through `method`."""
         return self._mapped(
             lambda field: _base.forward(field, method, argument, self),
             bbox=torch.stack(corners, dim=1),
@@ -152,6 +170,7 @@ class BoxList(Structure):
         ).convert(self.mode)
 
     def _mapped(self, change: Callable[[Any], Any], **changes: Any) -> Self:
+        """Returns a copy with `change` applied to each field, and some attributes replaced."""
         fields = {name: change(field) for name, field in self.extra_fields.items()}
         return self._with(extra_fields=fields, **changes)
 

@@ -6,7 +6,17 @@ from typing import Any, NamedTuple, Self
 import torch
 
 from pet_loader.structures import _base
-from pet_loader.structures._base import Device, Rows, Structure
+from pet_loader.structures._base import (
+    Box,
+    BoxLike,
+    Device,
+    Index,
+    Rows,
+    Size,
+    SizeLike,
+    Structure,
+    Values,
+)
 from pet_loader.structures._box_list import BoxList
 
 _BOXLIST_NAMES = {"mask": "masks", "semseg": "semsegs"}
@@ -15,11 +25,11 @@ _BOXLIST_NAMES = {"mask": "masks", "semseg": "semsegs"}
 class Label(Structure):
     """The class of each object, as an int64 `tensor`. Geometry changes only its `size`."""
 
-    def __init__(self, size: Any, labels: Any):
+    def __init__(self, size: SizeLike, labels: Values):
         self.size = _base.as_size(size)
         self.tensor = torch.as_tensor(labels, dtype=torch.int64).reshape(-1)
 
-    def resize(self, size: Any) -> Self:
+    def resize(self, size: SizeLike) -> Self:
         """Returns the labels with the new (width, height)."""
         return self._with(size=_base.as_size(size))
 
@@ -28,7 +38,7 @@ class Label(Structure):
         _base.check_flip(method)
         return self._with()
 
-    def crop(self, box: Any) -> Self:
+    def crop(self, box: BoxLike) -> Self:
         """Returns the labels with the window's size."""
         return self._with(size=_size_of(box))
 
@@ -46,7 +56,7 @@ class Label(Structure):
 class Deferred(NamedTuple):
     """An entry that is made when first read, so that a batch costs no torch call per image.
 
-    All of a batch's containers share it, and call `make` with their own row.
+    All of a batch's containers share it, and each calls `make` with its row in the batch.
     """
 
     make: Callable[[int], Any]
@@ -65,23 +75,26 @@ class ImageContainer(Structure):
 
     _row: int  # in its batch, if it has deferred entries
 
-    def __init__(self, size: Any):
+    def __init__(self, size: SizeLike):
         self.size = _base.as_size(size)
         self._entries: dict[str, Any] = {}
         self._extra: frozenset[str] = frozenset()
 
     @classmethod
     def _rows(
-        cls, sizes: Sequence[Any], entries: dict[str, Deferred], extra: tuple[str, ...] = ()
+        cls, sizes: Sequence[Size], entries: dict[str, Deferred], extra: tuple[str, ...] = ()
     ) -> list[Self]:
         """Returns a batch's containers, for sizes that are plain numbers already."""
-        containers, shared = [object.__new__(cls) for _ in sizes], frozenset(extra)
+        containers = [object.__new__(cls) for _ in sizes]
+        extra_keys = frozenset(extra)
         for row, container in enumerate(containers):
-            container.size, container._entries = sizes[row], entries.copy()
-            container._extra, container._row = shared, row
+            container.size = sizes[row]
+            container._entries = entries.copy()
+            container._extra = extra_keys
+            container._row = row
         return containers
 
-    def __getitem__(self, item: Any) -> Any:
+    def __getitem__(self, item: str | Index) -> Any:
         if not isinstance(item, str):
             return super().__getitem__(item)
         if item not in self._entries:
@@ -101,7 +114,7 @@ class ImageContainer(Structure):
         for key in self._entries:
             if self._is_per_object(key) and _is_structure(self[key]):
                 return len(self[key])
-        return int("label" in self)  # the plain tensors of one instance
+        return int("label" in self)  # a top-down target is one object, held as plain tensors
 
     def __repr__(self) -> str:
         return f"ImageContainer(keys={self.keys()}, size={self.size})"
@@ -131,7 +144,7 @@ class ImageContainer(Structure):
         self._entries[key] = value
         self._extra |= {key}
 
-    def resize(self, size: Any) -> Self:
+    def resize(self, size: SizeLike) -> Self:
         """Returns the target for an image of the new (width, height)."""
         return self._forward("resize", size, _base.as_size(size))
 
@@ -140,15 +153,15 @@ class ImageContainer(Structure):
         _base.check_flip(method)
         return self._forward("transpose", method, self.size)
 
-    def crop(self, box: Any) -> Self:
+    def crop(self, box: BoxLike) -> Self:
         """Returns the target in a window (left, top, right, bottom); no object is removed."""
         return self._forward("crop", box, _size_of(box))
 
-    def _crop_padded(self, box: Any) -> Self:
+    def _crop_padded(self, box: Box) -> Self:
         return self._forward("_crop_padded", box, _size_of(box))
 
     def clip_to_image(self, remove_empty: bool = True) -> Self:
-        """Clamps the boxes in place, and returns the target, by default less empty objects."""
+        """Clamps the boxes in place, and returns the target, by default without empty objects."""
         if "bbox" not in self:
             return self
         boxes = self["bbox"].clip_to_image(remove_empty=False)
@@ -158,7 +171,8 @@ class ImageContainer(Structure):
         """Returns the target on `device`. This costs nothing if it is there already."""
         moved = self.__copy__()
         for key, value in self._entries.items():
-            if not (isinstance(value, Deferred) and _base.same_device(value.device, device)):
+            is_there = isinstance(value, Deferred) and _base.same_device(value.device, device)
+            if not is_there:
                 moved[key] = _base.moved(self[key], device, **options)
         return moved
 
@@ -178,13 +192,13 @@ class ImageContainer(Structure):
     def _select(self, rows: Rows) -> Self:
         selected, count = self._with(), len(self)
         for key, value in self.items():
-            listed = isinstance(value, list) or getattr(value, "ndim", 0) > 0
-            per_object = _is_structure(value) or (listed and len(value) == count)
-            if per_object and self._is_per_object(key):
+            is_sequence = isinstance(value, list) or getattr(value, "ndim", 0) > 0
+            has_a_row_per_object = _is_structure(value) or (is_sequence and len(value) == count)
+            if has_a_row_per_object and self._is_per_object(key):
                 selected[key] = _base.select(value, rows)
         return selected
 
-    def _forward(self, method: str, argument: Any, size: Any) -> Self:
+    def _forward(self, method: str, argument: object, size: Size) -> Self:
         changed, boxes = self._with(size=size), self.get("bbox")
         for key, value in self.items():
             if key not in self._extra:
@@ -192,10 +206,11 @@ class ImageContainer(Structure):
         return changed
 
 
-def _is_structure(value: Any) -> bool:
+def _is_structure(value: object) -> bool:
+    """Tells whether a value is one of our structures, or a user's class that is like them."""
     return isinstance(getattr(value, "size", None), tuple | list) and hasattr(value, "__len__")
 
 
-def _size_of(box: Any) -> tuple[Any, Any]:
+def _size_of(box: BoxLike) -> Size:
     left, top, right, bottom = _base.as_box(box)
     return right - left, bottom - top

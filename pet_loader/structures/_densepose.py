@@ -13,8 +13,18 @@ import torch
 
 from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.structures import _base
-from pet_loader.structures._base import Device, Rows, Structure
+from pet_loader.structures._base import (
+    BoxLike,
+    Device,
+    Rows,
+    SizeLike,
+    Structure,
+)
+from pet_loader.structures._box_list import BoxList
 from pet_loader.structures._rle import mask_api, paint_rles
+
+Entry = Sequence[Any]
+UvRoot = str | os.PathLike[str] | None
 
 SIDE = 256
 MAX_POINTS = 196
@@ -36,7 +46,7 @@ class DenseposeUVs(Structure):
     """
 
     def __init__(
-        self, dp_uvs: Sequence[Any], size: Any, flip: bool = False, *, uv_root: Any = None
+        self, dp_uvs: Sequence[Entry], size: SizeLike, flip: bool = False, *, uv_root: UvRoot = None
     ):
         self.dp_uvs = list(dp_uvs)
         self.size = _base.as_size(size)
@@ -52,18 +62,18 @@ class DenseposeUVs(Structure):
         """
         points = np.zeros((len(self), 5, MAX_POINTS), np.float32)
         parts = np.zeros((len(self), SIDE, SIDE), np.uint8)
-        for position, entry in enumerate(self.dp_uvs):
-            decoded = decode(entry)
-            own, parts[position] = (
-                mirrored(*decoded, self.uv_root) if self.flip and entry else decoded
-            )
-            points[position] = padded(own)
+        for row, entry in enumerate(self.dp_uvs):
+            person_points, person_parts = decode(entry)
+            if self.flip and entry:
+                person_points, person_parts = mirrored(person_points, person_parts, self.uv_root)
+            points[row] = padded(person_points)
+            parts[row] = person_parts
         return (
             _base.sent(torch.from_numpy(points), self.device),
             _base.sent(torch.from_numpy(parts), self.device),
         )
 
-    def resize(self, size: Any) -> Self:
+    def resize(self, size: SizeLike) -> Self:
         """Returns the same entries, with the new (width, height)."""
         return self._with(size=_base.as_size(size))
 
@@ -74,7 +84,7 @@ class DenseposeUVs(Structure):
             raise NotImplementedError(NO_VERTICAL_FLIP)
         return self._with(flip=not self.flip)
 
-    def crop(self, box: Any, boxes: Any = None) -> Self:
+    def crop(self, box: BoxLike, boxes: BoxList | None = None) -> Self:
         """Returns the entries within a window, relative to the clipped boxes.
 
         Args:
@@ -85,7 +95,7 @@ class DenseposeUVs(Structure):
             raise ValueError("Cropping DensePose entries needs their boxes: crop(box, boxes).")
         left, top, right, bottom = window = _base.as_box(box)
         pairs = zip(self.dp_uvs, boxes.convert("xyxy").bbox.tolist(), strict=True)
-        entries = [cropped(entry, own, window, flip=self.flip) for entry, own in pairs]
+        entries = [cropped(entry, xyxy, window, flip=self.flip) for entry, xyxy in pairs]
         return self._with(dp_uvs=entries, size=(right - left, bottom - top))
 
     _crop_with_boxes = crop
@@ -101,7 +111,7 @@ class DenseposeUVs(Structure):
         return self._with(dp_uvs=_base.select(self.dp_uvs, rows))
 
 
-def decode(entry: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+def decode(entry: Entry) -> tuple[np.ndarray, np.ndarray]:
     """Returns an entry's (5, m) points and its (256, 256) part mask."""
     rles = {part: rle for part, rle in enumerate(entry[5] if entry else (), 1) if rle}
     return np.array(entry[:5], np.float64).reshape(5, -1), paint_rles(rles, SIDE)
@@ -116,7 +126,9 @@ def padded(points: np.ndarray) -> np.ndarray:
     return result
 
 
-def mirrored(points: np.ndarray, parts: np.ndarray, uv_root: Any) -> tuple[np.ndarray, np.ndarray]:
+def mirrored(
+    points: np.ndarray, parts: np.ndarray, uv_root: UvRoot
+) -> tuple[np.ndarray, np.ndarray]:
     """Returns decoded points and parts as they are on the mirrored person."""
     x, y, patch, u, v = points
     patch = patch.astype(np.int64)
@@ -126,7 +138,7 @@ def mirrored(points: np.ndarray, parts: np.ndarray, uv_root: Any) -> tuple[np.nd
     return points, _MIRRORED_PART.astype(np.uint8).take(parts[:, ::-1])
 
 
-def cropped(entry: Any, box: Sequence[float], window: Sequence[float], *, flip: bool) -> Any:
+def cropped(entry: Entry, box: Sequence[float], window: Sequence[float], *, flip: bool) -> Entry:
     """Returns the entry for what a window leaves of its xyxy box."""
     corners = np.reshape(box, (2, 2))
     clipped = np.clip(corners, window[:2], window[2:])
@@ -134,12 +146,14 @@ def cropped(entry: Any, box: Sequence[float], window: Sequence[float], *, flip: 
         return entry
     if (clipped[1] <= clipped[0]).any():
         return []
+    # Where the clipped box's corners lie within the whole one, from 0 to 1.
     shares = (clipped - corners[0]) / (corners[1] - corners[0])
     if flip:
         shares[:, 0] = 1 - shares[::-1, 0]
     low, high = shares[..., None] * SIDE
     points, parts = decode(entry)
-    points = points[:, ((points[:2] >= low) & (points[:2] <= high)).all(axis=0)]
+    is_inside = ((points[:2] >= low) & (points[:2] <= high)).all(axis=0)
+    points = points[:, is_inside]
     points[:2] = (points[:2] - low) / (high - low) * SIDE
     xs, ys = (low + (np.arange(SIDE) + 0.5) / SIDE * (high - low)).astype(np.int64)
     parts = np.asfortranarray(parts[ys][:, xs])
@@ -150,7 +164,7 @@ def cropped(entry: Any, box: Sequence[float], window: Sequence[float], *, flip: 
     return [*points.tolist(), rles]
 
 
-def symmetry_tables(uv_root: Any) -> np.ndarray:
+def symmetry_tables(uv_root: UvRoot) -> np.ndarray:
     """Returns the (2, 24, 256, 256) tables of U and V on the mirrored body."""
     path = os.path.join(os.path.expanduser(uv_root or "<uv_root>"), _TABLES)
     if not os.path.isfile(path):

@@ -14,7 +14,8 @@ def check_heatmaps(
     """Refuses settings for which no heatmap is defined."""
     if target_type != "gaussian":  # Pet asserts this, so callers catch AssertionError
         raise AssertionError(f"Only 'gaussian' heatmaps are supported, got {target_type!r}.")
-    if sigma <= 0 or not all(0 < a <= b for a, b in zip(size_wh, image_wh, strict=True)):
+    fits = all(0 < cells <= pixels for cells, pixels in zip(size_wh, image_wh, strict=True))
+    if sigma <= 0 or not fits:
         raise ConfigError(
             f"Heatmaps need a positive sigma and a size within the crop's {tuple(image_wh)}, "
             f"got sigma {sigma} and size {tuple(size_wh)}."
@@ -41,6 +42,7 @@ def render_heatmaps(
     low, high = np.trunc(centre - 3 * sigma), np.trunc(centre + 3 * sigma + 1)
     drawn = (points[:, 2] > 0) & ((low < size) & (high >= 0)).all(axis=1)
 
+    # One Gaussian patch serves all keypoints. It is copied to the cells that lie on each map.
     offsets = np.arange(math.ceil(6 * sigma) + 2)
     squares = (offsets - math.floor(3 * sigma + 0.5)) ** 2
     patch = np.exp(-(squares[:, None] + squares) / (2 * sigma**2)).astype(np.float32)

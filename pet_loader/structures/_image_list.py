@@ -1,5 +1,6 @@
 """A batch of images of different sizes in one tensor."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ class ImageList:
         image_sizes: Each image's (height, width) before padding.
     """
 
-    def __init__(self, tensors: torch.Tensor, image_sizes: Sequence[Any]):
+    def __init__(self, tensors: torch.Tensor, image_sizes: Sequence[Sequence[int]]):
         self.tensors = tensors
         self.image_sizes = image_sizes
 
@@ -42,7 +43,9 @@ class ImageList:
         return f"ImageList(shape={tuple(self.tensors.shape)}, device={self.tensors.device})"
 
 
-def to_image_list(tensors: Any, size_divisible: int = 0) -> ImageList:
+def to_image_list(
+    tensors: ImageList | torch.Tensor | Sequence[torch.Tensor], size_divisible: int = 0
+) -> ImageList:
     """Returns (C, h, w) images padded with zeros to one size, a multiple of `size_divisible`.
 
     An `ImageList` passes through. A 3-D tensor is one image, and a 4-D tensor is a batch.
@@ -64,7 +67,7 @@ def to_image_list(tensors: Any, size_divisible: int = 0) -> ImageList:
             )
     sizes = [tuple(image.shape[1:]) for image in tensors]
     unit = max(size_divisible, 1)
-    height, width = (-(-max(sides) // unit) * unit for sides in zip(*sizes, strict=True))
+    height, width = (math.ceil(max(sides) / unit) * unit for sides in zip(*sizes, strict=True))
     batch = tensors[0].new_zeros(len(tensors), len(tensors[0]), height, width)
     for image, padded in zip(tensors, batch, strict=True):
         padded[:, : image.shape[1], : image.shape[2]] = image

@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from pet_loader.structures import _base, _densepose
+from pet_loader.structures._base import Size, SizeLike, Values
+from pet_loader.structures._densepose import UvRoot
 from pet_loader.structures._heatmaps import check_heatmaps, render_heatmaps
 from pet_loader.structures._keypoints import PERSON_PARTNERS, no_pairs
 from pet_loader.structures._rings import Rings
@@ -22,7 +24,7 @@ class HeatMapKeypoints:
         flip_inds: The joint that a mirror exchanges each with. The default is COCO's.
     """
 
-    def __init__(self, keypoints: Any, *, flip_inds: Sequence[int] | None = None):
+    def __init__(self, keypoints: Values, *, flip_inds: Sequence[int] | None = None):
         self._store(np.asarray(keypoints, np.float32).reshape(-1, 3))
         self.flip_inds = PERSON_PARTNERS if flip_inds is None else flip_inds
 
@@ -78,15 +80,15 @@ class KeypointsInstance:
     def __init__(
         self,
         bbox: Any,
-        image_size: Any,
-        labels: Any,
+        image_size: SizeLike,
+        labels: Values,
         ann_types: Iterable[str] | None = None,
         instances: Mapping[str, Any] | None = None,
         *,
         image_id: int | str = -1,
         score: float = 1.0,
         flip_map: Sequence[Sequence[int]] = (),
-        uv_root: Any = None,
+        uv_root: UvRoot = None,
     ):
         self.bbox = np.asarray(bbox, np.float32).reshape(4).copy()
         self.size = self.image_size = _base.as_size(image_size)
@@ -102,7 +104,7 @@ class KeypointsInstance:
         self.keypoints = None if points is None else HeatMapKeypoints(points)
         self.mask = None if mask is None else _pixels_of(mask, self.size)
         self.parsing: np.ndarray | None = None if parsing is None else np.asarray(parsing, np.uint8)
-        # Until the warp, both are relative to the box, and then to the crop.
+        # `uv` and `uv_mask` are relative to the box until the warp, and then to the crop.
         self.uv: np.ndarray | None
         self.uv_mask: np.ndarray | None
         self.uv, self.uv_mask = (None, None) if uv is None else _densepose.decode(uv)
@@ -122,7 +124,7 @@ class KeypointsInstance:
         return f"KeypointsInstance(bbox={self.bbox.tolist()}, size={self.size})"
 
 
-def _pixels_of(mask: Any, size: _base.Size) -> np.ndarray:
+def _pixels_of(mask: Any, size: Size) -> np.ndarray:
     if isinstance(mask, list):
         return Rings.from_lists([mask]).rasterize(*size)[0]
     return np.ascontiguousarray(decode_rle(mask) if isinstance(mask, dict) else mask, np.uint8)

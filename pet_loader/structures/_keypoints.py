@@ -7,7 +7,14 @@ import torch
 
 from pet_loader.errors import ConfigError
 from pet_loader.structures import _base
-from pet_loader.structures._base import Device, Rows, Structure
+from pet_loader.structures._base import (
+    BoxLike,
+    Device,
+    Rows,
+    SizeLike,
+    Structure,
+    Values,
+)
 
 NO_VERTICAL_FLIP = "Keypoints cannot be flipped vertically."
 
@@ -38,8 +45,8 @@ class Keypoints(Structure):
 
     def __init__(
         self,
-        keypoints: Any,
-        size: Any,
+        keypoints: Values,
+        size: SizeLike,
         mode: str | None = None,
         *,
         to_remove: int = 0,
@@ -55,7 +62,7 @@ class Keypoints(Structure):
         self.to_remove = to_remove
         self.flip_inds = self.FLIP_INDS if flip_inds is None else flip_inds
 
-    def resize(self, size: Any) -> Self:
+    def resize(self, size: SizeLike) -> Self:
         """Returns the keypoints for an image of the new (width, height)."""
         size = _base.as_size(size)
         rx, ry = _base.ratios(self.size, size)
@@ -76,7 +83,7 @@ class Keypoints(Structure):
         points = torch.stack([self.size[0] - x - self.to_remove, y, v], dim=2)
         return self._with(keypoints=points.masked_fill((v == 0)[..., None], 0))
 
-    def crop(self, box: Any) -> Self:
+    def crop(self, box: BoxLike) -> Self:
         """Returns the keypoints in a window (left, top, right, bottom); those outside become 0."""
         left, top, right, bottom = _base.as_box(box)
         x, y, v = self.keypoints.unbind(dim=2)

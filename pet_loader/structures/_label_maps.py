@@ -7,7 +7,15 @@ import numpy as np
 import torch
 
 from pet_loader.structures import _base
-from pet_loader.structures._base import Device, Rows, Structure
+from pet_loader.structures._base import (
+    Box,
+    BoxLike,
+    Device,
+    Rows,
+    SizeLike,
+    Structure,
+    Values,
+)
 
 FlipMap = Sequence[Sequence[int]]
 
@@ -20,14 +28,15 @@ def mirror_table(flip_map: FlipMap) -> np.ndarray:
 class _LabelMaps(Structure):
     _fill = 0
 
-    def __init__(self, maps: Any, size: Any, flip_map: FlipMap):
+    def __init__(self, maps: Values, size: SizeLike, flip_map: FlipMap):
         self.size = _base.as_size(size)
         self.flip_map = flip_map
         if isinstance(maps, list | tuple):
             planes = [torch.as_tensor(plane) for plane in maps]
             maps = torch.stack(planes) if planes else torch.zeros(0, *self.size[::-1])
         maps = torch.as_tensor(maps)
-        if maps.dtype != torch.uint8 and maps.numel() and not 0 <= maps.min() <= maps.max() < 256:
+        may_overflow = maps.dtype != torch.uint8 and maps.numel() > 0
+        if may_overflow and not 0 <= maps.min() <= maps.max() < 256:
             raise ValueError(f"Labels must lie in 0..255, got {maps.min()}..{maps.max()}.")
         self._maps = (maps[None] if maps.ndim == 2 else maps).to(torch.uint8)
         if self._maps.shape[1:] != self.size[::-1]:
@@ -35,7 +44,7 @@ class _LabelMaps(Structure):
                 f"Labels of shape {tuple(maps.shape)} do not fit (width, height) = {self.size}."
             )
 
-    def resize(self, size: Any) -> Self:
+    def resize(self, size: SizeLike) -> Self:
         """Returns the labels at (width, height). Pixel i comes from `floor(i * old / new)`."""
         size = tuple(map(int, _base.as_size(size)))
         xs, ys = (
@@ -49,16 +58,15 @@ class _LabelMaps(Structure):
         _base.check_flip(method)
         maps = self._maps.flip(2 if method == _base.FLIP_LEFT_RIGHT else 1)
         if method == _base.FLIP_LEFT_RIGHT and len(self.flip_map):
-            maps = _base.sent(torch.from_numpy(mirror_table(self.flip_map)), maps.device)[
-                maps.int()
-            ]
+            table = _base.sent(torch.from_numpy(mirror_table(self.flip_map)), maps.device)
+            maps = table[maps.int()]
         return self._with(_maps=maps)
 
-    def crop(self, box: Any) -> Self:
+    def crop(self, box: BoxLike) -> Self:
         """Returns the labels in a window, which is rounded and limited to the image."""
         return self._crop_padded(_base.pixel_window(box, self.size))
 
-    def _crop_padded(self, box: Any) -> Self:
+    def _crop_padded(self, box: Box) -> Self:
         maps = _base.cut_planes(self._maps, box, self._fill)
         return self._with(_maps=maps, size=(maps.shape[2], maps.shape[1]))
 
@@ -79,7 +87,7 @@ class Parsing(_LabelMaps):
         flip_map: The pairs of labels that a mirror exchanges.
     """
 
-    def __init__(self, parsing: Any, size: Any, flip_map: FlipMap = ()):
+    def __init__(self, parsing: Values, size: SizeLike, flip_map: FlipMap = ()):
         super().__init__(parsing, size, flip_map)
 
     @property
@@ -101,7 +109,9 @@ class SemanticSegmentation(_LabelMaps):
         ignore_label: The label outside the image.
     """
 
-    def __init__(self, semseg: Any, size: Any, flip_map: FlipMap = (), ignore_label: int = 255):
+    def __init__(
+        self, semseg: Values, size: SizeLike, flip_map: FlipMap = (), ignore_label: int = 255
+    ):
         super().__init__(semseg, size, flip_map)
         self.ignore_label = self._fill = ignore_label
 

@@ -8,12 +8,22 @@ import numpy as np
 import torch
 
 from pet_loader.structures import _base
-from pet_loader.structures._base import Device, Rows, Size, Structure
+from pet_loader.structures._base import (
+    Box,
+    BoxLike,
+    Device,
+    Rows,
+    Size,
+    SizeLike,
+    Structure,
+)
 from pet_loader.structures._binary_masks import BinaryMaskList
 from pet_loader.structures._rings import NO_EDGES, Rings
 
 
 class _Polygons(Structure):
+    """Polygons on the host, or a function that makes them when they are first needed."""
+
     def _start(self, rings: Rings | Callable[[], Rings], size: Size, to_remove: int) -> Self:
         self._host = rings
         self._vertices: torch.Tensor | None = None
@@ -35,7 +45,7 @@ class _Polygons(Structure):
             self._vertices = _base.sent(torch.tensor(self._rings.vertices), self.device)
         return self._vertices
 
-    def resize(self, size: Any) -> Self:
+    def resize(self, size: SizeLike) -> Self:
         """Returns the polygons for an image of the new (width, height)."""
         size = _base.as_size(size)
         factors = np.array(_base.ratios(self.size, size), np.float32)
@@ -48,11 +58,11 @@ class _Polygons(Structure):
         vertices[:, method] = self.size[method] - vertices[:, method] - self.to_remove
         return self._moved(vertices, self.size)
 
-    def crop(self, box: Any) -> Self:
+    def crop(self, box: BoxLike) -> Self:
         """Returns the polygons in a window, first limited to the image. No vertex is clipped."""
         return self._crop_padded(_base.limited(_base.as_box(box), self.size, self.to_remove))
 
-    def _crop_padded(self, box: Any) -> Self:
+    def _crop_padded(self, box: Box) -> Self:
         left, top, right, bottom = box
         # What lies beyond the picture must not show on the window's padding.
         overhangs = [left < 0, top < 0, right > self.size[0], bottom > self.size[1]]
@@ -90,7 +100,7 @@ class PolygonInstance(_Polygons):
         to_remove: 1 to mirror about `width - 1`, as maskrcnn-benchmark does.
     """
 
-    def __init__(self, polygons: Any, size: Any, *, to_remove: int = 0):
+    def __init__(self, polygons: Any, size: SizeLike, *, to_remove: int = 0):
         self._start(Rings.from_lists([_lists(polygons)]), _base.as_size(size), to_remove)
 
     @property
@@ -124,7 +134,7 @@ class PolygonList(_Polygons):
         to_remove: 1 to mirror about `width - 1`, as maskrcnn-benchmark does.
     """
 
-    def __init__(self, polygons: Any, size: Any, *, to_remove: int = 0):
+    def __init__(self, polygons: Any, size: SizeLike, *, to_remove: int = 0):
         self._start(Rings.from_lists(map(_lists, polygons)), _base.as_size(size), to_remove)
 
     @classmethod
@@ -135,7 +145,7 @@ class PolygonList(_Polygons):
         to_remove: int,
         vertices: torch.Tensor | None = None,
     ) -> Self:
-        """Wraps flat polygons, or a function that makes them, and their twin on the device."""
+        """Wraps flat polygons, or a function that makes them. `vertices` is their device copy."""
         polygons = object.__new__(cls)._start(rings, size, to_remove)
         if vertices is not None:
             polygons._vertices, polygons.device = vertices, vertices.device
@@ -154,8 +164,8 @@ class PolygonList(_Polygons):
         return len(self._rings)
 
     def __iter__(self) -> Iterator[PolygonInstance]:
-        for position in range(len(self)):
-            rings = self._rings.span(position, position + 1)
+        for row in range(len(self)):
+            rings = self._rings.span(row, row + 1)
             instance = object.__new__(PolygonInstance)._start(rings, self.size, self.to_remove)
             instance.device = self.device
             yield instance

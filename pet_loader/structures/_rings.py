@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ import torch
 from pet_loader._base import limits as _limits
 from pet_loader._base import ragged
 from pet_loader.errors import AnnotationError
+from pet_loader.structures._base import Values
 from pet_loader.structures._rle import decode_rle, mask_api
 
 NO_EDGES = -np.inf, -np.inf, np.inf, np.inf
@@ -22,16 +22,16 @@ _FAR = 10_000  # pixels outside the picture, from which an outline is cut before
 
 @dataclass(frozen=True)
 class Rings:
-    """Objects own runs of rings, and rings own runs of vertices."""
+    """Each object is a run of rings (closed outlines), and each ring is a run of vertices."""
 
     object_starts: np.ndarray  # (objects + 1,)
     ring_starts: np.ndarray  # (rings + 1,)
     vertices: np.ndarray  # (vertices, 2) float32
 
     @staticmethod
-    def from_lists(objects: Iterable[Iterable[Any]]) -> "Rings":
+    def from_lists(objects: Iterable[Iterable[Values]]) -> "Rings":
         """Copies each object's flat x, y lists, leaving out those under three points."""
-        kept = [[p for p in map(_points, rings) if len(p) >= 3] for rings in objects]
+        kept = [[ring for ring in map(_points, rings) if len(ring) >= 3] for rings in objects]
         flat = [points for rings in kept for points in rings]
         return Rings(
             ragged.starts_of([len(rings) for rings in kept]),
@@ -73,24 +73,27 @@ class Rings:
             return self
         limits = np.broadcast_to(boxes, (len(self), 4))[ragged.owners(self.object_starts)]
         starts, points = self.ring_starts, self.vertices.astype(np.float64)
-        for axis, far in itertools.product((0, 1), (False, True)):  # Sutherland and Hodgman
+        # Sutherland and Hodgman's algorithm, on all rings at once: cut at one side after another.
+        for axis, far in itertools.product((0, 1), (False, True)):
             edge = limits[ragged.owners(starts), axis + 2 * far]
             beyond = points[:, axis] - edge if far else edge - points[:, axis]
             inside = beyond <= _SLACK
             if inside.all():
                 continue
+            # The index of each vertex's successor. A ring's last vertex leads back to its first.
             following, filled = np.arange(1, len(points) + 1), np.diff(starts) > 0
             following[starts[1:][filled] - 1] = starts[:-1][filled]
             crosses = inside != inside[following]
             begin, step = points[crosses], points[following[crosses]] - points[crosses]
+            # A vertex yields itself if it is inside, then the crossing on the way to its successor.
             pairs = np.stack([points, points], axis=1)
             share = np.clip((edge[crosses] - begin[:, axis]) / step[:, axis], 0, 1)
             pairs[crosses, 1] = begin + share[:, None] * step
             pairs[crosses, 1, axis] = edge[crosses]
             kept = np.column_stack([inside, crosses])
             starts, points = ragged.starts_of(kept.sum(axis=1))[starts], pairs[kept]
-        left = np.diff(starts) > 0
-        object_starts = ragged.starts_of(left)[self.object_starts]
+        has_vertices = np.diff(starts) > 0
+        object_starts = ragged.starts_of(has_vertices)[self.object_starts]
         return Rings(object_starts, np.unique(starts), points.astype(np.float32))
 
     def drawable(self, width: int, height: int) -> "Rings":
@@ -106,7 +109,8 @@ class Rings:
         if reach > _FAR + max(width, height):
             rings = self.within(np.array([-1, -1, width + 1, height + 1]))
         limit = _limits.POLYGON_LENGTH
-        if 2 * reach * len(rings.vertices) > limit.value:
+        longest_possible = 2 * reach * len(rings.vertices)
+        if longest_possible > limit.value:
             for start, stop in pairwise(rings.ring_starts.tolist()):
                 ring = rings.vertices[start:stop].astype(np.float64)
                 length = int(np.abs(ring - np.roll(ring, 1, axis=0)).max(axis=1).sum())
@@ -115,29 +119,32 @@ class Rings:
                     raise AnnotationError(message, kind="limit")
         return rings
 
-    def of(self, position: int) -> list[np.ndarray]:
+    def of(self, row: int) -> list[np.ndarray]:
         """Returns one object's rings as flat x, y views."""
-        first, last = self.object_starts[position : position + 2]
+        first, last = self.object_starts[row : row + 2]
         ends = self.ring_starts[first : last + 1].tolist()
         return [self.vertices[start:stop].reshape(-1) for start, stop in pairwise(ends)]
 
     def rasterize(self, width: int, height: int) -> np.ndarray:
         """Returns (objects, height, width) uint8 masks, as pycocotools draws them."""
         masks = np.empty((len(self), height, width), np.uint8)
-        for position, mask in enumerate(masks):
-            self.draw(position, mask)
+        for row, mask in enumerate(masks):
+            self.draw(row, mask)
         return masks
 
-    def draw(self, position: int, out: np.ndarray) -> None:
+    def draw(self, row: int, out: np.ndarray) -> None:
         """Fills an (H, W) plane with one object's mask."""
         height, width = out.shape
-        if out.size and (rings := self.span(position, position + 1).drawable(width, height).of(0)):
+        if not out.size:
+            return
+        rings = self.span(row, row + 1).drawable(width, height).of(0)
+        if rings:
             out[...] = decode_rle(mask_api().merge(mask_api().frPyObjects(rings, *out.shape)))
         else:
             out[...] = 0
 
 
-def _points(ring: Any) -> np.ndarray:
+def _points(ring: Values) -> np.ndarray:
     values = np.asarray(ring.cpu() if isinstance(ring, torch.Tensor) else ring, np.float32).ravel()
     if len(values) < 6:
         return values[:0]

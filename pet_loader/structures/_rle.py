@@ -6,6 +6,8 @@ from typing import Any
 import cv2
 import numpy as np
 
+Rle = dict[str, Any]  # "size" is [height, width]; "counts" is a list, or compressed text
+
 
 def mask_api() -> Any:
     """Returns `pycocotools.mask`."""
@@ -14,14 +16,14 @@ def mask_api() -> Any:
     return mask
 
 
-def decode_rle(rle: dict[str, Any]) -> np.ndarray:
+def decode_rle(rle: Rle) -> np.ndarray:
     """Returns the (H, W) uint8 mask of an RLE, compressed or not."""
     if isinstance(rle["counts"], list):
         rle = mask_api().frPyObjects(rle, *rle["size"])
     return cv2.transpose(mask_api().decode(rle).T)  # far faster than NumPy's change of order
 
 
-def paint_rles(rles: Mapping[int, dict[str, Any]], side: int) -> np.ndarray:
+def paint_rles(rles: Mapping[int, Rle], side: int) -> np.ndarray:
     """Returns the square uint8 map of the highest label, from 1 to 52, whose RLE has each pixel.
 
     It works on the runs. Decoding each mask is slower, and holds the GIL throughout.
@@ -30,10 +32,12 @@ def paint_rles(rles: Mapping[int, dict[str, Any]], side: int) -> np.ndarray:
         return np.zeros((side, side), np.uint8)
     counts, lengths = _counts([_text(rle) for rle in rles.values()])
     edges, area = counts.cumsum(axis=1), side * side
-    sized = all(list(rle["size"]) == [side, side] for rle in rles.values())
-    if not sized or counts.min() < 0 or (edges[np.arange(len(edges)), lengths - 1] != area).any():
+    have_the_size = all(list(rle["size"]) == [side, side] for rle in rles.values())
+    totals = edges[np.arange(len(edges)), lengths - 1]
+    if not have_the_size or counts.min() < 0 or (totals != area).any():
         raise ValueError(f"A part's RLE is not one of {side} x {side} pixels.")
     # Each label is a bit, which is set at the start of its runs and cleared at their ends.
+    # The running sum's highest bit, which `frexp` finds, is then the highest label.
     signs = 1 - 2 * (np.arange(counts.shape[1]) & 1)
     changes = (2.0 ** (np.array(list(rles)) - 1)[:, None] * signs).ravel()
     order = edges.argsort(axis=None, kind="stable")
@@ -42,7 +46,7 @@ def paint_rles(rles: Mapping[int, dict[str, Any]], side: int) -> np.ndarray:
     return cv2.transpose(labels.repeat(runs).reshape(side, side))
 
 
-def _text(rle: dict[str, Any]) -> bytes:
+def _text(rle: Rle) -> bytes:
     counts = rle["counts"]
     if isinstance(counts, list):
         counts = mask_api().frPyObjects(rle, *rle["size"])["counts"]
@@ -50,7 +54,9 @@ def _text(rle: dict[str, Any]) -> bytes:
 
 
 def _counts(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
-    """Returns a row of run lengths for each compressed RLE, and how many of them are its own."""
+    """Returns a zero-padded row of run lengths for each compressed RLE, and its number of runs."""
+    # A number is written in characters of 5 bits each, lowest first. Bit 5 says that another
+    # follows, and bit 4 of the last one is the sign.
     digits = np.frombuffer(b"".join(texts), np.uint8).astype(np.int64) - 48
     last, text_ends = digits & 32 == 0, np.cumsum(list(map(len, texts)))
     last[text_ends - 1] = True

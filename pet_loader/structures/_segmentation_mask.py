@@ -4,7 +4,14 @@ from typing import Any, Self
 
 import torch
 
-from pet_loader.structures._base import Device, Rows, Structure
+from pet_loader.structures._base import (
+    Box,
+    BoxLike,
+    Device,
+    Rows,
+    SizeLike,
+    Structure,
+)
 from pet_loader.structures._binary_masks import BinaryMaskList
 from pet_loader.structures._polygons import PolygonList
 
@@ -21,7 +28,7 @@ class SegmentationMask(Structure):
 
     instances: PolygonList | BinaryMaskList
 
-    def __init__(self, instances: Any, size: Any, mode: str = "poly", *, to_remove: int = 0):
+    def __init__(self, instances: Any, size: SizeLike, mode: str = "poly", *, to_remove: int = 0):
         kind = PolygonList if _checked(mode) == "poly" else BinaryMaskList
         self.instances = kind(instances, size, to_remove=to_remove)
         self.size = self.instances.size
@@ -51,7 +58,7 @@ class SegmentationMask(Structure):
             instances = instances.convert_to_binarymask()
         return instances.masks.squeeze(0)
 
-    def resize(self, size: Any) -> Self:
+    def resize(self, size: SizeLike) -> Self:
         """Returns the masks for an image of the new (width, height)."""
         return self._of(self.instances.resize(size))
 
@@ -59,11 +66,11 @@ class SegmentationMask(Structure):
         """Returns the masks of the mirrored image."""
         return self._of(self.instances.transpose(method))
 
-    def crop(self, box: Any) -> Self:
+    def crop(self, box: BoxLike) -> Self:
         """Returns the masks in a window (left, top, right, bottom), limited to the image."""
         return self._of(self.instances.crop(box))
 
-    def _crop_padded(self, box: Any) -> Self:
+    def _crop_padded(self, box: Box) -> Self:
         return self._of(self.instances._crop_padded(box))
 
     def to(self, device: Device, **options: Any) -> Self:

@@ -1,6 +1,6 @@
 """The targets of one batch."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import torch
@@ -9,15 +9,20 @@ from pet_loader._base.devices import to_device
 from pet_loader.structures import _base
 from pet_loader.structures._container import Deferred, ImageContainer
 
-_NAMES = {"label": "tensor", "semseg": "semseg"}  # structures with one entry per image
+# The structures that can have one entry per image, and the attribute that holds their tensor.
+_TENSOR_ATTRIBUTES = {"label": "tensor", "semseg": "semseg"}
 
 
 class Targets(tuple[Any, ...]):
     """A tuple with one target per image, which also gives fixed-size entries as one tensor."""
 
-    _whole: Mapping[str, Any]
+    _whole: Mapping[str, Callable[[], torch.Tensor]]  # by key, what gives the batch's tensor
 
-    def __new__(cls, targets: Iterable[Any] = (), whole: Mapping[str, Any] | None = None) -> Self:
+    def __new__(
+        cls,
+        targets: Iterable[Any] = (),
+        whole: Mapping[str, Callable[[], torch.Tensor]] | None = None,
+    ) -> Self:
         batch = super().__new__(cls, targets)
         batch._whole = whole or {}
         return batch
@@ -48,9 +53,9 @@ class Targets(tuple[Any, ...]):
         values = [target[key] for target in self]
         if all(isinstance(value, torch.Tensor) for value in values):
             return torch.stack(values)
-        if key not in _NAMES or any(len(value) != 1 for value in values):
+        if key not in _TENSOR_ATTRIBUTES or any(len(value) != 1 for value in values):
             raise ValueError(f"'{key}' cannot be stacked: it is not one value for each image.")
-        return torch.cat([getattr(value, _NAMES[key]) for value in values])
+        return torch.cat([getattr(value, _TENSOR_ATTRIBUTES[key]) for value in values])
 
 
 def _is_row(target: Any, key: str, whole: torch.Tensor, row: int) -> bool:

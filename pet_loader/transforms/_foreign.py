@@ -12,11 +12,12 @@ import torch
 from PIL import Image
 
 from pet_loader.errors import ConfigError, DataWarning, with_kind
+from pet_loader.transforms._footprints import Footprint, footprints_of, object_counts, would_move
 from pet_loader.transforms._motion import find_motion
-from pet_loader.transforms._places import Place, object_counts, places_of, would_move
 
 # Watching a call costs about 10 ms. A step's first calls are watched, and few of the later ones.
-_FIRST_CALLS, _LATER_EVERY = 128, 31
+_FIRST_CALLS = 128
+_LATER_EVERY = 31
 _OPT_OUT = "If the step is right as it is, give it the attribute check_target = False."
 _TORCHVISION_GEOMETRY = (
     *("RandomHorizontalFlip", "RandomVerticalFlip", "RandomRotation", "RandomAffine"),
@@ -27,21 +28,23 @@ _TORCHVISION_GEOMETRY = (
 )
 
 
-def call_watched(step: Callable[..., Any], image: Any, target: Any, owner: Any) -> Any:
+def call_watched(step: Callable[..., Any], image: Any, target: Any, owner: object) -> Any:
     """Returns `step(image, target)`. `owner`, which holds the step, counts its calls."""
-    if not getattr(getattr(step, "__self__", step), "check_target", True):
+    transform = getattr(step, "__self__", step)  # a bound method's object
+    if not getattr(transform, "check_target", True):
         return _call(step, image, target)
     calls = vars(owner).setdefault("_watched_calls", Counter())
     number = calls[id(step)]
     is_watched = number < _FIRST_CALLS or number % _LATER_EVERY == 0
-    places = places_of(target) if is_watched else {}
-    if places or not is_watched:  # a target without objects uses up no turn
+    footprints = footprints_of(target) if is_watched else {}
+    if footprints or not is_watched:  # a call with no object to watch does not count
         calls[id(step)] += 1
-    counts, grey = object_counts(target), _grey(image) if places else None
+    counts = object_counts(target)
+    grey = _grey(image) if footprints else None
 
     image, target = _call(step, image, target)
     _check_counts(step, counts, object_counts(target))
-    if stayed := _unchanged(places, target):
+    if stayed := _unchanged(footprints, target):
         if (culprit := _torchvision_geometry(step)) is not None:
             raise ConfigError(_left_behind(culprit, "moves", list(stayed)), record=_name(culprit))
         _check_motion(step, stayed, grey, _grey(image), owner)
@@ -66,7 +69,7 @@ def _call(step: Callable[..., Any], image: Any, target: Any) -> tuple[Any, Any]:
     return result[0], result[1]
 
 
-def _takes_one_argument(step: Any) -> bool:
+def _takes_one_argument(step: Callable[..., Any]) -> bool:
     try:
         signature = inspect.signature(step.forward if isinstance(step, torch.nn.Module) else step)
     except (TypeError, ValueError):  # it is no callable, or one written in C
@@ -75,7 +78,7 @@ def _takes_one_argument(step: Any) -> bool:
     return "VAR_POSITIONAL" not in kinds and sum("POSITIONAL" in kind for kind in kinds) == 1
 
 
-def _check_counts(step: Any, before: dict[str, int], after: dict[str, int]) -> None:
+def _check_counts(step: object, before: dict[str, int], after: dict[str, int]) -> None:
     counts = {name: count for name, count in after.items() if name in before}
     if len(set(counts.values())) > 1 and len(set(before.values())) == 1:
         raise ConfigError(
@@ -85,35 +88,41 @@ def _check_counts(step: Any, before: dict[str, int], after: dict[str, int]) -> N
         )
 
 
-def _unchanged(places: dict[str, Place], target: Any) -> dict[str, Place]:
-    now = places_of(target) if places else {}
+def _unchanged(footprints: dict[str, Footprint], target: object) -> dict[str, Footprint]:
+    now = footprints_of(target) if footprints else {}
     return {
-        name: place
-        for name, place in places.items()
-        if name in now and np.array_equal(place.values, now[name].values)
+        name: footprint
+        for name, footprint in footprints.items()
+        if name in now and np.array_equal(footprint.values, now[name].values)
     }
 
 
 def _check_motion(
-    step: Any,
-    stayed: dict[str, Place],
+    step: object,
+    stayed: dict[str, Footprint],
     before: np.ndarray | None,
     after: np.ndarray | None,
-    owner: Any,
+    owner: object,
 ) -> None:
     """Refuses a certain motion that leaves entries behind, and warns once of a likely one."""
-    if before is None or after is None or (motion := find_motion(before, after)) is None:
+    if before is None or after is None:
         return
-    names = [name for name, place in stayed.items() if would_move(place, motion)]
-    if names and motion.certain:
+    motion = find_motion(before, after)
+    if motion is None:
+        return
+    names = [name for name, footprint in stayed.items() if would_move(footprint, motion)]
+    if not names:
+        return
+    if motion.certain:
         raise ConfigError(_left_behind(step, "moves", names), record=_name(step))
-    if names and id(step) not in (warned := vars(owner).setdefault("_warned_of", set())):
+    warned = vars(owner).setdefault("_warned_of", set())
+    if id(step) not in warned:
         warned.add(id(step))
         message = _left_behind(step, "seems to move", names)
         warnings.warn(DataWarning(message, kind="config", record=_name(step)), stacklevel=2)
 
 
-def _grey(image: Any) -> np.ndarray | None:
+def _grey(image: object) -> np.ndarray | None:
     """Returns the (H, W) sum of the channels, whatever their order."""
     if isinstance(image, torch.Tensor) and image.ndim == 3:
         return image.detach().float().sum(dim=0).cpu().numpy()
@@ -125,16 +134,17 @@ def _grey(image: Any) -> np.ndarray | None:
     return np.einsum("yxc->yx", pixels, dtype=np.float32, casting="unsafe")
 
 
-def _torchvision_geometry(step: Any) -> Any:
+def _torchvision_geometry(step: object) -> object | None:
     """Returns a step of torchvision's that moves pixels, at any depth. It ignores our targets."""
     v2 = sys.modules.get("torchvision.transforms.v2")
     if any(type(step) is getattr(v2, name, None) for name in _TORCHVISION_GEOMETRY):
         return step
-    inner = getattr(step, "transforms", ()) if type(step) is getattr(v2, _name(step), None) else ()
+    is_torchvisions = type(step) is getattr(v2, _name(step), None)
+    inner = getattr(step, "transforms", ()) if is_torchvisions else ()
     return next(filter(None, map(_torchvision_geometry, inner)), None)
 
 
-def _left_behind(step: Any, verb: str, names: list[str]) -> str:
+def _left_behind(step: object, verb: str, names: list[str]) -> str:
     return (
         f"The transform {_name(step)} {verb} the pixels but not the target's {', '.join(names)}, "
         "which would then be wrong. Use one of pet_loader.transforms, or return the whole target "
@@ -142,5 +152,5 @@ def _left_behind(step: Any, verb: str, names: list[str]) -> str:
     )
 
 
-def _name(step: Any) -> str:
+def _name(step: object) -> str:
     return getattr(step, "__qualname__", type(step).__name__)

@@ -7,14 +7,15 @@ from itertools import islice
 import cv2
 import numpy as np
 
-_SIDE = 64  # of the small pictures
-_FLAT = 1e-3  # of the largest level: a picture that varies less shows nothing
-_SAME = 0.02  # the mismatch under which two pictures show the same
-_EXACT = 2e-4
-_UNRELATED = 0.5
+_SIDE = 64  # the longer side of the small pictures
+_FLAT = 1e-3  # a picture is blank if it varies by less than this share of its largest level
+# Thresholds of `_mismatch`.
+_EXACT = 2e-4  # below it, two pictures differ only by rounding
+_SAME = 0.02  # below it, they show the same
+_UNRELATED = 0.5  # above it, they show different things
 _BETTER = 10  # how many times better than standing still a motion must fit
-_LEAST_OVERLAP = 0.3
-_ANGLES = 15, 30, 45, 60, 75  # past each quarter turn
+_LEAST_OVERLAP = 0.3  # the share of a picture that a comparison must cover
+_ANGLES = 15, 30, 45, 60, 75  # the rotations to try, in degrees past each quarter turn
 _STOP = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-4
 _STILL = np.eye(2, 3, dtype=np.float32)
 
@@ -80,19 +81,27 @@ def _best_map(before: np.ndarray, after: np.ndarray, stretched: np.ndarray) -> n
     if still < _SAME / 4 or _is_flat(before) or _is_flat(after):
         return None
     if _mismatch(before, stretched, _STILL) < min(_SAME, still / _BETTER):
-        return next(_guesses(before, after))
-    # Some map fits any change of a gradient's colours roughly, so there it has to fit exactly.
+        return _stretch(before, after)
+    # On a smooth gradient a change of colour looks much like a shift, so demand an exact fit.
     tolerance = _EXACT if _is_gradient(before) else _SAME
     guesses = sorted(_guesses(before, after), key=lambda guess: _mismatch(before, after, guess))
     for guess in guesses[:3]:
         for motion in guess, _refined(before, after, guess):
             # Compare over the same pixels too, or a map could win by leaving out an erased patch.
-            rival = min(still, _mismatch(before, after, _STILL, _covered(before, after, motion)))
+            without_motion = min(
+                still, _mismatch(before, after, _STILL, _covered(before, after, motion))
+            )
             mismatch = _mismatch(before, after, motion)
-            if rival > _SAME / 4 and mismatch < min(tolerance, rival / _BETTER):
+            if without_motion > _SAME / 4 and mismatch < min(tolerance, without_motion / _BETTER):
                 return motion
-    is_cut = np.less(after.shape, before.shape).any()
-    return next(_guesses(before, after)) if is_cut and _UNRELATED < still < 1 else None
+    # A smaller picture that shows something else was probably cropped, though no guess found where.
+    is_smaller = np.less(after.shape, before.shape).any()
+    return _stretch(before, after) if is_smaller and _UNRELATED < still < 1 else None
+
+
+def _stretch(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Returns the map of a plain resize."""
+    return next(_guesses(before, after))
 
 
 def moved(picture: np.ndarray, motion: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

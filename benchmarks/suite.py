@@ -62,7 +62,9 @@ def _arguments(words: list[str] | None) -> argparse.Namespace:
 
 def _measure(arguments: argparse.Namespace, saved: dict[str, Any], scratch: Path) -> list[str]:
     """Runs the chosen parts, saving after each, and returns those that failed."""
-    deadline, failed, only = time.monotonic() + 60 * arguments.minutes, [], arguments.only
+    deadline = time.monotonic() + 60 * arguments.minutes
+    only = arguments.only
+    failed = []
     weights = {
         name: _WEIGHTS[name.split("/")[0]]
         for name in parts()
@@ -91,7 +93,8 @@ def _measure(arguments: argparse.Namespace, saved: dict[str, Any], scratch: Path
             print(error)
         saved[name]["took_s"] = round(time.monotonic() - began, 1)
         arguments.json.parent.mkdir(parents=True, exist_ok=True)
-        (partial := arguments.json.with_suffix(".partial")).write_text(json.dumps(saved, indent=1))
+        partial = arguments.json.with_suffix(".partial")
+        partial.write_text(json.dumps(saved, indent=1))
         partial.replace(arguments.json)
     return failed
 
@@ -101,8 +104,8 @@ def main(words: list[str] | None = None) -> None:
     page = arguments.page or arguments.json.with_suffix(".md")
     try:
         pages.frame(page)  # a page without marks fails now, not after the measurements
-        keeps = arguments.render or (arguments.only and arguments.json.exists())
-        saved = json.loads(arguments.json.read_text()) if keeps else {}
+        keeps_earlier_parts = arguments.render or (arguments.only and arguments.json.exists())
+        saved = json.loads(arguments.json.read_text()) if keeps_earlier_parts else {}
         if not arguments.render:
             with tempfile.TemporaryDirectory(prefix="pet-loader-") as scratch:
                 failed = _measure(arguments, saved, Path(scratch))

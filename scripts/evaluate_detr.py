@@ -58,7 +58,7 @@ def through_pillow(model: Any, dataset: Any) -> Results:
             image = file.convert("RGB")
         short, long = sorted(image.size)
         side = min(SHORT_SIDE, round(LONG_SIDE * short / long))
-        width, height = (int(own * side / short + 0.5) for own in image.size)
+        width, height = (int(length * side / short + 0.5) for length in image.size)
         resized = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
         pixels = torch.from_numpy((resized / 255 - MEAN) / STD).float().permute(2, 0, 1)
         boxes, scores, labels = detect(model, pixels[None].contiguous(), category_ids)

@@ -81,8 +81,8 @@ def main() -> None:
 
     if "RANK" in os.environ:
         # NCCL needs a GPU for each process.
-        own_gpus = torch.cuda.device_count() >= int(os.getenv("LOCAL_WORLD_SIZE", "1"))
-        distributed.init_process_group("nccl" if own_gpus else "gloo")
+        has_gpu_per_rank = torch.cuda.device_count() >= int(os.getenv("LOCAL_WORLD_SIZE", "1"))
+        distributed.init_process_group("nccl" if has_gpu_per_rank else "gloo")
         model = nn.parallel.DistributedDataParallel(model)
 
     steps = []

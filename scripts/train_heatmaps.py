@@ -37,7 +37,8 @@ def train(model: nn.Module, loader: pet_loader.Loader) -> Iterator[float]:
     optimizer = torch.optim.Adam(model.to(loader.device).train().parameters(), 0.01)
     for batch in loader:
         optimizer.zero_grad()
-        (loss := heatmap_loss(model, batch)).backward()
+        loss = heatmap_loss(model, batch)
+        loss.backward()
         optimizer.step()
         yield loss.item()
 
@@ -52,7 +53,7 @@ def evaluate(model: nn.Module, loader: pet_loader.Loader) -> float:
         peaks, cells = maps.flatten(2).softmax(2).max(2)
         stride, width = batch[0].tensors.shape[3] // maps.shape[3], maps.shape[3]
         points = torch.stack([cells % width * stride, cells // width * stride, peaks], dim=2)
-        predictions = [{"keypoints": own, "scores": own[:, 2].mean()} for own in points]
+        predictions = [{"keypoints": joints, "scores": joints[:, 2].mean()} for joints in points]
         results += pet_loader.to_coco_results(loader.dataset, batch, predictions, "keypoints")
     return coco_scores(loader.dataset, results, "keypoints")[0]
 
@@ -68,4 +69,6 @@ def main(config: str, *overrides: str) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(__doc__) if sys.argv[1:2] in ([], ["--help"]) else main(*sys.argv[1:])
+    if sys.argv[1:2] in ([], ["--help"]):
+        sys.exit(__doc__)
+    main(*sys.argv[1:])

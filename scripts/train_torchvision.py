@@ -52,7 +52,7 @@ def evaluate(model: Any, loader: pet_loader.Loader) -> dict[str, float]:
         predictions = model(list(batch[0]))
         for kind in kinds:
             results[kind] += pet_loader.to_coco_results(loader.dataset, batch, predictions, kind)
-    return {kind: coco_scores(loader.dataset, own, kind)[0] for kind, own in results.items()}
+    return {kind: coco_scores(loader.dataset, found, kind)[0] for kind, found in results.items()}
 
 
 def main(config: str, *overrides: str) -> None:
@@ -70,4 +70,6 @@ def main(config: str, *overrides: str) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(__doc__) if sys.argv[1:2] in ([], ["--help"]) else main(*sys.argv[1:])
+    if sys.argv[1:2] in ([], ["--help"]):
+        sys.exit(__doc__)
+    main(*sys.argv[1:])

@@ -73,7 +73,7 @@ def executor(request):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
+def isolated_environment(tmp_path_factory):
     os.environ["PET_LOADER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     for name in "PET_DATA_DIR", "RANK", "WORLD_SIZE", "LOCAL_RANK":
         os.environ.pop(name, None)

@@ -13,6 +13,7 @@ from torch.utils.data import Dataset
 
 from benchmarks.baselines.targets import NoGeometry
 from benchmarks.baselines.transforms import PetTransforms
+from pet_loader.config._tree import Config
 
 _CIFAR = {
     10: ("labels", [f"cifar-10-batches-py/data_batch_{number}" for number in range(1, 6)]),
@@ -21,7 +22,7 @@ _CIFAR = {
 
 
 class _Labelled(Dataset[Any]):
-    def __init__(self, cfg: Any, labels: list[int]):
+    def __init__(self, cfg: Config, labels: list[int]):
         self.labels, self.transforms = labels, PetTransforms(cfg)
 
     def __len__(self) -> int:
@@ -38,7 +39,7 @@ class _Labelled(Dataset[Any]):
 class PetImageFolder(_Labelled):
     """Images in class folders, or in one folder with an identity at the start of each name."""
 
-    def __init__(self, cfg: Any, source: Any):
+    def __init__(self, cfg: Config, source: Any):
         root = Path(source.root)
         found = (
             Path(folder, name)
@@ -58,7 +59,7 @@ class PetImageFolder(_Labelled):
 class PetCifar(_Labelled):
     """The training split of CIFAR-10 or CIFAR-100, held in memory."""
 
-    def __init__(self, cfg: Any, source: Any):
+    def __init__(self, cfg: Config, source: Any):
         key, names = _CIFAR[source.ann_fields["cls"]["num_classes"]]
         # `source` has read the same files, and refuses any that hold more than plain data.
         files = [pickle.loads(Path(source.root, n).read_bytes(), encoding="latin1") for n in names]

@@ -11,12 +11,13 @@ from benchmarks.baselines.coco import image_path, load_coco
 from benchmarks.baselines.mosaic import mosaic
 from benchmarks.baselines.ssd import SsdTransforms
 from benchmarks.baselines.targets import Target
+from pet_loader.config._tree import Config
 
 
 class PetDetection(Dataset[Any]):
     """The training images of a COCO file, through the transforms that the config names."""
 
-    def __init__(self, cfg: Any, source: Any):
+    def __init__(self, cfg: Config, source: Any):
         self.cfg, self.root, self.coco = cfg, source.root, load_coco(source.ann_file)
         self.labels = {key: label for label, key in enumerate(sorted(self.coco.cats))}
         self.ids = [i for i in sorted(self.coco.imgs) if self._is_usable(self._annotations(i))]
@@ -52,15 +53,12 @@ class PetDetection(Dataset[Any]):
         boxes = torch.tensor([record["bbox"] for record in records], dtype=torch.float32)
         boxes[:, 2:] = boxes[:, :2] + (boxes[:, 2:] - to_remove).clamp(min=0)
         if self.cfg.MODEL.HAS_MASK:
-            polygons = [
-                [
-                    torch.tensor(ring).float().view(-1, 2)
-                    for ring in r["segmentation"]
-                    if len(ring) > 5
-                ]
-                for r in records
-            ]
+            polygons = [_rings(record["segmentation"]) for record in records]
         if self.cfg.MODEL.HAS_KEYPOINTS:
             keypoints = torch.tensor([r["keypoints"] for r in records]).float().view(-1, 17, 3)
         labels = torch.tensor([self.labels[record["category_id"]] for record in records])
         return Target(size, to_remove, labels, boxes, polygons, keypoints).clip()
+
+
+def _rings(segmentation: list[list[float]]) -> list[torch.Tensor]:
+    return [torch.tensor(ring).float().view(-1, 2) for ring in segmentation if len(ring) > 5]

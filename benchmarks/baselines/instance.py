@@ -15,12 +15,13 @@ from benchmarks.baselines.densepose import PetDensePose, swap_table
 from benchmarks.baselines.targets import FLIP_INDS
 from benchmarks.baselines.transforms import PetTransforms
 from benchmarks.baselines.warp import Warp
+from pet_loader.config._tree import Config
 
 
 class PetInstances(Dataset[Any]):
     """The training people of a COCO file, as crops with the targets that the config enables."""
 
-    def __init__(self, cfg: Any, source: Any):
+    def __init__(self, cfg: Config, source: Any):
         self.cfg, self.root, self.coco = cfg, source.root, load_coco(source.ann_file)
         self.types, fields = source.ann_types, source.ann_fields
         self.labels = {key: label for label, key in enumerate(sorted(self.coco.cats))}
@@ -88,8 +89,10 @@ class PetInstances(Dataset[Any]):
             np.asarray(Image.open(path.parents[1] / folder / f"{path.stem}.png"))
             for folder in ("Category_ids", "Human_ids")
         )
-        own = warp.labels(parts * (humans == person["parsing_id"]))
-        return (cv2.LUT(own, self.mirrored_parts) if warp.flipped else own).astype(np.int64)
+        labels = warp.labels(parts * (humans == person["parsing_id"]))
+        if warp.flipped:
+            labels = cv2.LUT(labels, self.mirrored_parts)
+        return labels.astype(np.int64)
 
     def _heatmaps(self, person: dict[str, Any], warp: Warp) -> tuple[np.ndarray, np.ndarray]:
         joints = np.array(person["keypoints"], np.float32).reshape(-1, 3)

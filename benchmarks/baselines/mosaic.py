@@ -16,9 +16,11 @@ def draw_tiles(sizes_wh: list[Pair]) -> list[tuple[Pair, Pair]]:
     """Returns the scaled size of four images, and their top-left corners around a random joint."""
     (width, height), tiles = sizes_wh[0], []
     x, y = (random.randint(side // 2, 3 * side // 2) for side in (width, height))
-    for place, (w, h) in enumerate(sizes_wh):
-        w, h = (width, h * width // w) if w * height > width * h else (w * height // h, height)
-        tiles.append(((w, h), (x if place % 2 else x - w, y if place // 2 else y - h)))
+    for quadrant, (w, h) in enumerate(sizes_wh):
+        is_wider = w * height > width * h  # than the first image, whose size each is fitted into
+        w, h = (width, h * width // w) if is_wider else (w * height // h, height)
+        is_below, is_right = divmod(quadrant, 2)
+        tiles.append(((w, h), (x if is_right else x - w, y if is_below else y - h)))
     return tiles
 
 

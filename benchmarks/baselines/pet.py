@@ -3,6 +3,7 @@
 It shares only the config, the file paths and the sample order with pet-loader.
 """
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from benchmarks.baselines.detection import PetDetection
 from benchmarks.baselines.instance import PetInstances
 from benchmarks.baselines.semseg import PetSemseg
 from pet_loader import make_batch_data_sampler, make_data_sampler
+from pet_loader.config._tree import Config
 from pet_loader.datasets import ConcatDataset
 from pet_loader.samplers import IterationBasedBatchSampler
 
@@ -30,7 +32,7 @@ _KINDS: list[tuple[Any, str, set[str]]] = [
 
 
 def baseline_batches(
-    cfg: Any, dataset: Any, device: torch.device, world_size: int
+    cfg: Config, dataset: Any, device: torch.device, world_size: int
 ) -> Iterator[Any]:
     """Yields `(images, targets, idxs)` on `device`, from the files behind our `dataset`.
 
@@ -51,7 +53,7 @@ def baseline_batches(
         yield images.to(device).to(dtype, memory_format=layout), _to(targets, device), idxs
 
 
-def sample_order(cfg: Any, dataset: Any, world_size: int) -> IterationBasedBatchSampler:
+def sample_order(cfg: Config, dataset: Any, world_size: int) -> IterationBasedBatchSampler:
     """Returns this rank's batches of indices, for the whole schedule."""
     one_pass = make_batch_data_sampler(
         dataset,
@@ -63,13 +65,13 @@ def sample_order(cfg: Any, dataset: Any, world_size: int) -> IterationBasedBatch
     return IterationBasedBatchSampler(one_pass, cfg.SOLVER.SCHEDULER.TOTAL_ITERS)
 
 
-def counterparts(cfg: Any, dataset: Any) -> list[Any]:
+def counterparts(cfg: Config, dataset: Any) -> list[Any]:
     """Returns a Pet-style dataset for each member of our `dataset`."""
     members = dataset.datasets if isinstance(dataset, ConcatDataset) else [dataset]
     return [_counterpart(cfg, member) for member in members]
 
 
-def _counterpart(cfg: Any, source: Any) -> Dataset[Any]:
+def _counterpart(cfg: Config, source: Any) -> Dataset[Any]:
     for kind, dataset_type, loaded in _KINDS:
         if dataset_type == cfg.DATA.DATASET_TYPE and set(source.ann_types) <= loaded:
             return kind(cfg, source)
@@ -83,7 +85,9 @@ def _collate(unit: int, samples: list[Any]) -> tuple[torch.Tensor, Any, Any]:
 
 
 def _pad(images: tuple[torch.Tensor, ...], unit: int) -> torch.Tensor:
-    height, width = (-(-max(i.shape[axis] for i in images) // unit) * unit for axis in (1, 2))
+    height, width = (
+        math.ceil(max(image.shape[axis] for image in images) / unit) * unit for axis in (1, 2)
+    )
     if all(image.shape[1:] == (height, width) for image in images):
         return default_collate(list(images))  # which stacks straight into shared memory
     batch = torch.zeros(len(images), 3, height, width)

@@ -11,12 +11,13 @@ from torch.utils.data import Dataset
 from benchmarks.baselines.coco import image_path, load_coco
 from benchmarks.baselines.targets import LabelMap
 from benchmarks.baselines.transforms import PetTransforms
+from pet_loader.config._tree import Config
 
 
 class PetSemseg(Dataset[Any]):
     """Every image of a COCO file, with its label map."""
 
-    def __init__(self, cfg: Any, source: Any):
+    def __init__(self, cfg: Config, source: Any):
         images = load_coco(source.ann_file).imgs
         self.paths = [Path(image_path(source.root, images[key])) for key in sorted(images)]
         self.fields, self.transforms = source.ann_fields["semseg"], PetTransforms(cfg)

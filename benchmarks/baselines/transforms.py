@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from PIL import Image, ImageEnhance
 
+from pet_loader.config._tree import Config
+
 
 class PetTransforms:
     """Applies `TRAIN.TRANSFORMS`. Each name is a method, and targets are from `pet_targets`."""
 
-    def __init__(self, cfg: Any):
+    def __init__(self, cfg: Config):
         self.cfg = cfg
         self.mean = torch.tensor(cfg.DATA.PIXEL_MEAN)[:, None, None]
         self.std = torch.tensor(cfg.DATA.PIXEL_STD)[:, None, None]
@@ -100,7 +102,7 @@ class PetTransforms:
         return image, target
 
 
-def draw_size(cfg: Any, width: int, height: int) -> tuple[int, int]:
+def draw_size(cfg: Config, width: int, height: int) -> tuple[int, int]:
     """Returns the (width, height) that `TRAIN.RESIZE` gives an image."""
     block = cfg.TRAIN.RESIZE
     if block.SCALES_SAMPLING == "force_size":

@@ -3,10 +3,11 @@
 import math
 import random
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
+
+from pet_loader.config._tree import Config
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Warp:
     matrix: np.ndarray
 
     @staticmethod
-    def draw(train: Any, box_xywh: list[float], source_hw: tuple[int, int]) -> "Warp":
+    def draw(train: Config, box_xywh: list[float], source_hw: tuple[int, int]) -> "Warp":
         """Returns a random crop around the box, as the config's `TRAIN` block has it."""
         (x, y, w, h), (out_w, out_h) = box_xywh, train.SCALES[0]
         center = np.array([x + w / 2, y + h / 2])
@@ -29,7 +30,8 @@ class Warp:
         width *= 1 + train.SCALE_FACTOR * min(max(random.gauss(0, 1), -1), 1)
         turns = random.random() < 0.6
         angle = math.radians(train.ROT_FACTOR * min(max(random.gauss(0, 1), -2), 2) * turns)
-        if flipped := train.USE_FLIPPED and random.random() < 0.5:
+        flipped = train.USE_FLIPPED and random.random() < 0.5
+        if flipped:
             center[0] = source_hw[1] - center[0] - 1
         cos, sin = math.cos(angle), math.sin(angle)
         linear = out_w / width * np.array([[cos, sin], [-sin, cos]])

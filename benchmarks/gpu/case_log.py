@@ -2,7 +2,8 @@
 
 import json
 from pathlib import Path
-from typing import Any
+
+import pytest
 
 
 def read(log: Path) -> dict[str, list[str]]:
@@ -11,16 +12,16 @@ def read(log: Path) -> dict[str, list[str]]:
     return {name: result for name, *result in map(json.loads, lines)}
 
 
-def pytest_addoption(parser: Any) -> None:
+def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--case-log", type=Path)
 
 
-def pytest_configure(config: Any) -> None:
+def pytest_configure(config: pytest.Config) -> None:
     if not hasattr(config, "workerinput"):  # under xdist, the controller hears of every case
         config.pluginmanager.register(_Writer(config.option.case_log))
 
 
-def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     logged = read(Path(config.option.case_log))
     items[:] = [item for item in items if item.nodeid not in logged]
 
@@ -33,13 +34,13 @@ class _Writer:
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._write(nodeid, "running", "")
 
-    def pytest_runtest_logreport(self, report: Any) -> None:
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not report.passed:
             self._problems.setdefault(report.nodeid, (report.outcome, report.longreprtext[-600:]))
         if report.when not in ("setup", "call"):  # the teardown, or the crash of a worker
             self._write(report.nodeid, *self._problems.get(report.nodeid, ("passed", "")))
 
-    def pytest_collectreport(self, report: Any) -> None:
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._write(report.nodeid, "failed", report.longreprtext[-600:])
 

@@ -24,11 +24,14 @@ def goals(steps: dict[str, Any]) -> list[dict[str, Any]]:
     streams = steps.get("streams", {})
     outcomes = dict.fromkeys(streams.get("passed", ()), "passed")
     outcomes |= {name: tag for name, (tag, _) in streams.get("not_passed", {}).items()}
-    own = [outcome for name, outcome in outcomes.items() if SYNC_TEST in name]
-    share = own.count("passed") / len(own) if own and "skipped" not in own else None
+    of_sync_test = [outcome for name, outcome in outcomes.items() if SYNC_TEST in name]
+    has_run = of_sync_test and "skipped" not in of_sync_test
+    share = of_sync_test.count("passed") / len(of_sync_test) if has_run else None
     return [*found, _goal("the training thread never synchronises: tests passed", share, 1)]
 
 
 def _goal(name: str, measured: float | None, least: float) -> dict[str, Any]:
-    verdict = "not measured" if measured is None else "met" if measured >= least else "missed"
+    verdict = "not measured"
+    if measured is not None:
+        verdict = "met" if measured >= least else "missed"
     return {"goal": name, "least": least, "measured": measured, "verdict": verdict}

@@ -40,9 +40,9 @@ def _paragraphs(report: dict[str, Any]) -> Iterator[str]:
     steps = report["steps"]
     if rates := [row for name, step in steps.items() for row in _rates(name, step)]:
         yield _table(["Step", "Data", "Batch", "Loader", "Images/s"], rates)
-    if unfinished := [
-        f"`{n}` ({s['status']})" for n, s in steps.items() if s["status"] != "passed"
-    ]:
+    statuses = {name: step["status"] for name, step in steps.items()}
+    unfinished = [f"`{name}` ({status})" for name, status in statuses.items() if status != "passed"]
+    if unfinished:
         yield f"Did not pass: {', '.join(unfinished)}."
 
 
@@ -51,9 +51,10 @@ def _rates(name: str, step: dict[str, Any]) -> Iterator[list[Any]]:
     start = [f"`{name}`", data, step.get("batch_size")]
     for loader, figures in step.get("results", {}).items():
         yield [*start, f"`{loader}`", _number(figures["images_per_s"])]
-    for form, own in step.get("options", {}).items() if "results" in step else ():
-        rate = own.get("results", {}).get("dali-gpu", {}).get("images_per_s")
-        yield [*start, f"`dali-gpu`, {form}", _number(rate) or own["status"]]
+    options = step.get("options", {}) if "results" in step else {}
+    for form, result in options.items():
+        rate = result.get("results", {}).get("dali-gpu", {}).get("images_per_s")
+        yield [*start, f"`dali-gpu`, {form}", _number(rate) or result["status"]]
     for point in step.get("sweep", ()):
         rate = _number(point.get("images_per_s")) or "failed"
         yield [*start, f"`{point['backend']}`, {point['change']}", rate]

@@ -106,10 +106,10 @@ def _run_benchmark(config: str, options: Sequence[Any], limit_s: float) -> Resul
 
 def without_speeds(step: Result) -> Result:
     """Returns a benchmark's result with only the names of what ran, and whether it all passed."""
-    options = {form: without_speeds(own) for form, own in step.get("options", {}).items()}
+    options = {form: without_speeds(result) for form, result in step.get("options", {}).items()}
     points = step.get("sweep", ())
     ran = sorted({*step.get("results", ()), *(point["backend"] for point in points)})
-    passed = all(own["status"] == "passed" for own in options.values()) and "dali-gpu" in ran
+    passed = all(result["status"] == "passed" for result in options.values()) and "dali-gpu" in ran
     status = "failed" if step["status"] == "passed" and not passed else step["status"]
     output = f"Ran {', '.join(ran) or 'nothing'}."
     return {"status": status, "output": output, "errors": step["errors"], "options": options}

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[2]
 # Not DALI or CuPy, which may open the driver: a GPU context does not survive a fork.
 _PRELOADED = ["torch", "benchmarks.harness.measure"]
 
+# What a function calls to wait for the other ranks. It passes the work to repeat meanwhile.
 Meet = Callable[[Callable[[], object]], None]
 
 
@@ -43,15 +45,15 @@ def run_apart(
     theirs.close()
     try:
         while True:
-            # Workers inherit the pipe, so its end would not tell of a crash.
+            # Workers inherit the pipe, so it stays open when the child crashes.
             while not ours.poll(1):
                 if not child.is_alive():
                     raise EOFError
-            if not (message := ours.recv()):
-                barrier()
-                ours.send("go")
-            else:
+            message = ours.recv()  # the result in a tuple, or an empty one to meet the others
+            if message:
                 return message[0]
+            barrier()
+            ours.send("go")
     except (EOFError, ConnectionError):
         raise RuntimeError("its process failed; any error is above") from None
     finally:
@@ -60,7 +62,10 @@ def run_apart(
 
 
 def _serve(
-    pipe: Connection, environment: dict[str, str], function: Callable[..., Any], arguments: Any
+    pipe: Connection,
+    environment: dict[str, str],
+    function: Callable[..., Any],
+    arguments: tuple[Any, ...],
 ) -> None:
     def meet(idle: Callable[[], object]) -> None:
         pipe.send(())
@@ -74,10 +79,10 @@ def _serve(
     result = function(meet, *arguments)
     sys.stdout.flush()
     pipe.send((result,))
-    pipe.poll(None)
+    pipe.poll(None)  # until `_end` kills this process
 
 
-def _end(child: Any) -> None:
+def _end(child: BaseProcess) -> None:
     """Kills the process and its workers, since winding a loader down takes seconds."""
     workers = []
     if child.is_alive():

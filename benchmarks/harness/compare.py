@@ -7,9 +7,10 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from operator import itemgetter
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, TypeVar
 
 from torch import distributed
 
@@ -23,6 +24,8 @@ from benchmarks.peers.workload import workload_type
 from benchmarks.reports import report
 from benchmarks.systems import PET, read_config, system
 from pet_loader.engine._placement import choose_backend, find_device, find_shard, why_unavailable
+
+T = TypeVar("T")
 
 BACKENDS = "dali-gpu", "opencv", "dali-cpu"
 
@@ -66,10 +69,13 @@ class Comparison:
 
     def __init__(self, request: Request, scratch: Path):
         self._deadline = time.monotonic() + request.time_limit
-        self._request, self._scratch, self._device = request, scratch, find_device(None)
-        self._world_size, machine = find_shard(None, None)[1], report.machine(self._device)
-        share = max(machine["cores"] // int(os.getenv("LOCAL_WORLD_SIZE", "1")), 1)
-        self._threads = request.threads or share
+        self._request = request
+        self._scratch = scratch
+        self._device = find_device(None)
+        _, self._world_size = find_shard(None, None)
+        machine = report.machine(self._device)
+        cores_per_rank = max(machine["cores"] // int(os.getenv("LOCAL_WORLD_SIZE", "1")), 1)
+        self._threads = request.threads or cores_per_rank
         self._system, self._raw = read_config(request.config, request.overrides)
         if self._system != PET and (request.peers or request.host_only or request.sweep):
             raise ValueError("--peers, --host-only and --sweep are for Pet's configs.")
@@ -77,7 +83,7 @@ class Comparison:
         if request.host_only and (problem := why_unavailable("dali-cpu", self._device)):
             raise RuntimeError(f"--host-only times DALI's calls, but {problem}")
         if request.peers:
-            workload_type(self._cfg)
+            workload_type(self._cfg)  # raises if the peers cannot do this config's work
 
         missing = {b: problem for b in BACKENDS if (problem := why_unavailable(b, self._device))}
         wanted = request.backends or [name for name in BACKENDS if name not in missing]
@@ -104,16 +110,17 @@ class Comparison:
         if request.host_only:
             return whole | self._host_only()
         names = [*self._backends, *self._peers, *([BASELINE] if request.baseline else [])]
-        field = {name: self._entries(name) for name in names}
+        contenders = {name: self._entries(name) for name in names}
         if request.latency_ms:
-            whole |= self._race_with_latency(field)
-        elif len(field) > len(self._backends) or not request.consumer:
+            whole |= self._race_with_latency(contenders)
+        elif len(contenders) > len(self._backends) or not request.consumer:
             whole["failed"] = failed = dict[str, str]()
-            whole["results"] = self._race(field, failed if self._world_size == 1 else None)
+            whole["results"] = self._race(contenders, failed if self._world_size == 1 else None)
         if request.consumer:
             timing = request.seconds, request.repeats
             whole["consumer"] = {
-                name: _apart(name, time_steps, field[name][0], *timing) for name in self._backends
+                name: _apart(name, time_steps, contenders[name][0], *timing)
+                for name in self._backends
             }
         return {"results": {}, **whole}
 
@@ -141,14 +148,14 @@ class Comparison:
         return [replace(plain, workers=option.workers, settings=option) for option in options]
 
     def _race(
-        self, field: dict[str, list[Contender]], failed: dict[str, str] | None = None
+        self, contenders: dict[str, list[Contender]], failed: dict[str, str] | None = None
     ) -> dict[str, Any]:
         """Times the loaders in turns. In the first, a peer finds its best setting.
 
         With `failed`, a loader that cannot run is noted there, and the others go on.
         """
         began, trials, chosen, tuning = time.monotonic(), {}, {}, {}
-        for label, entries in field.items():
+        for label, entries in contenders.items():
             try:
                 outcomes = [self._time(entry) for entry in entries]
             except RuntimeError as error:
@@ -157,41 +164,45 @@ class Comparison:
                 failed[label] = str(error)
                 continue
             figures = [report.figures([report.total(ranks)]) for ranks in outcomes]
-            best = figures.index(max(figures, key=lambda own: own["images_per_s"]))
+            best = figures.index(max(figures, key=itemgetter("images_per_s")))
             chosen[label], trials[label] = entries[best], [outcomes[best]]
             if settings := [asdict(entry.settings) for entry in entries if entry.settings]:
-                tried = [own | more for own, more in zip(settings, figures, strict=True)]
+                tried = [
+                    setting | figure for setting, figure in zip(settings, figures, strict=True)
+                ]
                 tuning[label] = {"settings": settings[best], "tried": tried}
-        turn_s = (time.monotonic() - began) * len(field) / sum(map(len, field.values()))
+        turn_s = (time.monotonic() - began) * len(contenders) / sum(map(len, contenders.values()))
         for _ in range(self._request.repeats - 1):
             if not self._has_time(turn_s):
                 break
             for label, entry in chosen.items():
                 trials[label].append(self._time(entry))
-        return {name: own | tuning.get(name, {}) for name, own in report.summarize(trials).items()}
+        results = report.summarize(trials)
+        return {name: result | tuning.get(name, {}) for name, result in results.items()}
 
-    def _race_with_latency(self, field: dict[str, list[Contender]]) -> dict[str, Any]:
+    def _race_with_latency(self, contenders: dict[str, list[Contender]]) -> dict[str, Any]:
         request = self._request
         threads = request.latency_threads or _THREADS_PER_CORE * self._threads
         environment = slow_environment(request.latency_ms, self._scratch)
         slowed = {"cfg": self._prepare(threads)[0], "start_env": environment}
-        more = {f"slow {name}": [replace(field[name][0], **slowed)] for name in self._backends}
-        results = self._race(field | more)
+        more = {f"slow {name}": [replace(contenders[name][0], **slowed)] for name in self._backends}
+        results = self._race(contenders | more)
         slow = {name: results.pop(f"slow {name}") for name in self._backends}
-        for name, own in slow.items():
-            if not own["delayed_reads_per_image"]:
+        for name, result in slow.items():
+            if not result["delayed_reads_per_image"]:
                 raise RuntimeError(f"No read of {name} was delayed, so its figure would mislead.")
-            own["ratio"] = own["images_per_s"] / results[name]["images_per_s"]
+            result["ratio"] = result["images_per_s"] / results[name]["images_per_s"]
         latency = {"latency_ms": request.latency_ms, "threads": threads, "results": slow}
         return {"results": results, "latency": latency}
 
     def _host_only(self) -> dict[str, Any]:
         began, times = time.monotonic(), list[float]()
-        while not times or (
-            len(times) < self._request.repeats
-            and self._has_time(2 * (time.monotonic() - began) / len(times))
-        ):
+        while True:
             times.append(_apart("host-only", time_host, self._cfg, self._request.seconds))
+            mean_s = (time.monotonic() - began) / len(times)
+            # Another repeat must leave as much time again, for the baseline.
+            if len(times) >= self._request.repeats or not self._has_time(2 * mean_s):
+                break
         results = self._race({BASELINE: self._entries(BASELINE)})
         host_ms, cpu_ms = median(times), results[BASELINE]["cpu_ms_per_image"]
         host = {"host_ms": host_ms, "baseline_ms": cpu_ms, "ratio": host_ms / cpu_ms}
@@ -237,10 +248,11 @@ class Comparison:
     def _has_time(self, needed_s: float) -> bool:
         return all(self._gather(time.monotonic() + needed_s < self._deadline))
 
-    def _gather(self, own: Any) -> list[Any]:
-        ranks = [own] * self._world_size
+    def _gather(self, value: T) -> list[T]:
+        """Returns each rank's value."""
+        ranks = [value] * self._world_size
         if self._world_size > 1:
-            distributed.all_gather_object(ranks, own)
+            distributed.all_gather_object(ranks, value)
         return ranks
 
 

@@ -1,12 +1,14 @@
 """Points one of Pet's configs at the data to time: the user's, or generated."""
 
 import json
+import math
 import os
 from pathlib import Path
 from typing import Any
 
 from pet_loader import build_dataset
 from pet_loader._synthetic import generate
+from pet_loader.config._tree import Config
 
 LEAST_ENTRIES = 2000
 
@@ -15,7 +17,7 @@ _IMAGENET = "imagenet1k_2017_train"
 _CLASS_FOLDERS = "ILSVRC2017/train", "imagefolder/train", "train"
 
 
-def use_data_root(cfg: Any, root: Path) -> None:
+def use_data_root(cfg: Config, root: Path) -> None:
     """Reads from a data directory. `root` may also be `coco/`, or hold other class folders."""
     root = root.expanduser().absolute()
     is_coco = root.name.lower() == "coco" and (root / "annotations").is_dir()
@@ -26,26 +28,28 @@ def use_data_root(cfg: Any, root: Path) -> None:
         cfg.DATA.CATALOG[_IMAGENET] = entry
 
 
-def use_generated(cfg: Any, scratch: Path) -> None:
+def use_generated(cfg: Config, scratch: Path) -> None:
     """Generates what the config trains on."""
     generate(scratch, built_in_names(cfg), train=_GENERATED, val=1)
     os.environ["PET_LOADER_CACHE"] = cfg.DATA.ROOT = str(scratch)
 
 
-def built_in_names(cfg: Any) -> list[str]:
+def built_in_names(cfg: Config) -> list[str]:
     """Returns the training sets that the config's own catalog does not describe."""
     return [name for name in cfg.TRAIN.DATASETS if name not in cfg.DATA.CATALOG]
 
 
-def lengthen(cfg: Any, scratch: Path) -> None:
+def lengthen(cfg: Config, scratch: Path) -> None:
     """Repeats a small dataset's entries, so that passes are long and batches are full.
 
     The copies name the same files, and each is read and decoded on its own.
     """
     dataset = build_dataset(cfg)
-    if not 0 < len(dataset) < (wanted := max(LEAST_ENTRIES, cfg.TRAIN.BATCH_SIZE)):
+    wanted = max(LEAST_ENTRIES, cfg.TRAIN.BATCH_SIZE)
+    if not 0 < len(dataset) < wanted:
         return
-    copies, entry = -(-wanted // len(dataset)), None
+    copies = math.ceil(wanted / len(dataset))
+    entry = None
     if len(cfg.TRAIN.DATASETS) == 1:
         entry = _repeated(dataset, copies, cfg.DATA.DATASET_TYPE, scratch / "repeated")
     if entry is None:
@@ -65,31 +69,33 @@ def _repeated(dataset: Any, copies: int, kind: str, folder: Path) -> dict[str, A
         _link_images(Path(dataset.root).absolute(), copies, folder)
         return entry | {"image_directory": str(folder)}
     if kind.startswith("coco") and "seg_json" not in fields.get("semseg", {}):
-        _repeat_coco(Path(dataset.ann_file), copies, file := folder.with_suffix(".json"))
+        file = folder.with_suffix(".json")
+        _repeat_coco(Path(dataset.ann_file), copies, file)
         return entry | {"image_directory": str(dataset.root), "annotation_file": str(file)}
     return None
 
 
 def _link_images(root: Path, copies: int, folder: Path) -> None:
     for parent, _, names in os.walk(root, followlinks=True):
-        (twin := folder / Path(parent).relative_to(root)).mkdir(parents=True)
+        links = folder / Path(parent).relative_to(root)
+        links.mkdir(parents=True)
         for path in (Path(parent, name) for name in names):
             for copy in range(copies):
-                (twin / f"{path.stem}_{copy}{path.suffix}").symlink_to(path)
+                (links / f"{path.stem}_{copy}{path.suffix}").symlink_to(path)
 
 
 def _repeat_coco(source: Path, copies: int, file: Path) -> None:
     coco = json.loads(source.read_bytes())
     images, objects = coco["images"], coco.get("annotations", [])
-    places = {image["id"]: place for place, image in enumerate(images, 1)}
-    objects = [record for record in objects if record["image_id"] in places]
+    numbers = {image["id"]: number for number, image in enumerate(images, 1)}
+    objects = [record for record in objects if record["image_id"] in numbers]
     coco["images"], coco["annotations"] = [], []
     for first in range(0, copies * len(images), len(images)):
-        coco["images"] += [image | {"id": first + places[image["id"]]} for image in images]
+        coco["images"] += [image | {"id": first + numbers[image["id"]]} for image in images]
         for record in objects:
             ids = {
                 "id": len(coco["annotations"]) + 1,
-                "image_id": first + places[record["image_id"]],
+                "image_id": first + numbers[record["image_id"]],
             }
             coco["annotations"].append(record | ids)
     file.write_text(json.dumps(coco))

@@ -10,18 +10,18 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any
 from unittest import mock
 
 from benchmarks.systems.pet import consume
-from pet_loader import build_dataset, make_train_data_loader
+from pet_loader import Loader, build_dataset, make_train_data_loader
 from pet_loader._base.pool import THREAD_PREFIX
+from pet_loader.config._tree import Config
 from pet_loader.engine._placement import find_device
 
 _PLANNED_AT_ONCE = 512  # a timing covers whole chunks of planning
 
 
-def host_ms_per_image(cfg: Any, seconds: float) -> float:
+def host_ms_per_image(cfg: Config, seconds: float) -> float:
     """Returns the milliseconds per image, timed for at least `seconds`."""
     cfg, device = copy.deepcopy(cfg), find_device(None)
     cfg.DATA.BACKEND = "dali-gpu" if device.type == "cuda" else "dali-cpu"
@@ -38,7 +38,7 @@ def host_ms_per_image(cfg: Any, seconds: float) -> float:
         return 1000 * (_python_cpu_s() - cpu_began) / images
 
 
-def _built(loader: Any, cfg: Any) -> Iterator[int]:
+def _built(loader: Loader, cfg: Config) -> Iterator[int]:
     for _, targets, idxs in loader:
         consume(targets, cfg, loader.device)
         yield len(idxs)

@@ -74,7 +74,8 @@ def time_loader(meet: Meet, contender: Contender, seconds: float) -> Trial:
     loaders = [call.args[0] for call in spy.call_args_list]
     # From here on batches are taken as they come, so that none can pile up ahead of the timing.
     meet(lambda: next(batches))
-    # One round empties a DataLoader, unless it ran ahead while a GPU started. Two fill pools.
+    # Warm up. One round drains what a DataLoader has prefetched. The other loaders need two to fill
+    # their pools, and so does a DataLoader that ran ahead while a GPU started.
     rounds = 1 if contender.name == BASELINE and device.type == "cpu" else 2
     rate(batches, contender.workers, device, _WARM_SHARE * seconds, least=rounds)
     cpu_s, stages, reads = _cpu_s(), _stage_s(loaders), delayed_reads()
@@ -118,5 +119,5 @@ def _cpu_s() -> float:
     return sum(sum(process.cpu_times()[:2]) for process in _processes())
 
 
-def _processes() -> list[Any]:
+def _processes() -> list[psutil.Process]:
     return [psutil.Process(), *psutil.Process().children(recursive=True)]

@@ -45,8 +45,8 @@ def write_annotations(path: Path, images: int, objects: int, *, polygons: bool) 
         for first in range(0, objects, _RUN):
             run = zip(*(column[first : first + _RUN].tolist() for column in columns), strict=True)
             texts = [
-                f'{{{shapes[shape]},"image_id":{image},"category_id":{category},"id":{own}}}'
-                for shape, image, category, own in run
+                f'{{{shapes[shape]},"image_id":{image},"category_id":{category},"id":{object_id}}}'
+                for shape, image, category, object_id in run
             ]
             file.write("," * (first > 0) + ",".join(texts))
         file.write(f'],"categories":{json.dumps(categories)}}}')

@@ -46,7 +46,8 @@ def start_up(case: Case, batches: int = 0) -> Figures:
     with contextlib.ExitStack() as stack:
         with _measured() as figures:
             loader = stack.enter_context(_loader(cfg, 0))
-            next(iterator := iter(loader))
+            iterator = iter(loader)
+            next(iterator)
         figures |= {"backend": loader.backend, "objects": len(loader.dataset._index.labels)}
         if batches:
             for _ in range(_WARM_UP_BATCHES):
@@ -77,7 +78,8 @@ def rank_pss_mib(case: Case, rank: int, together: Any) -> float:
 
     before = pss()
     with _loader(cfg, rank) as loader:
-        next(order := iter(loader.batch_sampler))
+        order = iter(loader.batch_sampler)
+        next(order)
         for array in loader.dataset._index._arrays.values():
             array.reshape(-1).view("u1")[::512].sum()  # as an epoch would, touch every page
         grown = pss() - before

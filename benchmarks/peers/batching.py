@@ -17,7 +17,7 @@ _LARGE_BYTES = 2**16  # a smaller array crosses to another process faster as a p
 _ON_HOST = "ring_lengths", "ring_counts"
 
 
-class Made(NamedTuple):
+class HostBatch(NamedTuple):
     """A batch on the host. Targets are joined, since each tensor costs a transfer of its own."""
 
     images: torch.Tensor  # (N, 3, H, W) float32, or (N, H, W, 3) uint8 if it is normalised late
@@ -38,7 +38,7 @@ def torch_dtype(dtype: np.dtype) -> torch.dtype:
 
 def make_batch(
     work: Workload, ops: Operators, allocate: Allocate, late: bool, idxs: Sequence[int]
-) -> Made:
+) -> HostBatch:
     """Writes each sample straight into the padded batch."""
     samples = work.draw_batch(idxs)
     count, size = len(samples), work.padded_hw(samples)
@@ -49,35 +49,38 @@ def make_batch(
             out[: sample.size_wh[1], : sample.size_wh[0]] = sample.pixels(ops)
         else:
             _normalise(work, ops, sample.pixels(ops), out)
-    own, targets = [sample.target() for sample in samples], dict[str, Any]()
-    for key, first in own[0].items():
-        parts = [target[key] for target in own]
+    per_sample = [sample.target() for sample in samples]
+    targets: dict[str, Any] = {}
+    for key, first in per_sample[0].items():
+        parts = [target[key] for target in per_sample]
         if first.nbytes < _LARGE_BYTES:
             targets[key] = np.concatenate(parts)
         else:
             targets[key] = allocate((sum(map(len, parts)), *first.shape[1:]), first.dtype)
             np.concatenate(parts, out=targets[key].numpy())
     ragged = isinstance(samples[0], Scene)
-    counts = {key: [len(target[key]) for target in own] for key in targets} if ragged else None
-    return Made(images, [sample.size_wh for sample in samples], targets, counts)
+    counts = (
+        {key: [len(target[key]) for target in per_sample] for key in targets} if ragged else None
+    )
+    return HostBatch(images, [sample.size_wh for sample in samples], targets, counts)
 
 
 def deliver(
-    work: Workload, ops: Operators, made: Made, device: torch.device
+    work: Workload, ops: Operators, batch: HostBatch, device: torch.device
 ) -> tuple[torch.Tensor, Any]:
     """Returns normalised images, and a dict of stacked targets or one dict per image."""
-    images = made.images.to(device, non_blocking=True)
+    images = batch.images.to(device, non_blocking=True)
     if images.dtype == torch.uint8:
         finish = _finish_on_host if device.type == "cpu" else finish_with_torch
-        images = finish(work, ops, images, made.sizes_wh)
+        images = finish(work, ops, images, batch.sizes_wh)
     targets = {
         key: torch.as_tensor(joined).to("cpu" if key in _ON_HOST else device, non_blocking=True)
-        for key, joined in made.targets.items()
+        for key, joined in batch.targets.items()
     }
-    if made.counts is None:
+    if batch.counts is None:
         return images, targets
-    parts = zip(*(targets[key].split(made.counts[key]) for key in targets), strict=True)
-    return images, [dict(zip(targets, own, strict=True)) for own in parts]
+    parts = zip(*(targets[key].split(batch.counts[key]) for key in targets), strict=True)
+    return images, [dict(zip(targets, values, strict=True)) for values in parts]
 
 
 def finish_with_torch(

@@ -5,7 +5,6 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +17,7 @@ from benchmarks.peers.workload import Workload
 
 def batches(
     work: Workload, device: torch.device, settings: Settings
-) -> Iterator[tuple[torch.Tensor, Any]]:
+) -> Iterator[tuple[torch.Tensor, None]]:
     """Yields host tensors of the batches' shapes. They hold no picture, and share their memory."""
     ops, local = OpenCV(), threading.local()
 

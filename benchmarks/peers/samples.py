@@ -9,6 +9,7 @@ import numpy as np
 from benchmarks.baselines.mosaic import GREY, Pair
 from benchmarks.baselines.transforms import draw_window
 from benchmarks.baselines.warp import Warp
+from pet_loader.config._tree import Config
 
 Arrays = dict[str, np.ndarray]  # targets, each with a first axis along which samples are joined
 
@@ -39,7 +40,7 @@ class Labelled:
     size_wh: Pair
     flipped: bool
     label: int
-    crop: Any  # the config's RANDOM_RESIZED_CROP
+    crop: Config  # the config's RANDOM_RESIZED_CROP
 
     def pixels(self, ops: Operators) -> np.ndarray:
         image = ops.read(self.paths[0])
@@ -138,14 +139,18 @@ class Scene:
 Sample = Labelled | Person | Scene
 
 
-def source_window(corners_xy: np.ndarray, margin: Any, size_wh: Pair) -> tuple[Any, Any]:
+def source_window(
+    corners_xy: np.ndarray, margin: float | np.ndarray, size_wh: Pair
+) -> tuple[np.ndarray, np.ndarray]:
     """Returns the first and end (x, y) of the pixels around some points; never an empty window."""
     first = np.floor(corners_xy.min(axis=0) - margin).clip(0, np.subtract(size_wh, 1))
     end = np.ceil(corners_xy.max(axis=0) + margin + 1).clip(first + 1, size_wh)
     return first.astype(np.int32), end.astype(np.int32)
 
 
-def warp_window(inverse: np.ndarray, size_wh: Pair, source_wh: Pair) -> tuple[Any, Any]:
+def warp_window(
+    inverse: np.ndarray, size_wh: Pair, source_wh: Pair
+) -> tuple[np.ndarray, np.ndarray]:
     """Returns the window of the source that a warp reads."""
     width, height = size_wh
     corners = np.array([[0, 0, 1], [width, 0, 1], [0, height, 1], [width, height, 1]])

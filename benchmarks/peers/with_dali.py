@@ -5,18 +5,21 @@ padded, alike. Classification draws with DALI's operators. The other workloads' 
 on the annotations, so an external source supplies it.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from nvidia.dali import Pipeline, fn, types
 
 from benchmarks.baselines.mosaic import GREY
 from benchmarks.peers.samples import Arrays, Person, Sample, Scene, source_window, warp_window
 from benchmarks.peers.settings import Settings
 from benchmarks.peers.workload import Classification, Detection, Workload
+from pet_loader.config._tree import Config
 
 Node = Any  # a DALI DataNode
 
@@ -38,7 +41,7 @@ def batches(
 def define(work: Workload, settings: Settings, *, on_gpu: bool, device_id: int | None) -> Pipeline:
     """Returns the pipeline, not yet built."""
     whole = (idxs for idxs in islice(work.order, len(work.paths)) if len(idxs) == work.batch_size)
-    listed = islice(whole, -(-len(work.paths) // work.batch_size))
+    listed = islice(whole, math.ceil(len(work.paths) / work.batch_size))
     order = [[work.sources(idx) for idx in idxs] for idxs in listed]
     if not order:
         raise ValueError(f"DALI's readers need a whole batch of {work.batch_size} samples.")
@@ -71,7 +74,7 @@ def define(work: Workload, settings: Settings, *, on_gpu: bool, device_id: int |
     return pipeline
 
 
-def _classify(train: Any, file: Node, decoding: dict[str, Any]) -> tuple[Node, dict[str, Any]]:
+def _classify(train: Config, file: Node, decoding: dict[str, Any]) -> tuple[Node, dict[str, Any]]:
     crop = train.RANDOM_RESIZED_CROP
     images = fn.decoders.image_random_crop(
         file, random_area=crop.SCALE, random_aspect_ratio=crop.RATIO, **decoding
@@ -81,7 +84,7 @@ def _classify(train: Any, file: Node, decoding: dict[str, Any]) -> tuple[Node, d
 
 
 def _crop_person(
-    train: Any, file: Node, drawn: dict[str, Node], decoding: dict[str, Any]
+    train: Config, file: Node, drawn: dict[str, Node], decoding: dict[str, Any]
 ) -> tuple[Node, dict[str, Any]]:
     images, size = _decode(file, drawn["start"], drawn["shape"], decoding), train.SCALES[0][::-1]
     return fn.warp_affine(images, matrix=drawn["matrix"], size=size, fill_value=0, **_LINEAR), {}
@@ -101,8 +104,8 @@ def _detect(
         # The operator's own background is black, so a grey one is pasted first.
         largest = np.full((*2 * np.max(work.sizes_wh, axis=0)[::-1], 3), GREY, np.uint8)
         grey = types.Constant(largest, device=tiles[0].device, layout="HWC")
-        places = {name: drawn[name] for name in ("out_anchors", "shapes", "output_size")}
-        images = fn.multi_paste(grey, *tiles, **places)
+        layout = {name: drawn[name] for name in ("out_anchors", "shapes", "output_size")}
+        images = fn.multi_paste(grey, *tiles, **layout)
     region = {name: drawn[name] for name in ("roi_start", "roi_end", "size")}
     images = fn.resize(images, **region, **_LINEAR)
     if "padded" not in drawn:
@@ -118,16 +121,19 @@ def _decode(file: Node, start: Node, shape: Node, decoding: dict[str, Any]) -> N
 def _drawn(work: Workload, order: list[list[list[int]]]) -> dict[str, Node]:
     """Returns the operators' arguments, which are drawn afresh on each round of the files."""
     resize, unit = work.cfg.TRAIN.RESIZE, max(work.cfg.TRAIN.SIZE_DIVISIBILITY, 1)
-    fits = resize.SCALES_SAMPLING == "force_size" and not np.mod(resize.SCALES, unit).any()
+    needs_no_padding = (
+        resize.SCALES_SAMPLING == "force_size" and not np.mod(resize.SCALES, unit).any()
+    )
 
     def columns(batch: list[list[int]]) -> Arrays:
         samples = [work.draw(sources) for sources in batch]
         padded = {"padded": _floats(work.padded_hw(samples))}
-        common = padded if isinstance(work, Detection) and not fits else {}
+        common = padded if isinstance(work, Detection) and not needs_no_padding else {}
         rows = [_arguments(sample) | common for sample in samples]
         return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
-    names, source = list(columns(order[0])), (list(columns(b).values()) for b in cycle(order))
+    names = list(columns(order[0]))
+    source = (list(columns(batch).values()) for batch in cycle(order))
     return dict(zip(names, fn.external_source(source, num_outputs=len(names)), strict=True))
 
 
@@ -150,18 +156,18 @@ def _arguments(sample: Sample) -> Arrays:
 def _mosaic(scene: Scene) -> Arrays:
     """Decodes and resizes only what shows of each tile."""
     found, regions = {}, [np.array([(0, 0), scene.canvas_wh])]
-    for place, tile in enumerate(scene.tiles):
+    for number, tile in enumerate(scene.tiles):
         shown = np.reshape(tile.shown(scene.canvas_wh), (2, 2))
         scale = np.divide(tile.source_wh, tile.scaled_wh)
         region = (shown - tile.corner_xy) * scale
         first, end = source_window(region, np.maximum(scale, 1), tile.source_wh)
-        found[f"start{place}"], found[f"shape{place}"] = first[::-1], (end - first)[::-1]
-        found[f"roi_start{place}"], found[f"roi_end{place}"] = _floats(region - first)[:, ::-1]
-        found[f"size{place}"] = _floats(shown[1] - shown[0])[::-1]
+        found[f"start{number}"], found[f"shape{number}"] = first[::-1], (end - first)[::-1]
+        found[f"roi_start{number}"], found[f"roi_end{number}"] = _floats(region - first)[:, ::-1]
+        found[f"size{number}"] = _floats(shown[1] - shown[0])[::-1]
         regions.append(shown)
     starts, ends = np.array(regions, np.int32)[..., ::-1].swapaxes(0, 1)
     return found | {"out_anchors": starts, "shapes": ends - starts, "output_size": ends[0]}
 
 
-def _floats(values: Any) -> np.ndarray:
+def _floats(values: ArrayLike) -> np.ndarray:
     return np.asarray(values, np.float32)

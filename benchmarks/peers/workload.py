@@ -1,5 +1,6 @@
 """A config as the peers see it: which files make each sample, and what is drawn for it."""
 
+import math
 import random
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -14,6 +15,7 @@ from benchmarks.baselines.pet import counterparts, sample_order
 from benchmarks.baselines.transforms import draw_size
 from benchmarks.baselines.warp import Warp
 from benchmarks.peers.samples import Arrays, Labelled, Person, Sample, Scene, Tile
+from pet_loader.config._tree import Config
 
 _LAST_STEPS = ["random_horizontal_flip", "to_tensor", "normalize"]
 
@@ -27,16 +29,17 @@ class Workload:
         channels: For each output channel, its RGB index and the gain and bias that normalise it.
     """
 
-    def __init__(self, cfg: Any, dataset: Any, world_size: int):
+    def __init__(self, cfg: Config, dataset: Any, world_size: int):
         self.cfg, self.batch_size = cfg, cfg.TRAIN.BATCH_SIZE // world_size
         self.order: Iterable[list[int]] = sample_order(cfg, dataset, world_size)
         self.paths: list[str] = []
         for member in counterparts(cfg, dataset):
             self._add(member)
         mode, data = cfg.DATA.FORMAT.IMAGE, cfg.DATA
-        sources, top = (2, 1, 0) if "bgr" in mode else (0, 1, 2), 1 if "255" in mode else 255
+        sources = (2, 1, 0) if "bgr" in mode else (0, 1, 2)
+        divisor = 1 if "255" in mode else 255
         self.channels = [
-            (source, 1 / (top * std), -mean / std)
+            (source, 1 / (divisor * std), -mean / std)
             for source, mean, std in zip(sources, data.PIXEL_MEAN, data.PIXEL_STD, strict=True)
         ]
 
@@ -56,7 +59,7 @@ class Workload:
         """Returns the size of the batch that holds these samples."""
         unit = max(self.cfg.TRAIN.SIZE_DIVISIBILITY, 1)
         width, height = map(max, zip(*(sample.size_wh for sample in samples), strict=True))
-        return -(-height // unit) * unit, -(-width // unit) * unit
+        return math.ceil(height / unit) * unit, math.ceil(width / unit) * unit
 
     def _add(self, member: Any) -> None:
         raise NotImplementedError
@@ -68,7 +71,7 @@ class Workload:
 class Classification(Workload):
     """Class folders, through a random resized crop."""
 
-    def __init__(self, cfg: Any, dataset: Any, world_size: int):
+    def __init__(self, cfg: Config, dataset: Any, world_size: int):
         self.labels: list[int] = []
         super().__init__(cfg, dataset, world_size)
 
@@ -85,7 +88,7 @@ class Classification(Workload):
 class Pose(Workload):
     """People, warped to one size, with heatmaps."""
 
-    def __init__(self, cfg: Any, dataset: Any, world_size: int):
+    def __init__(self, cfg: Config, dataset: Any, world_size: int):
         self._people: list[tuple[Any, dict[str, Any], Pair]] = []
         super().__init__(cfg, dataset, world_size)
 
@@ -104,7 +107,7 @@ class Pose(Workload):
 class Detection(Workload):
     """Boxes and polygons, which are turned into arrays once, ahead of the first batch."""
 
-    def __init__(self, cfg: Any, dataset: Any, world_size: int):
+    def __init__(self, cfg: Config, dataset: Any, world_size: int):
         self.sizes_wh: list[Pair] = []
         self._objects: list[Arrays] = []
         super().__init__(cfg, dataset, world_size)
@@ -115,12 +118,12 @@ class Detection(Workload):
 
     def draw(self, sources: Sequence[int]) -> Scene:
         sizes = [self.sizes_wh[idx] for idx in sources]
-        canvas, places = sizes[0], [(sizes[0], (0, 0))]
+        canvas, layout = sizes[0], [(sizes[0], (0, 0))]
         if len(sources) > 1:
-            canvas, places = (2 * canvas[0], 2 * canvas[1]), draw_tiles(sizes)
+            canvas, layout = (2 * canvas[0], 2 * canvas[1]), draw_tiles(sizes)
         tiles = [
-            Tile(size, *place, self._objects[idx])
-            for idx, size, place in zip(sources, sizes, places, strict=True)
+            Tile(size, scaled_wh, corner_xy, self._objects[idx])
+            for idx, size, (scaled_wh, corner_xy) in zip(sources, sizes, layout, strict=True)
         ]
         paths, size = [self.paths[idx] for idx in sources], draw_size(self.cfg, *canvas)
         return Scene(paths, size, self._flips(), canvas, tiles, self.cfg.DATA.TO_REMOVE)
@@ -133,14 +136,14 @@ class Detection(Workload):
             target = member.target(idx, self.sizes_wh[-1])
             objects = {"label": target.labels.numpy(), "bbox": target.boxes.numpy()}
             if target.polygons is not None:
-                rings = [ring for own in target.polygons for ring in own]
+                rings = [ring for polygon in target.polygons for ring in polygon]
                 objects["vertices"] = torch.cat([torch.zeros(0, 2), *rings]).numpy()
                 objects["ring_lengths"] = np.array([len(ring) for ring in rings], np.int64)
-                objects["ring_counts"] = np.array([len(own) for own in target.polygons], np.int64)
+                objects["ring_counts"] = np.array(list(map(len, target.polygons)), np.int64)
             self._objects.append(objects)
 
 
-def workload_type(cfg: Any) -> type[Workload]:
+def workload_type(cfg: Config) -> type[Workload]:
     """Returns the workload that does a Pet config's work, or raises ValueError if none does."""
     kind, train, form = cfg.DATA.DATASET_TYPE, cfg.TRAIN, cfg.DATA.FORMAT
     flags = {name for name, on in cfg.MODEL.items() if name.startswith("HAS_") and on}

@@ -30,7 +30,7 @@ class Bar:
 def of_kind(saved: dict[str, Any], kind: str) -> Parts:
     """Returns the parts of one kind that have results."""
     named = {tuple(name.split("/")): part for name, part in saved.items() if "error" not in part}
-    return {config: part for (own, config), part in named.items() if own == kind}
+    return {config: part for (its_kind, config), part in named.items() if its_kind == kind}
 
 
 def default_backend(part: dict[str, Any]) -> str:
@@ -56,7 +56,7 @@ def bars(saved: dict[str, Any]) -> Iterator[Bar]:
 
 
 def _against_others(config: str, part: dict[str, Any]) -> Iterator[Bar]:
-    rates = {name: own["images_per_s"] for name, own in part["results"].items()}
+    rates = {name: figures["images_per_s"] for name, figures in part["results"].items()}
     ours, dali = default_backend(part), "dali-gpu" if part["device"] == "cuda" else "dali-cpu"
     yield Bar("Against Pet-style", config, ours, part["results"][ours]["ratio"], _OVER_PET[config])
     if rivals := [rates[name] for name in MAKE_TARGETS if name in rates]:

@@ -47,28 +47,29 @@ def markdown(saved: dict[str, Any], picture: str) -> str:
     missing = sorted({name for part in saved.values() for name in part.get("missing", ())})
     failed = [name for name, part in saved.items() if "error" in part]
     for what, names in ("Not available, so not measured", missing), ("Failed", failed):
-        blocks += [f"{what}: {', '.join(map(_code, names))}."] if names else []
+        if names:
+            blocks.append(f"{what}: {', '.join(map(_code, names))}.")
     return "\n\n".join(blocks + [f"## {name}\n\n{body}" for name, body in sections.items() if body])
 
 
 def _machine(part: dict[str, Any]) -> str:
-    own = part["machine"]
-    versions = ", ".join(f"{name} {version}" for name, version in own["packages"].items())
+    machine = part["machine"]
+    versions = ", ".join(f"{name} {version}" for name, version in machine["packages"].items())
     return (
-        f"Measured on {own['cores']} cores of {own['cpu']} and {own['gpu'] or 'no GPU'}, "
-        f"with Python {own['python']}, {versions}."
+        f"Measured on {machine['cores']} cores of {machine['cpu']} and "
+        f"{machine['gpu'] or 'no GPU'}, with Python {machine['python']}, {versions}."
     )
 
 
 def _peers(workloads: Parts, picture: str) -> str:
-    def cell(own: dict[str, Any]) -> str:
-        gpu = f", {own['peak_gpu_mib']:,.0f} MiB on the GPU" if own["peak_gpu_mib"] else ""
-        return f"{own['images_per_s']:,.0f} ({own['cpu_ms_per_image']:.1f} ms{gpu})"
+    def cell(result: dict[str, Any]) -> str:
+        gpu = f", {result['peak_gpu_mib']:,.0f} MiB on the GPU" if result["peak_gpu_mib"] else ""
+        return f"{result['images_per_s']:,.0f} ({result['cpu_ms_per_image']:.1f} ms{gpu})"
 
-    results = [part["results"] for part in workloads.values()]
+    columns = [part["results"] for part in workloads.values()]
     rows = [
-        [_name(name), *(cell(own[name]) if name in own else "" for own in results)]
-        for name in dict.fromkeys(name for own in results for name in own)
+        [_name(name), *(cell(column[name]) if name in column else "" for column in columns)]
+        for name in dict.fromkeys(name for column in columns for name in column)
     ]
     lead = (
         f"![The rates of the table below]({picture})\n\nImages per second, and CPU time per image:"
@@ -98,8 +99,8 @@ def _configs(parts: Parts) -> str:
         data = "generated" if part["data"].startswith("generated") else "real"
         row = [_code(config), data, part["batch_size"], baseline["repeats"]]
         row.append(f"{baseline['images_per_s']:,.0f}")
-        for own in map(results.get, backends):
-            row.append(f"{own['images_per_s']:,.0f} ({own['ratio']:.1f}x)" if own else "")
+        for result in map(results.get, backends):
+            row.append(f"{result['images_per_s']:,.0f} ({result['ratio']:.1f}x)" if result else "")
         rows.append(row)
     head = ["Config", "Data", "Batch", "Timings", "Baseline", *map(_code, backends)]
     return _table(head, rows, "Samples per second, as the median of the timings:")
@@ -110,10 +111,10 @@ def _latency(parts: Parts) -> str:
         [
             *(_code(config), _code(name), f"{part['results'][name]['images_per_s']:,.0f}"),
             f"{part['latency']['latency_ms']:g} ms, {part['latency']['threads']} threads",
-            f"{own['images_per_s']:,.0f} ({own['ratio']:.0%})",
+            f"{result['images_per_s']:,.0f} ({result['ratio']:.0%})",
         ]
         for config, part in parts.items()
-        for name, own in part["latency"]["results"].items()
+        for name, result in part["latency"]["results"].items()
     ]
     return _table(["Config", "Back end", "Images/s", "Delay per read", "Images/s with it"], rows)
 
@@ -121,11 +122,12 @@ def _latency(parts: Parts) -> str:
 def _consumer(parts: Parts) -> str:
     rows = [
         [
-            *(_code(config), part["batch_size"], _code(name), f"{own['preloaded_step_ms']:.1f} ms"),
-            f"{own['step_ms']:.1f} ms ({own['ratio']:.2f}x)",
+            *(_code(config), part["batch_size"], _code(name)),
+            f"{result['preloaded_step_ms']:.1f} ms",
+            f"{result['step_ms']:.1f} ms ({result['ratio']:.2f}x)",
         ]
         for config, part in parts.items()
-        for name, own in part["consumer"].items()
+        for name, result in part["consumer"].items()
     ]
     return _table(["Config", "Batch", "Back end", "Step, preloaded", "Step, loading"], rows)
 
@@ -133,9 +135,9 @@ def _consumer(parts: Parts) -> str:
 def _host(parts: Parts) -> str:
     rows = []
     for config, part in parts.items():
-        own = part["host_only"]
-        cost = f"{1000 * own['host_ms']:.0f} µs (1/{1 / own['ratio']:.0f})"
-        rows.append([_code(config), part["batch_size"], f"{own['baseline_ms']:.2f} ms", cost])
+        host = part["host_only"]
+        cost = f"{1000 * host['host_ms']:.0f} µs (1/{1 / host['ratio']:.0f})"
+        rows.append([_code(config), part["batch_size"], f"{host['baseline_ms']:.2f} ms", cost])
     return _table(["Config", "Batch", "Pet-style CPU time per image", "Host-only time"], rows)
 
 

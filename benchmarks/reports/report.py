@@ -36,9 +36,10 @@ def summarize(trials: dict[str, list[list[Trial]]]) -> dict[str, Any]:
     results = {}
     for loader, repeats in trials.items():
         results[loader] = figures([total(ranks) for ranks in repeats])
-        results[loader]["ranks"] = [figures(own) for own in zip(*repeats, strict=True)]
-    for own in results.values() if BASELINE in results else ():
-        own["ratio"] = own["images_per_s"] / results[BASELINE]["images_per_s"]
+        results[loader]["ranks"] = [figures(of_rank) for of_rank in zip(*repeats, strict=True)]
+    if BASELINE in results:
+        for result in results.values():
+            result["ratio"] = result["images_per_s"] / results[BASELINE]["images_per_s"]
     return results
 
 
@@ -75,9 +76,9 @@ def figures(trials: Sequence[Trial]) -> dict[str, Any]:
 
 def heading(setup: dict[str, Any]) -> str:
     """Returns what is about to be measured, as text."""
-    own = setup["machine"]
+    host = setup["machine"]
     lines = [f"{key}: {value}" for key, value in setup.items() if not isinstance(value, dict)]
-    lines.append(f"machine: {own['cores']} cores of {own['cpu']}, {own['gpu'] or 'no GPU'}")
+    lines.append(f"machine: {host['cores']} cores of {host['cpu']}, {host['gpu'] or 'no GPU'}")
     lines += [f"{name} is missing: {problem}" for name, problem in setup["missing"].items()]
     return "\n".join(lines) + "\n"
 
@@ -91,10 +92,10 @@ def text(whole: dict[str, Any]) -> str:
             "against the above:"
         )
         lines += _table(slow["results"])
-    for name, own in whole.get("consumer", {}).items():
+    for name, result in whole.get("consumer", {}).items():
         lines.append(
-            f"A step beside {name}: {own['step_ms']:.1f} ms, against "
-            f"{own['preloaded_step_ms']:.1f} ms with preloaded batches: {own['ratio']:.3f}x"
+            f"A step beside {name}: {result['step_ms']:.1f} ms, against "
+            f"{result['preloaded_step_ms']:.1f} ms with preloaded batches: {result['ratio']:.3f}x"
         )
     for point in whole.get("sweep", []):
         outcome = point.get("failed") or f"{point['images_per_s']:.0f} images/s"
@@ -117,23 +118,23 @@ def raise_failures(whole: dict[str, Any]) -> None:
 
 def _table(results: dict[str, Any]) -> list[str]:
     head = f"{'':24}{'images/s':>9}  {'(min - max)':17}{'CPU ms/image':>12}{'peak MiB':>10}"
-    on_gpu = any(own["peak_gpu_mib"] for own in results.values())
+    on_gpu = any(result["peak_gpu_mib"] for result in results.values())
     lines = [head + (f"{'GPU MiB':>9}" if on_gpu else "") + "  ratio"]
-    for loader, own in results.items():
-        ranks = own["ranks"] if len(own["ranks"]) > 1 else []
+    for loader, result in results.items():
+        ranks = result["ranks"] if len(result["ranks"]) > 1 else []
         lines += [_line(f"{loader} rank {rank}", part) for rank, part in enumerate(ranks)]
-        notes = [f"{own['ratio']:.2f}x"] if "ratio" in own else []
-        notes += [f"{key}={value}" for key, value in own.get("settings", {}).items()]
-        lines.append("  ".join([_line(f"{loader} sum" if ranks else loader, own), *notes]))
+        notes = [f"{result['ratio']:.2f}x"] if "ratio" in result else []
+        notes += [f"{key}={value}" for key, value in result.get("settings", {}).items()]
+        lines.append("  ".join([_line(f"{loader} sum" if ranks else loader, result), *notes]))
     return lines
 
 
-def _line(name: str, own: dict[str, Any]) -> str:
-    spread = f"({own['min_images_per_s']:.0f} - {own['max_images_per_s']:.0f})"
+def _line(name: str, result: dict[str, Any]) -> str:
+    spread = f"({result['min_images_per_s']:.0f} - {result['max_images_per_s']:.0f})"
     return (
-        f"{name:24}{own['images_per_s']:9.0f}  {spread:17}"
-        f"{own['cpu_ms_per_image']:12.2f}{own['peak_host_mib']:10.0f}"
-    ) + (f"{own['peak_gpu_mib']:9.0f}" if own["peak_gpu_mib"] else "")
+        f"{name:24}{result['images_per_s']:9.0f}  {spread:17}"
+        f"{result['cpu_ms_per_image']:12.2f}{result['peak_host_mib']:10.0f}"
+    ) + (f"{result['peak_gpu_mib']:9.0f}" if result["peak_gpu_mib"] else "")
 
 
 def _peak_gpu_mib(trials: Sequence[Trial]) -> float | None:

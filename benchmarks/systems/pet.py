@@ -12,7 +12,7 @@ from benchmarks.harness import data
 from benchmarks.peers import Settings, peer_batches
 from benchmarks.peers.workload import workload_type
 from pet_loader import build_dataset, make_train_data_loader
-from pet_loader.config._tree import settings
+from pet_loader.config._tree import Config, settings
 from pet_loader.engine._placement import find_shard
 
 
@@ -33,7 +33,8 @@ def prepare(
     cfg = settings(raw)
     cfg.SOLVER.SCHEDULER.TOTAL_EPOCHS, cfg.SOLVER.SCHEDULER.TOTAL_ITERS = None, 10**9
     cfg.TRAIN.BATCH_SIZE = batch_size or cfg.TRAIN.BATCH_SIZE
-    cfg.DATA.LOADER_THREADS, origin = threads, "the config's DATA.CATALOG"
+    cfg.DATA.LOADER_THREADS = threads
+    origin = "the config's DATA.CATALOG"
     if data_root:
         data.use_data_root(cfg, data_root)
         origin = str(data_root)
@@ -44,19 +45,20 @@ def prepare(
         data.lengthen(cfg, scratch)
     except NotADirectoryError as error:
         raise FileNotFoundError(str(error)) from None
-    dataset, cfg.DATA.BACKEND = build_dataset(cfg), "opencv"  # each trial names its own
+    dataset = build_dataset(cfg)
+    cfg.DATA.BACKEND = "opencv"  # only for this check: each trial sets the back end that it times
     make_train_data_loader(cfg, dataset)  # bad settings fail here
     return cfg, origin, len(dataset), cfg.TRAIN.BATCH_SIZE
 
 
-def consume(targets: Any, cfg: Any, device: torch.device) -> Any:
+def consume(targets: Any, cfg: Config, device: torch.device) -> Any:
     """Takes a batch's targets as a training loop would, since they are only made on access."""
     if cfg.DATA.DATASET_TYPE == "coco_dataset":
         return [t.to(device).items() if hasattr(t, "add_extra_data") else t for t in targets]
     return {key: targets.stacked(key).to(device) for key in targets._whole or ["label"]}
 
 
-def ours(cfg: Any, backend: str, device: torch.device) -> Iterator[int]:
+def ours(cfg: Config, backend: str, device: torch.device) -> Iterator[int]:
     """Yields the size of each of pet-loader's batches."""
     cfg = copy.deepcopy(cfg)
     cfg.DATA.BACKEND = backend
@@ -66,13 +68,13 @@ def ours(cfg: Any, backend: str, device: torch.device) -> Iterator[int]:
             yield len(idxs)
 
 
-def baseline(cfg: Any, device: torch.device) -> Iterator[int]:
+def baseline(cfg: Config, device: torch.device) -> Iterator[int]:
     """Yields the size of each of the Pet-style loader's batches."""
     for _, _, idxs in baseline_batches(cfg, build_dataset(cfg), device, find_shard(None, None)[1]):
         yield len(idxs)
 
 
-def peer(cfg: Any, name: str, device: torch.device, chosen: Settings) -> Iterator[int]:
+def peer(cfg: Config, name: str, device: torch.device, chosen: Settings) -> Iterator[int]:
     """Yields the size of each of a peer's batches."""
     work = workload_type(cfg)(cfg, build_dataset(cfg), find_shard(None, None)[1])
     for images, _ in peer_batches(name, work, device, chosen):

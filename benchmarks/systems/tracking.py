@@ -104,9 +104,9 @@ class UpstreamPairs(Dataset[dict[str, Any]]):
     def __init__(self, cfg: Any):
         built = tracking.build_datapipeline("track", cfg)
         sampler = built.sampler
-        self.datasets = [[own[i] for i in range(len(own))] for own in sampler.datasets]
-        self.max_diffs = [own.get_hps().get("max_diff", 0) for own in sampler.datasets]
-        ratios = np.array([own.get_hps()["ratio"] for own in sampler.datasets])
+        self.datasets = [[dataset[i] for i in range(len(dataset))] for dataset in sampler.datasets]
+        self.max_diffs = [dataset.get_hps().get("max_diff", 0) for dataset in sampler.datasets]
+        ratios = np.array([dataset.get_hps()["ratio"] for dataset in sampler.datasets])
         self.shares = ratios / ratios.sum()
         self.negative_share = sampler.get_hps()["negative_pair_ratio"]
         self.limits = sampler.data_filter and sampler.data_filter.get_hps()
@@ -138,7 +138,7 @@ class UpstreamPairs(Dataset[dict[str, Any]]):
             reach = self.max_diffs[dataset] if len(item["image"]) > 1 else 0
             second = self.rng.randint(max(first - reach, 0), min(first + reach + 1, length))
             sides.append((item, second))
-        return [(own["image"][i % len(own["image"])], own["anno"][i]) for own, i in sides]
+        return [(item["image"][i % len(item["image"])], item["anno"][i]) for item, i in sides]
 
     def rejects(self, frame: np.ndarray, box: np.ndarray) -> bool:
         w, h = (box[2:] - box[:2] + 1).tolist()
@@ -211,7 +211,8 @@ def _start_worker(_: int) -> None:
 
 
 def _generate(scratch: Path, layout: str) -> Path:
-    if not (root := scratch / layout).exists():
+    root = scratch / layout
+    if not root.exists():
         if layout == "coco":
             generate_coco(scratch)
         else:

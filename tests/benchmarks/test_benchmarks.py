@@ -230,9 +230,13 @@ def test_ranks_add_up_and_repeats_give_their_median():
         return Trial(rate, 2.0, 100.0, gpu, images=10, stage_s={"plan": 0.5})
 
     repeats = [[trial(rate, rate), trial(1, None)] for rate in (9, 99, 19)]
-    own = report.summarize({"opencv": repeats})["opencv"]
-    assert (own["images_per_s"], own["peak_host_mib"], own["peak_gpu_mib"]) == (20, 200, 99)
-    assert (own["images"], own["stage_s"]) == (60, {"plan": 3.0})
+    result = report.summarize({"opencv": repeats})["opencv"]
+    assert (result["images_per_s"], result["peak_host_mib"], result["peak_gpu_mib"]) == (
+        20,
+        200,
+        99,
+    )
+    assert (result["images"], result["stage_s"]) == (60, {"plan": 3.0})
 
 
 def test_a_run_that_fails_is_an_error_and_not_a_wait():

@@ -79,8 +79,8 @@ def assert_same_work(peer, cfg, settings=ONE_WORKER):
         if isinstance(expected, dict):
             assert_same_stacks(targets, expected)
         else:
-            for target, own in zip(targets, expected, strict=True):
-                assert_same_objects(target, own)
+            for target, wanted in zip(targets, expected, strict=True):
+                assert_same_objects(target, wanted)
 
 
 @pytest.mark.parametrize("peer", [peers.TORCHVISION, peers.OPENCV])

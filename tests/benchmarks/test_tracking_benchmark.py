@@ -57,8 +57,8 @@ def test_it_samples_and_filters_alike(root):
         shapes = [(box[:, 2] / box[:, 3]).round(3) for box in (z, x)]
         return *shapes, np.abs(shapes[0] - shapes[1]), *x.T, batch["is_negative_pair"]
 
-    for own, other in zip(traits(ours), traits(theirs), strict=True):
-        assert_alike(own, other)
+    for our_values, their_values in zip(traits(ours), traits(theirs), strict=True):
+        assert_alike(our_values, their_values)
 
 
 def test_both_loaders_run_on_a_prepared_config(root, tmp_path):

@@ -27,6 +27,6 @@ def check_keypoints(pixels, points):
         assert (name == "nose") == (colour == "nose")
         sides.get(name.split("_")[0], []).append(colour)
     assert len(set(sides["left"])) <= 1 and not set(sides["left"]) & set(sides["right"])
-    left, right = (own[own[:, 2] > 0, 0] for own in (points[1::2], points[2::2]))
+    left, right = (side[side[:, 2] > 0, 0] for side in (points[1::2], points[2::2]))
     assert not (len(left) and len(right)) or left.min() > right.max()
     return len(sides["left"]) + len(sides["right"])

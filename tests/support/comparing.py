@@ -54,7 +54,7 @@ def tensors_in(value):
 
 
 def rerun_levels(backend):
-    """A real GPU decodes a JPEG file in hardware or in CUDA, depending on its place in a run."""
+    """A real GPU decodes a JPEG file in hardware or in CUDA, depending on its position in a run."""
     return 8 if backend == "dali-gpu" and not simulation.is_active() else 0
 
 

@@ -50,7 +50,7 @@ def plain(value):
     if isinstance(value, LiDARPoints):
         return plain(value.tensor)
     if isinstance(value, dict):
-        return {key: plain(own) for key, own in value.items()}
+        return {key: plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return list(map(plain, value))
     return value.cpu().numpy() if isinstance(value, torch.Tensor) else value

@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 import pytest
 from marks import needs_shared
-from paths import ROOT
+from paths import SHARED
 from pycocotools import mask as mask_utils
 from small_data import write_coco
 
-REFERENCE = ROOT.parent / "shared/reference/pet"
-COCO = ROOT.parent / "shared/data/coco"
+REFERENCE = SHARED / "reference/pet"
+COCO = SHARED / "data/coco"
 
 MARKS = [
     needs_shared(REFERENCE),
@@ -68,8 +68,8 @@ def write_inputs(folder, inputs):
         name = str(path or f"{image_id}.png")
         file["images"].append({"id": image_id, "file_name": name, "width": width, "height": height})
         for record in records:
-            own = {"id": len(file["annotations"]) + 1, "image_id": image_id, "category_id": 1}
-            file["annotations"].append({"bbox": [0, 0, 9, 9], **record, **own})
+            ids = {"id": len(file["annotations"]) + 1, "image_id": image_id, "category_id": 1}
+            file["annotations"].append({"bbox": [0, 0, 9, 9], **record, **ids})
     return write_coco(folder, file)
 
 

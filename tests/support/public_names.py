@@ -16,7 +16,7 @@ PINNED = Path(__file__).parents[1] / "public_names.txt"
 
 
 def public_modules():
-    names = [own.name for own in pkgutil.walk_packages(pet_loader.__path__, "pet_loader.")]
+    names = [module.name for module in pkgutil.walk_packages(pet_loader.__path__, "pet_loader.")]
     return [importlib.import_module(name) for name in ["pet_loader", *names] if "._" not in name]
 
 
@@ -61,7 +61,9 @@ def _of_class(path, kind):
 def _call(path, function, skipped=0):
     """Returns a call's form. Annotations are left out: their text differs between versions."""
     parameters = [*inspect.signature(getattr(function, "__func__", function)).parameters.values()]
-    bare = inspect.Signature([own.replace(annotation=own.empty) for own in parameters[skipped:]])
+    bare = inspect.Signature(
+        [parameter.replace(annotation=parameter.empty) for parameter in parameters[skipped:]]
+    )
     return path + re.sub(r" at 0x\w+| from '[^']*'", "", str(bare))
 
 

@@ -59,6 +59,6 @@ def write_uv_tables(uv_root):
         "U_transforms": column + 2 * row + table,
         "V_transforms": 3 * column + row + 5 * table,
     }
-    cells = {name: np.fromiter(own % 256 / 255, object, 24)[None] for name, own in values.items()}
+    cells = {name: np.fromiter(cell % 256 / 255, object, 24)[None] for name, cell in values.items()}
     (uv_root / "DensePoseData/UV_data").mkdir(parents=True)
     savemat(uv_root / "DensePoseData/UV_data/UV_symmetry_transforms.mat", cells)

@@ -35,7 +35,9 @@ def install(dali):
         if self.gpu is None:
             return outputs
         pairs = zip(outputs, self.on_gpu, strict=True)
-        return tuple(TensorListGPU(own, self.gpu) if on_gpu else own for own, on_gpu in pairs)
+        return tuple(
+            TensorListGPU(output, self.gpu) if on_gpu else output for output, on_gpu in pairs
+        )
 
     pipeline.__init__, pipeline.build = create_on_the_host, check_and_build
     pipeline.run = run_on_the_host

@@ -107,8 +107,8 @@ def raise_faults():
 
 def synchronize(device=None):
     with lock:
-        own = [stream for stream in _all if stream.index == index_of(device)]
-    for stream in own:
+        on_device = [stream for stream in _all if stream.index == index_of(device)]
+    for stream in on_device:
         stream.synchronize("torch.cuda.synchronize")
 
 

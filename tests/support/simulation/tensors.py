@@ -58,8 +58,7 @@ def _index(device):
 
 def _operate(function, name, args, kwargs):
     inputs = _tensors([*args, *kwargs.values()])
-    places = [gpu_of(tensor) for tensor in inputs]
-    index = next((place for place in places if place is not None), None)
+    index = next((gpu for gpu in map(gpu_of, inputs) if gpu is not None), None)
     if index is None:
         return function(*args, **kwargs)
     stream = streams.current_stream(index)
@@ -223,10 +222,8 @@ def _copy_now(target, source):
 
 def _cuda(function, args, kwargs):
     device = (args[1:] or [kwargs.get("device")])[0]
-    place = torch.device("cuda", streams.index_of(device))
-    return _to(
-        torch.Tensor.to, (args[0], place), {"non_blocking": bool(kwargs.get("non_blocking"))}
-    )
+    gpu = torch.device("cuda", streams.index_of(device))
+    return _to(torch.Tensor.to, (args[0], gpu), {"non_blocking": bool(kwargs.get("non_blocking"))})
 
 
 def _pin(function, args, kwargs):

@@ -1,4 +1,4 @@
-"""Finds the data system that a config file belongs to."""
+"""Finds the module that benchmarks a config file."""
 
 import importlib
 from collections.abc import Iterator, Sequence
@@ -6,21 +6,21 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import torch
-import yaml
 
 from pet_loader import load_config
 from pet_loader._io.yaml_files import read_yaml
+from pet_loader.cli._systems import system_of
+from pet_loader.config._overrides import overridden
+from pet_loader.config._tree import lookup
 
 PET = "pet"
 
-_SYSTEMS = PET, "tracking", "generative", "pointcloud"
+# Each dataset of the OpenMMLab system has a baseline of its own.
+_OPENMMLAB_MODULES = {"UnpairedImageDataset": "generative", "SemanticKittiDataset": "pointcloud"}
 
 
 class System(Protocol):
     """A module of this package that runs one data system's configs."""
-
-    def recognises(self, raw: dict[str, Any]) -> bool:
-        """Tells whether a YAML file's content is this system's."""
 
     def prepare(
         self,
@@ -50,25 +50,17 @@ def system(name: str) -> System:
 
 
 def read_config(path: Path, overrides: Sequence[Any]) -> tuple[str, dict[str, Any]]:
-    """Returns the name of a config's system, and its content with the overrides."""
-    raw = read_yaml(path)
-    name = next((name for name in _SYSTEMS if system(name).recognises(raw)), None)
-    if name is None:
-        raise ValueError(f"Config file '{path}' is for none of the systems {', '.join(_SYSTEMS)}.")
+    """Returns the name of a config's module, and the config's content with the overrides."""
+    name = system_of(path)
     if name == PET:
         return name, load_config(path, overrides)
-    if len(overrides) % 2:
-        raise ValueError(f"Overrides are keys and values in turn, got {list(overrides)}.")
-    for key, value in zip(overrides[::2], overrides[1::2], strict=True):
-        _override(raw, key, yaml.safe_load(value) if isinstance(value, str) else value)
-    return name, raw
-
-
-def _override(tree: Any, key: str, value: Any) -> None:
-    try:
-        for part in key.split("."):
-            block, subscript = tree, int(part) if isinstance(tree, list) else part
-            tree = block[subscript]
-    except (LookupError, TypeError, ValueError):
-        raise ValueError(f"Unknown key in overrides: {key}.") from None
-    block[subscript] = value
+    raw = overridden(read_yaml(path), overrides)
+    if name != "openmmlab":
+        return name, raw
+    dataset_type = lookup(raw, "train_dataloader.dataset.type")
+    if dataset_type not in _OPENMMLAB_MODULES:
+        raise ValueError(
+            f"Config file '{path}' has no benchmark: the type of train_dataloader.dataset must "
+            f"be {' or '.join(_OPENMMLAB_MODULES)}."
+        )
+    return _OPENMMLAB_MODULES[dataset_type], raw

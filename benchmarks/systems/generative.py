@@ -19,11 +19,6 @@ _FILTERS = {"nearest": cv2.INTER_NEAREST, "bilinear": cv2.INTER_LINEAR, "bicubic
 _FOLDERS = ".", "generative/unpaired", "unpaired", "cyclegan/horse2zebra", "horse2zebra"
 
 
-def recognises(raw: Config) -> bool:
-    """Tells whether a config is one of these."""
-    return openmmlab.dataset_type(raw) == "UnpairedImageDataset"
-
-
 def prepare(
     raw: Config, *, data_root: Path | None, scratch: Path, batch_size: int | None, threads: int
 ) -> tuple[Config, str, int, int]:

@@ -26,13 +26,6 @@ class Sample:
     metainfo: dict[str, Any]
 
 
-def dataset_type(raw: Any) -> Any:
-    """Returns the type of a config's training set, or None."""
-    for key in "train_dataloader", "dataset", "type":
-        raw = raw.get(key) if isinstance(raw, dict) else None
-    return raw
-
-
 def find(root: Path, folders: Sequence[str], marker: str) -> Path:
     """Returns the first of the folders under `root` that holds `marker`."""
     for folder in folders:

@@ -16,11 +16,6 @@ from pet_loader.config._tree import Config, settings
 from pet_loader.engine._placement import find_shard
 
 
-def recognises(raw: dict[str, Any]) -> bool:
-    """Tells whether a YAML file's keys are Pet's or maskrcnn-benchmark's."""
-    return bool(raw.keys() & {"_BASE_", "DATA", "DATASETS", "MODEL", "TRAIN"})
-
-
 def prepare(
     raw: dict[str, Any],
     *,

@@ -22,11 +22,6 @@ _INFOS = "semantickitti_infos_train.pkl"
 _MASK = "pts_semantic_mask"
 
 
-def recognises(raw: Config) -> bool:
-    """Tells whether a config is one of these."""
-    return openmmlab.dataset_type(raw) == "SemanticKittiDataset"
-
-
 def prepare(
     raw: Config, *, data_root: Path | None, scratch: Path, batch_size: int | None, threads: int
 ) -> tuple[Config, str, int, int]:

@@ -27,14 +27,6 @@ _LAYOUTS = {
 }
 
 
-def recognises(raw: dict[str, Any]) -> bool:
-    """Tells whether a YAML file's content is a tracking config."""
-    try:
-        return any(lookup(raw, f"{at}data.sampler") is not MISSING for at in ("", "train.track."))
-    except ValueError:
-        return False
-
-
 def prepare(
     raw: dict[str, Any],
     *,

@@ -1,28 +1,51 @@
-"""Tells our classes from users', whose code a loader must not plan around."""
+"""Tells our classes and methods from users', whose code a loader must run and not plan around.
 
-from typing import TypeVar
+The answer depends only on which objects were marked, never on a name or a module.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 Class = TypeVar("Class", bound=type)
 
-_built_in: set[type] = set()
+_classes: set[type] = set()
+_methods: set[Callable[..., Any]] = set()
 
 
 def built_in(cls: Class) -> Class:
-    """Marks a class, and the bases that it brings along, as ours. Its subclasses are not."""
-    _built_in.update(cls.__mro__)
+    """Marks a class as ours, with its bases and the methods they have now. Subclasses are not."""
+    for base in cls.__mro__:
+        if base not in _classes:
+            _classes.add(base)
+            _methods.update(filter(inspect.isfunction, vars(base).values()))
     return cls
 
 
+def mark_public_classes(package: Mapping[str, Any]) -> None:
+    """Marks the classes in a package's `__all__`. Its `__init__` passes `globals()`."""
+    for name in package["__all__"]:
+        if isinstance(package[name], type):
+            built_in(package[name])
+
+
 def is_users(thing: object) -> bool:
-    """Tells whether an object's class is one that we did not mark, as that of any function is."""
-    return type(thing) not in _built_in
+    """Tells whether an object's class is not one of ours. Any function counts as the user's."""
+    return type(thing) not in _classes
 
 
 def users_methods(thing: object, *names: str) -> list[str]:
-    """Returns the methods, among these, that the user has replaced on an object or its class."""
+    """Returns those of the named methods that the user has overridden or patched."""
 
     def is_replaced(name: str) -> bool:
-        owner = next((cls for cls in type(thing).__mro__ if name in vars(cls)), object)
-        return name in getattr(thing, "__dict__", ()) or owner not in _built_in
+        if name in getattr(thing, "__dict__", ()):
+            return True
+        method = getattr(type(thing), name, None)
+        return method is not None and not (inspect.isfunction(method) and method in _methods)
 
-    return list(filter(is_replaced, names))
+    return [name for name in names if is_replaced(name)]
+
+
+def behaves_as(thing: object, kind: type, *names: str) -> bool:
+    """Tells whether an object is of a kind, and the named methods are still ours."""
+    return isinstance(thing, kind) and not users_methods(thing, *names)

@@ -3,10 +3,11 @@
 import warnings
 from typing import Any
 
-from torch.utils.data import BatchSampler
+from torch.utils.data import BatchSampler, Subset
 
 from pet_loader._base.devices import Device
 from pet_loader._base.dropped import summary
+from pet_loader._base.user_code import is_users
 from pet_loader._pet import build_samplers as samplers
 from pet_loader._pet.build_dataset import build_each, compare_with_training
 from pet_loader._pet.planned import gives_crops
@@ -164,7 +165,7 @@ def _training_pass(cfg: Config, dataset: Any, batch_size: int, rank: int, world_
 
 def _warn_of_wrappers_transforms(dataset: Any) -> None:
     for wrapper in wrappers(dataset):
-        is_plain = type(wrapper).__module__.startswith(("torch.", "pet_loader."))
+        is_plain = type(wrapper) is Subset or not is_users(wrapper)  # a subclass may call them
         for name in "transform", "transforms":
             if is_plain and getattr(wrapper, name, None) is not None:
                 message = (

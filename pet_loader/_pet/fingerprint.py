@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from torch.utils import data
 
+from pet_loader._base.user_code import is_users
 from pet_loader.config._keys import KEYS
 from pet_loader.config._tree import MISSING, Config, lookup
 from pet_loader.datasets import ConcatDataset, ImageFolderList
@@ -58,8 +59,8 @@ class StepSettings:
     def __init__(self, dataset: Any, planned: Sequence[Any] | None):
         members = innermost(dataset)
         self._members = {
-            f"datasets[{position}]." if len(members) > 1 else "": member
-            for position, member in enumerate(members)
+            f"datasets[{number}]." if len(members) > 1 else "": member
+            for number, member in enumerate(members)
             if isinstance(member, PlannedDataset)
         }
         self._planned = planned
@@ -80,7 +81,7 @@ class StepSettings:
         """Returns the settings that no step changes by itself, in a form quick to compare."""
         members = self._members.values()
         steps = [*(self._planned or ()), *(step for member in members for step in _steps(member))]
-        settings = [repr(step) if _is_ours(step) else type(step) for step in steps]
+        settings = [type(step) if is_users(step) else repr(step) for step in steps]
         return [*settings, *(getattr(member, "mosaic_prob", 0) for member in members)]
 
     def _described(self) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -89,14 +90,10 @@ class StepSettings:
         users_steps = []
         for prefix, member in self._members.items():
             steps = _steps(member) if self._planned is None else self._planned
-            facts |= _recipe(member, steps, prefix)
-            positions = [position for position, step in enumerate(steps) if not _is_ours(step)]
-            users_steps += [f"{prefix}transforms[{position}]." for position in positions]
+            facts |= _step_facts_of(member, steps, prefix)
+            numbers = [number for number, step in enumerate(steps) if is_users(step)]
+            users_steps += [f"{prefix}transforms[{number}]." for number in numbers]
         return facts, tuple(users_steps)
-
-
-def _is_ours(step: Any) -> bool:
-    return type(step).__module__.startswith("pet_loader.")
 
 
 def _config_values(cfg: Config, training: bool) -> dict[str, Any]:
@@ -110,7 +107,7 @@ def _steps(dataset: PlannedDataset) -> list[Any]:
     return [*flatten(dataset.transforms), *flatten(getattr(dataset, "target_transform", None))]
 
 
-def _recipe(dataset: PlannedDataset, steps: Sequence[Any], prefix: str) -> dict[str, Any]:
+def _step_facts_of(dataset: PlannedDataset, steps: Sequence[Any], prefix: str) -> dict[str, Any]:
     facts = step_facts(f"{prefix}transforms", steps)
     mosaic_prob = getattr(dataset, "mosaic_prob", 0) if dataset._schema.mosaic else 0
     facts[f"{prefix}mosaic_prob"] = float(mosaic_prob)

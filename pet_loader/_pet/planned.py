@@ -11,6 +11,7 @@ from dali_pipes.program import Op, Program
 from pet_loader._base import ragged
 from pet_loader._base.draws import Draws, draws_at
 from pet_loader._base.pool import Pool
+from pet_loader._base.user_code import users_methods
 from pet_loader._cpu.targets import padded_edges
 from pet_loader._pet.assemble_images import ImageBatch
 from pet_loader._pet.assemble_instances import instance_work
@@ -105,10 +106,8 @@ def members(dataset: Any) -> list[Any]:
     name = type(dataset).__name__
     if not isinstance(dataset, PlannedDataset | ConcatDataset):
         raise OffFastPath(f"{name} is not one of pet_loader's datasets")
-    for method in "__getitem__", "__len__", "pull_image":
-        found = getattr(getattr(type(dataset), method, None), "__module__", None) or "torch."
-        if not found.startswith(("pet_loader.", "torch.")):
-            raise OffFastPath(f"{name} has its own {method}")
+    if replaced := users_methods(dataset, "__getitem__", "__len__", "pull_image"):
+        raise OffFastPath(f"{name} has its own {replaced[0]}")
     for option in "load_bytes", "target_transform":
         if getattr(dataset, option, None):
             raise OffFastPath(f"{name} has {option}")

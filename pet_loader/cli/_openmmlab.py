@@ -11,13 +11,12 @@ import numpy as np
 from pet_loader import ConfigError, DataWarning, Loader, openmmlab
 from pet_loader._base.checks import integer
 from pet_loader._io.images import read_image
-from pet_loader._io.yaml_files import yaml_value
 from pet_loader.cli._advice import advice_outside_pet
 from pet_loader.cli._openmmlab_tiles import image_tiles, point_tiles
 from pet_loader.cli._report import Contents, Report
 from pet_loader.cli._scan import read_all
 from pet_loader.cli._tile import Tile
-from pet_loader.config._tree import nearest
+from pet_loader.config._overrides import overridden
 from pet_loader.openmmlab._planner import all_steps, name_of
 from pet_loader.pointcloud import SemanticKittiDataset
 from pet_loader.pointcloud._transform import SEMANTIC, as_labels, mask_path, scan_path
@@ -31,11 +30,7 @@ class OpenMMLab:
     """A config with blocks such as `train_dataloader`. Overrides may index lists."""
 
     def __init__(self, path: Path, overrides: Sequence[str]):
-        if len(overrides) % 2:
-            raise ConfigError(f"Overrides are keys and values in turn, got {overrides}.")
-        tree = _unshared(openmmlab.load_config(path))
-        for key, value in zip(overrides[::2], overrides[1::2], strict=True):
-            _override(tree, key, value)
+        tree = overridden(openmmlab.load_config(path), overrides, may_add=True)
         self._preprocessor = tree.get("data_preprocessor")
         self._blocks = {
             key if len(blocks) == 1 else f"{key}.{number}": block
@@ -74,30 +69,6 @@ class OpenMMLab:
                 if report.total("error") == errors:
                     dataset[0]  # the other steps have faults of their own
         report.advise(advice_outside_pet("data_root"))
-
-
-def _unshared(value: Any) -> Any:
-    """Returns a copy in which YAML's aliases are separate, so that an override changes one key."""
-    if isinstance(value, dict):
-        return {key: _unshared(entry) for key, entry in value.items()}
-    return [*map(_unshared, value)] if isinstance(value, list) else value
-
-
-def _override(tree: dict[str, Any], key: str, text: str) -> None:
-    """Sets a dotted key. All but its last part must be in the file."""
-    node: Any = tree
-    for depth, part in enumerate(parts := key.split(".")):
-        known = [*map(str, range(len(node)))] if isinstance(node, list) else node
-        is_last = depth == len(parts) - 1
-        may_be_new = is_last and depth > 0 and isinstance(node, dict)
-        if not isinstance(node, dict | list) or not (part in known or may_be_new):
-            hint = nearest(part, known) if isinstance(node, dict) else ""
-            raise ConfigError(f"Unknown key in overrides: {key}.{hint}")
-        place: Any = int(part) if isinstance(node, list) else part
-        if is_last:
-            is_path = part.endswith(("_root", "_file"))
-            node[place] = text if is_path or not text else yaml_value(text, key)
-        node = node[place]
 
 
 def _point_readers(dataset: Any) -> list[Any]:

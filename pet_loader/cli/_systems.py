@@ -1,6 +1,6 @@
-"""Tells from a config's keys which data system it is for."""
+"""The data systems, and which of them a config is for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -26,13 +26,25 @@ class System(Protocol):
         """Reads all the data, and notes what it finds."""
 
 
-def open_config(path: Path, overrides: Sequence[str]) -> System:
-    """Returns the system of a config file."""
+SYSTEMS: dict[str, Callable[[Path, Sequence[str]], System]] = {
+    "pet": Pet,
+    "tracking": Tracking,
+    "openmmlab": OpenMMLab,
+}
+
+
+def system_of(path: Path) -> str:
+    """Returns the name of a config file's system, judging by its top-level keys."""
     if path.suffix == ".py":
-        return OpenMMLab(path, overrides)  # which says what to do with it
-    tree = read_yaml(path)
-    if any(str(key).endswith("_dataloader") for key in tree):
-        return OpenMMLab(path, overrides)
-    if {"data", "train", "track"} & tree.keys() and not {"TRAIN", "DATASETS"} & tree.keys():
-        return Tracking(path, overrides)
-    return Pet(path, overrides)
+        return "openmmlab"  # whose loader says what to do with such a file
+    keys = read_yaml(path).keys()
+    if any(str(key).endswith("_dataloader") for key in keys):
+        return "openmmlab"
+    if keys & {"data", "train", "track"} and not keys & {"TRAIN", "DATASETS"}:
+        return "tracking"
+    return "pet"
+
+
+def open_config(path: Path, overrides: Sequence[str]) -> System:
+    """Returns a config file as the commands see it."""
+    return SYSTEMS[system_of(path)](path, overrides)

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pet_loader._base.checks import literal
-from pet_loader._io.yaml_files import read_yaml, yaml_value
+from pet_loader._io.yaml_files import read_yaml
 from pet_loader.config._benchmark import RENAMED
 from pet_loader.config._keys import KEYS
+from pet_loader.config._overrides import names_a_path, parse_overrides, parse_value
 from pet_loader.config._tree import (
     MISSING,
     Config,
@@ -39,18 +39,16 @@ def load_config(
         overrides: Dotted keys and their values in turn. Values may be command-line strings.
     """
     cfg = Config() if path is None else _read(Path(os.path.expanduser(path)), ())
-    overrides = list(overrides or ())
-    if len(overrides) % 2:
-        raise ConfigError(f"Overrides are keys and values in turn, got {overrides}.")
     file = None if path is None else os.fspath(path)
     try:
-        for key, value in zip(overrides[::2], overrides[1::2], strict=True):
-            _override(cfg, str(key), value)
+        pairs = parse_overrides(overrides)
+        for key, value in pairs:
+            _override(cfg, key, value)
         foreign, values = is_foreign(cfg), checked_values(cfg)
         warn_of_unread_keys(cfg, values, file)
         for key, value in values.items():
             renamed = RENAMED[key][0] if foreign and key in RENAMED else key
-            if renamed != key and key in overrides[::2]:
+            if renamed != key and key in dict(pairs):
                 raise ConfigError(
                     f"In a maskrcnn-benchmark config, set {renamed}, not {key}.", record=key
                 )
@@ -97,18 +95,13 @@ def _merge(cfg: Config, tree: Mapping[str, Any]) -> None:
 def _override(cfg: Config, key: str, value: Any) -> None:
     if key not in KNOWN and not key.startswith(f"{_CATALOG}.") and lookup(cfg, key) is MISSING:
         raise ConfigError(f"Unknown key in overrides: {key}.{nearest(key, KEYS)}", record=key)
-    if isinstance(value, str) and not _names_a_path(key):
-        value = literal(value)
-        if isinstance(value, str):
-            value = yaml_value(value, key)
+    if isinstance(value, str) and not value and not names_a_path(key):
+        value = None
     if isinstance(value, Mapping) and key in KNOWN - KEYS.keys():
         for inner, inner_value in value.items():
-            _override(cfg, f"{key}.{inner}", inner_value)
+            inner_key = f"{key}.{inner}"
+            _override(cfg, inner_key, parse_value(inner_key, inner_value))
         return
     for part in reversed(key.split(".")):
         value = {part: value}
     _merge(cfg, value)
-
-
-def _names_a_path(key: str) -> bool:
-    return key.lower().endswith(("root", "_file", "_directory"))

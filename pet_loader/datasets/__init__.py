@@ -1,5 +1,6 @@
 """Pet's datasets. `dataset[i]` gives `(image, target, i)`."""
 
+from pet_loader._base import user_code as _user_code
 from pet_loader.datasets._cifar import CifarDataset
 from pet_loader.datasets._coco import COCODataset
 from pet_loader.datasets._coco_instance import COCOInstanceDataset
@@ -17,3 +18,5 @@ __all__ = [
     "convert_cityscapes",
     "convert_voc",
 ]
+
+_user_code.mark_public_classes(globals())

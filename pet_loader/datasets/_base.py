@@ -11,6 +11,7 @@ import numpy as np
 from torch.utils.data import Dataset
 
 from pet_loader._base.draws import Draws
+from pet_loader._base.user_code import is_users
 from pet_loader._plan.samples import Samples, Schema
 from pet_loader._plan.structures import image_target
 from pet_loader.errors import DataWarning
@@ -46,7 +47,7 @@ class PlannedDataset(Dataset[Any], ABC):
         super().__setattr__(name, value)
 
     def _cure_if_unread(self, name: str) -> str | None:
-        if not type(self).__module__.startswith("pet_loader."):  # a subclass may read any name
+        if is_users(self):  # a subclass may read any name
             return None
         if name in _TORCHVISION_NAMES and name not in inspect.signature(type(self)).parameters:
             return "Set its transforms instead."

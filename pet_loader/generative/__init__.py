@@ -1,5 +1,6 @@
 """MMagic's unpaired images, transforms and preprocessors. `pet_loader.openmmlab` loads them."""
 
+from pet_loader._base import user_code as _user_code
 from pet_loader.generative._dataset import UnpairedImageDataset
 from pet_loader.generative._geometry import Crop, Flip, Resize
 from pet_loader.generative._load import LoadImageFromFile
@@ -24,3 +25,5 @@ __all__ = [
     "UnpairedImageDataset",
     "generate_unpaired",
 ]
+
+_user_code.mark_public_classes(globals())

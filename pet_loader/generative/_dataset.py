@@ -12,9 +12,8 @@ from pet_loader._base.draws import current_draws
 from pet_loader._io import image_names
 from pet_loader._io.listing import list_images
 from pet_loader.errors import ConfigError, with_kind
-from pet_loader.openmmlab._arguments import checked, require_local
-from pet_loader.openmmlab._dataset import BaseDataset
-from pet_loader.openmmlab._transform import Results
+from pet_loader.openmmlab import BaseDataset
+from pet_loader.openmmlab._toolbox import Results, checked, require_local
 
 _SETTINGS = "the dataset's "
 _FIRST_EXTENSIONS = ".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".tif", ".tiff"

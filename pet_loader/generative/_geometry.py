@@ -10,8 +10,16 @@ from pet_loader._base import checks
 from pet_loader._base.draws import Draws, current_draws
 from pet_loader.errors import ConfigError
 from pet_loader.generative._rows import edited, first_frame, per_row, shape_of, size_of
-from pet_loader.openmmlab._arguments import checked, names, ratio, warn_of_absent, warn_of_setting
-from pet_loader.openmmlab._transform import BaseTransform, Results, needed
+from pet_loader.openmmlab import BaseTransform
+from pet_loader.openmmlab._toolbox import (
+    Results,
+    checked,
+    names,
+    needed,
+    ratio,
+    warn_of_absent,
+    warn_of_setting,
+)
 
 Keys = str | Sequence[str]
 

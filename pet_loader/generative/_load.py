@@ -11,8 +11,8 @@ from pet_loader._io.images import read_file, read_image, read_size
 from pet_loader.engine._recipe import OffFastPath
 from pet_loader.errors import ConfigError
 from pet_loader.generative._rows import PlannedImage, Stored, Varying, shape_of
-from pet_loader.openmmlab._arguments import checked, require_local, warn_of_setting
-from pet_loader.openmmlab._transform import BaseTransform, Results, needed
+from pet_loader.openmmlab import BaseTransform
+from pet_loader.openmmlab._toolbox import Results, checked, needed, require_local, warn_of_setting
 
 _LUMA_RGB = np.array([65.481, 128.553, 24.966]) / 255
 

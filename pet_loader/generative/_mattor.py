@@ -8,7 +8,7 @@ import torch
 from pet_loader._base import checks
 from pet_loader.generative._preprocessor import DataPreprocessor, Numbers
 from pet_loader.generative._sample import DataSample
-from pet_loader.openmmlab._arguments import checked
+from pet_loader.openmmlab._toolbox import checked
 
 _RESCALE = "rescale_to_zero_one"
 

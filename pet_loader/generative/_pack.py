@@ -1,14 +1,10 @@
 """The last step of a pipeline, which turns a results dict into inputs and a data sample."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import numpy as np
-import torch
-
-from pet_loader.generative._sample import DataSample
-from pet_loader.openmmlab._arguments import checked, names, warn_of_absent
-from pet_loader.openmmlab._transform import BaseTransform, Results
+from pet_loader.generative._planned import ImagePlanner
+from pet_loader.generative._sample import as_tensor, packed
+from pet_loader.openmmlab._toolbox import PackingStep, Results, checked, names, warn_of_absent
 
 _USUAL_KEYS = "merged", "img"  # a sample has one of them
 _FIELDS = {
@@ -26,7 +22,7 @@ _METAINFO = (
 )
 
 
-class PackInputs(BaseTransform):
+class PackInputs(PackingStep):
     """Returns `{"inputs", "data_samples"}`, with images as contiguous (C, H, W) tensors.
 
     Args:
@@ -34,6 +30,8 @@ class PackInputs(BaseTransform):
         meta_keys: Metainfo, beside the usual paths, shapes and channel orders.
         data_keys: Data fields, beside the usual `gt`, `alpha`, `trimap` and so on.
     """
+
+    _planner_type = ImagePlanner
 
     def __init__(
         self,
@@ -63,28 +61,3 @@ class PackInputs(BaseTransform):
             | {name: results[key] for key, name in fields.items() if key in results},
             {key: results[key] for key in metainfo if key in results},
         ]
-
-
-def packed(
-    inputs: Results, data: Results, metainfo: Results, convert: Callable[[Any], Any]
-) -> Results:
-    """Returns the sample of these parts, with each input and data field converted."""
-    inputs = {key: convert(value) for key, value in inputs.items()}
-    sample = DataSample(metainfo=metainfo)
-    sample.set_data({key: convert(value) for key, value in data.items()})
-    return {
-        "inputs": next(iter(inputs.values())) if len(inputs) == 1 else inputs,
-        "data_samples": sample,
-    }
-
-
-def as_tensor(value: Any) -> Any:
-    """Returns an image as (C, H, W), and two or more frames as (t, C, H, W). Text stays."""
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        planes = np.atleast_3d(value).transpose(2, 0, 1) if value.ndim in (2, 3) else value
-        return torch.from_numpy(np.array(planes, order="C"))
-    if isinstance(value, list) and value:
-        frames = list(map(as_tensor, value))
-        if all(isinstance(frame, torch.Tensor) for frame in frames):
-            return torch.stack(frames) if len(frames) > 1 else frames[0]
-    return value

@@ -17,18 +17,21 @@ from pet_loader.engine._recipe import OffFastPath, Planned
 from pet_loader.engine._work import TargetWork, Work
 from pet_loader.errors import ImageError
 from pet_loader.generative._dataset import UnpairedImageDataset
-from pet_loader.generative._pack import as_tensor, packed
+from pet_loader.generative._geometry import Crop, Flip, Resize
+from pet_loader.generative._load import LoadImageFromFile
 from pet_loader.generative._rows import Field, PlannedImage, Stored, Varying
-from pet_loader.openmmlab._collate import Collate
-from pet_loader.openmmlab._dataset import BaseDataset
-from pet_loader.openmmlab._planner import Planner, refuse_overrides
-from pet_loader.openmmlab._transform import Results
+from pet_loader.generative._sample import as_tensor, packed
+from pet_loader.generative._wrappers import KeyMapper
+from pet_loader.openmmlab import BaseDataset
+from pet_loader.openmmlab._toolbox import Collate, Planner, Results, refuse_overrides
 
 Images = Mapping[PlannedImage, torch.Tensor]
 
 
 class ImagePlanner(Planner):
     """Runs the steps once for a whole chunk, on values that stand for all of its samples."""
+
+    step_types = LoadImageFromFile, Resize, Crop, Flip, KeyMapper
 
     def __init__(self, dataset: BaseDataset, steps: list[Any], collate: Collate):
         super().__init__(dataset, steps, collate)
@@ -104,9 +107,6 @@ class ImagePlanner(Planner):
 
 class _NoTargets(TargetWork):
     """The images are all there is to make."""
-
-
-PLANNER = ImagePlanner
 
 
 def _images_in(value: Any) -> list[PlannedImage]:

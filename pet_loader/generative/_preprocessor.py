@@ -12,7 +12,7 @@ from pet_loader._base.devices import to_device
 from pet_loader.errors import ConfigError
 from pet_loader.generative import _channels, _padding, _tensors
 from pet_loader.generative._sample import DataSample
-from pet_loader.openmmlab._arguments import checked, names, warn_once
+from pet_loader.openmmlab._toolbox import checked, names, warn_once
 
 Numbers = float | Sequence[float] | None
 Keys = str | Sequence[str] | None

@@ -1,12 +1,13 @@
-"""The record that goes with an image."""
+"""The record that goes with an image, and the sample that holds both."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from pet_loader.generative import _tensors
-from pet_loader.openmmlab._element import DataElement
+from pet_loader.openmmlab._toolbox import DataElement, Results
 
 
 class DataSample(DataElement):
@@ -25,9 +26,11 @@ class DataSample(DataElement):
             differing = (other._data.keys() ^ first._data) | (other._meta.keys() ^ first._meta)
             if differing:
                 raise ValueError(f"Only some of the samples to stack have {sorted(differing)}.")
-        stacked = cls(metainfo={k: [own._meta[k] for own in data_samples] for k in first._meta})
+        stacked = cls(
+            metainfo={k: [sample._meta[k] for sample in data_samples] for k in first._meta}
+        )
         stacked.set_data(
-            {k: _stack(k, [own._data[k] for own in data_samples]) for k in first._data}
+            {k: _stack(k, [sample._data[k] for sample in data_samples]) for k in first._data}
         )
         vars(stacked)["_count"] = len(data_samples)
         return stacked
@@ -54,6 +57,31 @@ class DataSample(DataElement):
     def is_stacked(self) -> bool:
         """Whether this record came from `stack`."""
         return "_count" in vars(self)
+
+
+def packed(
+    inputs: Results, data: Results, metainfo: Results, convert: Callable[[Any], Any]
+) -> Results:
+    """Returns the sample of these parts, with each input and data field converted."""
+    inputs = {key: convert(value) for key, value in inputs.items()}
+    sample = DataSample(metainfo=metainfo)
+    sample.set_data({key: convert(value) for key, value in data.items()})
+    return {
+        "inputs": next(iter(inputs.values())) if len(inputs) == 1 else inputs,
+        "data_samples": sample,
+    }
+
+
+def as_tensor(value: Any) -> Any:
+    """Returns an image as (C, H, W), and two or more frames as (t, C, H, W). Text stays."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        planes = np.atleast_3d(value).transpose(2, 0, 1) if value.ndim in (2, 3) else value
+        return torch.from_numpy(np.array(planes, order="C"))
+    if isinstance(value, list) and value:
+        frames = list(map(as_tensor, value))
+        if all(isinstance(frame, torch.Tensor) for frame in frames):
+            return torch.stack(frames) if len(frames) > 1 else frames[0]
+    return value
 
 
 def _stack(key: str, values: list[Any]) -> Any:

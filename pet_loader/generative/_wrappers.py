@@ -7,8 +7,8 @@ from typing import Any
 from pet_loader._base.checks import boolean, optional
 from pet_loader._base.draws import current_draws, drawing_from
 from pet_loader.errors import ConfigError, with_kind
-from pet_loader.openmmlab._arguments import checked
-from pet_loader.openmmlab._transform import BaseTransform, Compose, Results, Step, needed
+from pet_loader.openmmlab import BaseTransform, Compose
+from pet_loader.openmmlab._toolbox import Results, Step, checked, needed
 
 Steps = Mapping[str, Any] | Step | Sequence[Mapping[str, Any] | Step] | None
 

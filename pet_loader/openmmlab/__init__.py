@@ -5,6 +5,7 @@ for batch in build_dataloader(cfg["train_dataloader"]):
     batch["inputs"], batch["data_samples"]
 """
 
+from pet_loader._base import user_code as _user_code
 from pet_loader.openmmlab._build import build_dataloader
 from pet_loader.openmmlab._collate import default_collate, pseudo_collate
 from pet_loader.openmmlab._dataset import BaseDataset
@@ -29,3 +30,5 @@ __all__ = [
     "load_config",
     "pseudo_collate",
 ]
+
+_user_code.mark_public_classes(globals())

@@ -16,6 +16,7 @@ from pet_loader._base import dropped as _dropped
 from pet_loader._base.draws import current_draws
 from pet_loader._base.dropped import Dropped
 from pet_loader._base.near_misses import warn_of_near_misses
+from pet_loader._base.user_code import users_methods
 from pet_loader._io.text import read_lines
 from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.openmmlab._arguments import checked, warn_of_setting
@@ -82,7 +83,8 @@ class BaseDataset(Dataset[Any]):
             for key, value in given.items()
         }
         self.filter_cfg = copy.deepcopy(filter_cfg)
-        if filter_cfg and not self._has_own("filter_data", "load_data_list", "parse_data_info"):
+        may_read_filter = users_methods(self, "filter_data", "load_data_list", "parse_data_info")
+        if filter_cfg and not may_read_filter:
             problem = "has no effect, as only the filter_data of a subclass can read it."
             warn_of_setting(self, "filter_cfg", problem)
         self.serialize_data = serialize_data
@@ -199,11 +201,6 @@ class BaseDataset(Dataset[Any]):
             f"The pipeline discarded {self.max_refetch + 1} samples in a row. Check its steps, or "
             "raise max_refetch."
         )
-
-    def _has_own(self, *methods: str) -> bool:
-        """Tells whether a user's class replaces any of these methods."""
-        modules = (getattr(getattr(self, name), "__module__", "") for name in methods)
-        return not all(module.startswith("pet_loader.") for module in modules)
 
     def _note_dropped(self, path: str, dropped: Sequence[Dropped]) -> None:
         self._dropped += tuple(drop for drop in dropped if drop.count)

@@ -18,7 +18,9 @@ class Registry:
     def __init__(self, name: str):
         self.name = name
         self._modules: dict[str, Any] = {}
-        self._packages: dict[str, str] = {}  # of our own classes, which are imported on first use
+        # Our own classes, with the package that exports each. A config names them before the
+        # program has imported that package, so it is imported on first use.
+        self._packages: dict[str, str] = {}
 
     def __contains__(self, name: object) -> bool:
         return name in self._modules or name in self._packages
@@ -34,7 +36,7 @@ class Registry:
         name = name if name in self else _SCOPE.sub("", name)
         if name in self._modules or name not in self._packages:
             return self._modules.get(name)
-        return getattr(importlib.import_module(f"pet_loader.{self._packages[name]}"), name)
+        return getattr(importlib.import_module(self._packages[name]), name)
 
     def register_module(
         self, name: str | Sequence[str] | None = None, force: bool = False, module: Any = None
@@ -50,10 +52,10 @@ class Registry:
             if not callable(module):
                 raise TypeError(f"Only a class or function can be registered, got {module!r}.")
             names = [name] if isinstance(name, str) else name or [module.__name__]
-            for own in names:
-                if own in self and not force:
+            for new_name in names:
+                if new_name in self and not force:
                     message = (
-                        f"{own} is already in the {self.name} registry. Pass force=True to "
+                        f"{new_name} is already in the {self.name} registry. Pass force=True to "
                         "replace it."
                     )
                     raise with_kind(KeyError(message), "config")
@@ -96,28 +98,36 @@ class Registry:
 def _parameters(maker: Callable[..., Any]) -> set[str]:
     """Returns the keywords of a callable and of its base classes, to which it may pass some."""
     makers = maker.__mro__[:-1] if isinstance(maker, type) else [maker]
-    return {name for own in makers for name in inspect.signature(own).parameters}
+    return {name for base in makers for name in inspect.signature(base).parameters}
 
 
-def _ours(name: str, **names_by_package: str) -> Registry:
+def _registry(name: str, names_by_package: Mapping[str, str]) -> Registry:
     registry = Registry(name)
     for package, names in names_by_package.items():
         registry._packages |= dict.fromkeys(names.split(), package)
     return registry
 
 
-TRANSFORMS = _ours(
+_CORE = "pet_loader.openmmlab"
+_GENERATIVE = "pet_loader.generative"
+_POINTCLOUD = "pet_loader.pointcloud"
+
+TRANSFORMS = _registry(
     "transform",
-    openmmlab="Compose",
-    generative="LoadImageFromFile Resize Crop Flip KeyMapper TransformBroadcaster PackInputs",
-    pointcloud="LoadPointsFromFile LoadAnnotations3D PointSegClassMapping PointSample RandomFlip3D "
-    "GlobalRotScaleTrans PointShuffle PointsRangeFilter Pack3DDetInputs",
+    {
+        _CORE: "Compose",
+        _GENERATIVE: "LoadImageFromFile Resize Crop Flip KeyMapper TransformBroadcaster PackInputs",
+        _POINTCLOUD: "LoadPointsFromFile LoadAnnotations3D PointSegClassMapping PointSample "
+        "RandomFlip3D GlobalRotScaleTrans PointShuffle PointsRangeFilter Pack3DDetInputs",
+    },
 )
-DATASETS = _ours(
+DATASETS = _registry(
     "dataset",
-    openmmlab="BaseDataset",
-    generative="UnpairedImageDataset",
-    pointcloud="Seg3DDataset SemanticKittiDataset",
+    {
+        _CORE: "BaseDataset",
+        _GENERATIVE: "UnpairedImageDataset",
+        _POINTCLOUD: "Seg3DDataset SemanticKittiDataset",
+    },
 )
-DATA_SAMPLERS = _ours("sampler", openmmlab="DefaultSampler InfiniteSampler")
-MODELS = _ours("model", generative="DataPreprocessor MattorPreprocessor")
+DATA_SAMPLERS = _registry("sampler", {_CORE: "DefaultSampler InfiniteSampler"})
+MODELS = _registry("model", {_GENERATIVE: "DataPreprocessor MattorPreprocessor"})

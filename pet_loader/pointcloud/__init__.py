@@ -1,5 +1,6 @@
 """MMDetection3D's point-cloud segmentation data. `pet_loader.openmmlab` loads it."""
 
+from pet_loader._base import user_code as _user_code
 from pet_loader.pointcloud._convert import convert_semantickitti
 from pet_loader.pointcloud._dataset import Seg3DDataset
 from pet_loader.pointcloud._labels import LoadAnnotations3D, PointSegClassMapping
@@ -29,3 +30,5 @@ __all__ = [
     "convert_semantickitti",
     "generate_semantickitti",
 ]
+
+_user_code.mark_public_classes(globals())

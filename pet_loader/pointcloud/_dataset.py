@@ -9,11 +9,19 @@ import numpy as np
 
 from pet_loader._base import checks
 from pet_loader._base.near_misses import warn_of_near_misses
+from pet_loader._base.user_code import users_methods
 from pet_loader.config._tree import nearest
 from pet_loader.errors import AnnotationError, ConfigError
-from pet_loader.openmmlab._arguments import checked, names, require_local, warn_of_setting
-from pet_loader.openmmlab._dataset import BaseDataset, joined, picked
-from pet_loader.openmmlab._transform import Results
+from pet_loader.openmmlab import BaseDataset
+from pet_loader.openmmlab._toolbox import (
+    Results,
+    checked,
+    joined,
+    names,
+    picked,
+    require_local,
+    warn_of_setting,
+)
 from pet_loader.pointcloud._transform import MASKS
 
 _PREFIXES = {"img": "", **dict.fromkeys(MASKS, "")}
@@ -113,7 +121,7 @@ class Seg3DDataset(BaseDataset):
         return entry
 
     def _warn_of_idle_settings(self, known: list[str], *, own_table: bool) -> None:
-        if self._has_own("load_data_list", "parse_data_info"):  # they may read other prefixes
+        if users_methods(self, "load_data_list", "parse_data_info"):  # they may read any prefix
             where = f"{type(self).__name__}'s data_prefix."
             warn_of_near_misses(self.data_prefix, _PREFIX_KEYS, where)
         else:

@@ -8,8 +8,14 @@ import numpy as np
 from dali_pipes.kernels.points import Labels
 from pet_loader._base import checks
 from pet_loader.errors import ConfigError, with_kind
-from pet_loader.openmmlab._arguments import checked, require_local, warn_of_setting, warn_once
-from pet_loader.openmmlab._transform import Results, needed
+from pet_loader.openmmlab._toolbox import (
+    Results,
+    checked,
+    needed,
+    require_local,
+    warn_of_setting,
+    warn_once,
+)
 from pet_loader.pointcloud._files import bad_file, read_rows
 from pet_loader.pointcloud._transform import (
     INSTANCE,

@@ -8,8 +8,7 @@ import numpy as np
 from dali_pipes.kernels.points import HEIGHT_COLUMN
 from pet_loader._base import checks
 from pet_loader.errors import ConfigError
-from pet_loader.openmmlab._arguments import checked, require_local, warn_once
-from pet_loader.openmmlab._transform import Results, needed
+from pet_loader.openmmlab._toolbox import Results, checked, needed, require_local, warn_once
 from pet_loader.pointcloud._files import read_rows
 from pet_loader.pointcloud._structures import LiDARPoints
 from pet_loader.pointcloud._transform import PointTransform, masks_in

@@ -11,8 +11,7 @@ from dali_pipes.kernels.points import HEIGHT_COLUMN
 from pet_loader._base import checks
 from pet_loader._base.draws import Draws
 from pet_loader.errors import with_kind
-from pet_loader.openmmlab._arguments import checked, ratio
-from pet_loader.openmmlab._transform import Results
+from pet_loader.openmmlab._toolbox import Results, checked, ratio
 from pet_loader.pointcloud._transform import PointTransform, points_in
 
 

@@ -1,7 +1,6 @@
 """The last step of a pipeline, which turns a results dict into inputs and a data sample."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,9 @@ import torch
 
 from dali_pipes.kernels.points import POINTS, Points, Scan
 from pet_loader.errors import with_kind
-from pet_loader.openmmlab._arguments import checked, names, warn_of_absent
-from pet_loader.openmmlab._transform import BaseTransform, Results
-from pet_loader.pointcloud._structures import Det3DDataSample, LiDARPoints, PointData
+from pet_loader.openmmlab._toolbox import PackingStep, Results, checked, names, warn_of_absent
+from pet_loader.pointcloud._planned import ScanPlanner
+from pet_loader.pointcloud._structures import LiDARPoints, Wrapping
 from pet_loader.pointcloud._transform import MASKS, finish_masks, masks_in
 
 _META_KEYS = (
@@ -21,26 +20,7 @@ _META_KEYS = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Wrapping:
-    """All of a sample but its per-point arrays."""
-
-    keys: list[str]
-    metainfo: Results
-    eval_ann_info: Results | None
-
-    def around(self, tensors: Mapping[str, torch.Tensor]) -> Results:
-        """Returns the sample that holds the tensors of its keys."""
-        masks = PointData()
-        masks.set_data({key: tensors[key] for key in self.keys if key != POINTS})
-        sample = Det3DDataSample(
-            metainfo=self.metainfo, gt_pts_seg=masks, eval_ann_info=self.eval_ann_info
-        )
-        inputs = {POINTS: tensors[POINTS]} if POINTS in self.keys else {}
-        return {"inputs": inputs, "data_samples": sample}
-
-
-class Pack3DDetInputs(BaseTransform):
+class Pack3DDetInputs(PackingStep):
     """Returns `{"inputs": {"points": float32 (N, D)}, "data_samples": Det3DDataSample}`.
 
     Args:
@@ -48,6 +28,8 @@ class Pack3DDetInputs(BaseTransform):
             fields of `gt_pts_seg`. An absent key is skipped, with a warning.
         meta_keys: The metainfo, as far as the sample has it.
     """
+
+    _planner_type = ScanPlanner
 
     def __init__(self, keys: Sequence[str], meta_keys: Sequence[str] = _META_KEYS):
         self.keys = checked(self, "keys", keys, names)

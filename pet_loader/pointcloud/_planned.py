@@ -13,11 +13,11 @@ from dali_pipes.kernels.points import result_name, run_kernel
 from pet_loader._base.draws import Draws
 from pet_loader.engine._recipe import OffFastPath, Planned
 from pet_loader.engine._work import Work
-from pet_loader.openmmlab._collate import Collate
-from pet_loader.openmmlab._dataset import BaseDataset
-from pet_loader.openmmlab._planner import Planner
+from pet_loader.openmmlab import BaseDataset
+from pet_loader.openmmlab._toolbox import Collate, Planner
 from pet_loader.pointcloud._load import LoadPointsFromFile
-from pet_loader.pointcloud._pack import Wrapping
+from pet_loader.pointcloud._structures import Wrapping
+from pet_loader.pointcloud._transform import PointTransform
 
 Drawn = list[tuple[np.ndarray, ...]]  # by step
 Load = Callable[[bool], tuple[Any, Wrapping]]
@@ -25,6 +25,8 @@ Load = Callable[[bool], tuple[Any, Wrapping]]
 
 class ScanPlanner(Planner):
     """Makes the draws of a chunk. Applying them waits until a pool thread has read each scan."""
+
+    step_types = (PointTransform,)
 
     def __init__(self, dataset: BaseDataset, steps: list[Any], collate: Collate):
         super().__init__(dataset, steps, collate)
@@ -48,9 +50,6 @@ class ScanPlanner(Planner):
             results = step._apply(results, *(values[row] for values in step_draws))
         scan, wrapping = pack._parts(results)
         return scan.for_kernel() if kernels else scan.evaluate(), wrapping
-
-
-PLANNER = ScanPlanner
 
 
 class _Scans:

@@ -10,8 +10,7 @@ from dali_pipes.kernels.points import Labels, Points
 from pet_loader._base import checks
 from pet_loader._base.draws import Draws
 from pet_loader.errors import ConfigError
-from pet_loader.openmmlab._arguments import checked
-from pet_loader.openmmlab._transform import Results
+from pet_loader.openmmlab._toolbox import Results, checked
 from pet_loader.pointcloud._files import bad_file
 from pet_loader.pointcloud._transform import PointTransform, masks_in, points_in, scan_path
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pet_loader._base import checks
-from pet_loader.openmmlab._arguments import checked
+from pet_loader.openmmlab._toolbox import checked
 from pet_loader.pointcloud._dataset import Seg3DDataset
 from pet_loader.pointcloud._labels import DefaultingTable
 

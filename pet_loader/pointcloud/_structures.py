@@ -1,12 +1,14 @@
 """The points that transforms see, and the records that a batch holds."""
 
 import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from dali_pipes.kernels.points import Points
-from pet_loader.openmmlab._element import DataElement
+from dali_pipes.kernels.points import POINTS, Points
+from pet_loader.openmmlab._toolbox import DataElement, Results
 
 
 class LiDARPoints:
@@ -85,3 +87,22 @@ class PointData(DataElement):
 
 class Det3DDataSample(DataElement):
     """What goes with one cloud: `gt_pts_seg`, `eval_ann_info`, and the metainfo."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wrapping:
+    """All of a sample but its per-point arrays."""
+
+    keys: list[str]
+    metainfo: Results
+    eval_ann_info: Results | None
+
+    def around(self, tensors: Mapping[str, torch.Tensor]) -> Results:
+        """Returns the sample that holds the tensors of its keys."""
+        masks = PointData()
+        masks.set_data({key: tensors[key] for key in self.keys if key != POINTS})
+        sample = Det3DDataSample(
+            metainfo=self.metainfo, gt_pts_seg=masks, eval_ann_info=self.eval_ann_info
+        )
+        inputs = {POINTS: tensors[POINTS]} if POINTS in self.keys else {}
+        return {"inputs": inputs, "data_samples": sample}

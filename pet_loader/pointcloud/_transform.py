@@ -12,7 +12,8 @@ import numpy as np
 from dali_pipes.kernels.points import Labels, Points
 from pet_loader._base.draws import Draws, current_draws
 from pet_loader.errors import with_kind
-from pet_loader.openmmlab._transform import BaseTransform, Results, needed
+from pet_loader.openmmlab import BaseTransform
+from pet_loader.openmmlab._toolbox import Results, needed
 from pet_loader.pointcloud._files import bad_file
 from pet_loader.pointcloud._structures import LiDARPoints
 

@@ -1,5 +1,6 @@
 """Template and search crops with dense labels for Siamese trackers, as SiamFC++ trains on."""
 
+from pet_loader._base import user_code as _user_code
 from pet_loader.tracking._boxes import (
     cxywh2xywh,
     cxywh2xyxy,
@@ -62,3 +63,5 @@ __all__ = [
     "xyxy2cxywh",
     "xyxy2xywh",
 ]
+
+_user_code.mark_public_classes(globals())

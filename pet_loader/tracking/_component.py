@@ -85,10 +85,3 @@ def checked(values: Mapping[str, Any], checks: Mapping[str, Check], prefix: str)
     for key in (key for key in values if key in checks):
         result[key] = checked_value(f"{prefix}{key}", values[key], checks[key])
     return result
-
-
-def behaves_as(component: Any, kind: type, *methods: str) -> bool:
-    """Tells whether a component is of a built-in kind, and overrides none of these methods."""
-    return isinstance(component, kind) and all(
-        getattr(type(component), name) is getattr(kind, name) for name in methods
-    )

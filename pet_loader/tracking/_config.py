@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pet_loader._base.checks import boolean, integer
-from pet_loader._io.yaml_files import read_yaml, yaml_value
+from pet_loader._io.yaml_files import read_yaml
+from pet_loader.config._overrides import parse_overrides
 from pet_loader.config._tree import MISSING, Config, assign, lookup, nearest
 from pet_loader.errors import ConfigError
 from pet_loader.tracking._component import checked
@@ -38,16 +39,14 @@ def load_config(path: str | os.PathLike[str], overrides: Sequence[Any] | None = 
         overrides: Dotted keys within the node and their values, in turn. The block of each key
             must be in the file. Values may be command-line strings.
     """
-    tree, overrides = read_yaml(Path(path).expanduser()), list(overrides or ())
-    if len(overrides) % 2:
-        raise ConfigError(f"Overrides are keys and values in turn, got {overrides}.")
+    tree = read_yaml(Path(path).expanduser())
     try:
         node = data_node("track", tree)
-        for key, value in zip(map(str, overrides[::2]), overrides[1::2], strict=True):
+        for key, value in parse_overrides(overrides):
             block = key.rpartition(".")[0]
             if block and lookup(node, block) is MISSING:
                 raise ConfigError(f"Unknown block in overrides: {block}.")
-            assign(node, key, _copied(_override(key, value)))
+            assign(node, key, _copied(value))
         return data_node("track", node)
     except ConfigError as error:
         message = f"Config '{path}': {error}"
@@ -61,8 +60,8 @@ def data_node(task: str, cfg: Any) -> Config:
     tree = _copied(cfg)
     if not isinstance(tree, Config):
         raise ConfigError(f"The config should be a tree of keys, got {cfg!r:.60}; see load_config.")
-    places = (lookup(tree, key) for key in ("train.track.data", "track.data", "data"))
-    node = next((found for found in places if isinstance(found, Config)), tree)
+    candidates = (lookup(tree, key) for key in ("train.track.data", "track.data", "data"))
+    node = next((found for found in candidates if isinstance(found, Config)), tree)
     if "sampler" not in node:
         raise ConfigError(
             "A tracking config has a `data` node with a `sampler`, at its top or at "
@@ -89,11 +88,6 @@ def refuse_unknown(keys: Iterable[Any], known: Iterable[str], where: str) -> Non
             raise ConfigError(
                 f"Unknown key {where}.{key}.{nearest(key, known)}", record=f"{where}.{key}"
             )
-
-
-def _override(key: str, value: Any) -> Any:
-    is_path = key.endswith(("_root", "_save"))
-    return yaml_value(value, key) if isinstance(value, str) and value and not is_path else value
 
 
 def _copied(value: Any) -> Any:

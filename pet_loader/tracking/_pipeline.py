@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from pet_loader._base.user_code import behaves_as
 from pet_loader.errors import ConfigError
-from pet_loader.tracking._component import TRACK_DATAPIPELINES, Component, behaves_as
+from pet_loader.tracking._component import TRACK_DATAPIPELINES, Component
 from pet_loader.tracking._crop import RandomCropTransformer
 from pet_loader.tracking._densebox import DenseboxTarget
 from pet_loader.tracking._sampler import TrackPairSampler

@@ -12,9 +12,9 @@ from dali_pipes.kernels import Launch
 from dali_pipes.kernels.densebox import Grid, label_on_host, label_with_kernel
 from dali_pipes.program import Program, TensorFormat
 from pet_loader._base.draws import Draws
+from pet_loader._base.user_code import behaves_as
 from pet_loader.engine._recipe import OffFastPath, Planned
 from pet_loader.engine._work import TargetWork, Work
-from pet_loader.tracking._component import behaves_as
 from pet_loader.tracking._crop import RandomCropTransformer
 from pet_loader.tracking._densebox import DenseboxTarget, grid_of
 from pet_loader.tracking._pipeline import RegularDatapipeline

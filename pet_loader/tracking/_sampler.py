@@ -11,9 +11,10 @@ import numpy as np
 from pet_loader._base.checks import integer, number
 from pet_loader._base.draws import Draws
 from pet_loader._base.dropped import Dropped, announce
+from pet_loader._base.user_code import behaves_as
 from pet_loader._io.images import read_image
 from pet_loader.errors import ConfigError
-from pet_loader.tracking._component import TRACK_SAMPLERS, Component, Stream, behaves_as, checked
+from pet_loader.tracking._component import TRACK_SAMPLERS, Component, Stream, checked
 from pet_loader.tracking._filter import TARGET_TYPE, TrackPairFilter
 from pet_loader.tracking._pairs import Pairs
 from pet_loader.tracking._rejected import rejected_boxes, warn_of_unit_boxes

@@ -12,12 +12,13 @@ import numpy as np
 from pet_loader._base import faults, ragged
 from pet_loader._base.dropped import Dropped, announce
 from pet_loader._base.strings import Strings
+from pet_loader._base.user_code import behaves_as
 from pet_loader._io import cache, on_threads
 from pet_loader._io.headers import spot_stamp
 from pet_loader._io.images import read_size
 from pet_loader.engine._state import digest
 from pet_loader.errors import AnnotationError, ImageError
-from pet_loader.tracking._component import Component, behaves_as
+from pet_loader.tracking._component import Component
 
 T = TypeVar("T")
 

@@ -1,5 +1,6 @@
 """Pet's transforms. Each is called as `transform(image, target) -> (image, target)`."""
 
+from pet_loader._base import user_code as _user_code
 from pet_loader.transforms._base import Compose
 from pet_loader.transforms._classification import CenterCrop, RandomResizedCrop
 from pet_loader.transforms._color import ColorJitter
@@ -59,3 +60,5 @@ __all__ = [
     "ToTensor",
     "Xy2Xyz",
 ]
+
+_user_code.mark_public_classes(globals())

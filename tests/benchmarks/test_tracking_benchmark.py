@@ -63,8 +63,6 @@ def test_it_samples_and_filters_alike(root):
 
 def test_both_loaders_run_on_a_prepared_config(root, tmp_path):
     raw = yaml.safe_load((CONFIGS / "siamfcpp.yaml").read_text())
-    assert benchmark.recognises(raw) and benchmark.recognises({"train": {"track": raw}})
-    assert not benchmark.recognises({"DATA": {}, "data": 1})
     options = {"scratch": tmp_path, "batch_size": 2, "threads": 1}
     for data_root in root.parent, root.parents[1]:
         cfg, *facts = benchmark.prepare(raw, data_root=data_root, **options)

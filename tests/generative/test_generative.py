@@ -296,7 +296,6 @@ def test_a_file_that_is_rewritten_is_read_again(tmp_path):
 
 def test_the_baseline_does_the_same_work(tmp_path, monkeypatch):
     raw, cpu = load_config(CONFIGS / "cyclegan.yaml"), torch.device("cpu")
-    assert benchmark.recognises(raw) and not benchmark.recognises({"TRAIN": {}})
     options = {"scratch": tmp_path / "scratch", "batch_size": 2, "threads": 1}
     with pytest.raises(FileNotFoundError, match="trainA"):
         benchmark.prepare(raw, data_root=tmp_path, **options)

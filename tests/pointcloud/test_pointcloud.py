@@ -360,7 +360,6 @@ def test_the_converter_writes_each_split_that_has_scans(own_root, tmp_path, caps
 
 def test_the_baseline_does_the_same_work(own_root, tmp_path, monkeypatch):
     raw = load_config(CONFIGS / "semantickitti.yaml")
-    assert benchmark.recognises(raw) and not benchmark.recognises({"train_dataloader": None})
     options = {"scratch": tmp_path / "scratch", "batch_size": 2, "threads": 1}
     with pytest.raises(FileNotFoundError, match=INFOS):
         benchmark.prepare(raw, data_root=tmp_path, **options)

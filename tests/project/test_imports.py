@@ -14,19 +14,24 @@ ORDER = [
     "structures samplers",
     "_io",
     "config",
-    "catalog _cpu",
+    "catalog _cpu _synthetic",
     "_plan",
     "engine",
     "transforms",
     "datasets",
     "_pet tracking openmmlab",
     "generative pointcloud",
-    "_synthetic __init__",
+    "__init__",
     "cli",
 ]
 LEVELS = {package: level for level, line in enumerate(ORDER) for package in line.split()}
 DIALECTS = {"_pet", "tracking", "openmmlab", "generative", "pointcloud"}
 BUILT_ON = {("generative", "openmmlab"), ("pointcloud", "openmmlab")}
+# A config names a toolbox's classes before anything has imported it, so the registry has to.
+LAZY_IMPORTS = {
+    ("pet_loader/openmmlab/_registry", "pet_loader.generative"),
+    ("pet_loader/openmmlab/_registry", "pet_loader.pointcloud"),
+}
 MODULE_NAME = re.compile(r"(pet_loader|dali_pipes)\.[\w.]*")
 
 
@@ -58,7 +63,7 @@ def crossings():
     for file, name in imports():
         if name.partition(".")[0] in ("pet_loader", "dali_pipes"):
             importer, imported = package_of(file.parts), package_of(name.split("."))
-            if importer != imported:
+            if importer != imported and (file.as_posix(), name) not in LAZY_IMPORTS:
                 yield importer, imported, f"{file} imports {name}"
 
 
@@ -76,6 +81,22 @@ def test_imports_point_down():
 def test_no_dialect_imports_another_but_the_one_that_it_builds_on():
     between = [edge for edge in crossings() if {*edge[:2]} <= DIALECTS]
     assert [text for *pair, text in between if tuple(pair) not in BUILT_ON] == []
+
+
+def test_toolboxes_use_only_openmmlabs_public_names_and_its_toolbox_module():
+    used = [text.split()[-1] for *pair, text in crossings() if tuple(pair) in BUILT_ON]
+    modules = {name.rpartition(".")[0] for name in used}
+    assert modules == {"pet_loader.openmmlab", "pet_loader.openmmlab._toolbox"}
+    assert [name for name in used if name.rpartition(".")[2].startswith("_")] == []
+
+
+def test_the_exceptions_for_lazy_imports_are_still_needed():
+    assert {(file.as_posix(), name) for file, name in imports()} >= LAZY_IMPORTS
+
+
+def test_nothing_is_decided_from_the_name_of_a_module():
+    sources = [*ROOT.glob("pet_loader/**/*.py"), *ROOT.glob("dali_pipes/**/*.py")]
+    assert [path for path in sources if "__module__" in path.read_text("utf-8")] == []
 
 
 def test_only_dali_pipes_imports_dali_and_cupy():

@@ -1,0 +1,36 @@
+"""What a toolbox built on this dialect, such as `generative`, may use besides the public names."""
+
+from pet_loader.openmmlab._arguments import (
+    checked,
+    names,
+    ratio,
+    require_local,
+    warn_of_absent,
+    warn_of_setting,
+    warn_once,
+)
+from pet_loader.openmmlab._collate import Collate
+from pet_loader.openmmlab._dataset import joined, picked
+from pet_loader.openmmlab._element import DataElement
+from pet_loader.openmmlab._planner import PackingStep, Planner, refuse_overrides
+from pet_loader.openmmlab._transform import Results, Step, needed
+
+__all__ = [
+    "Collate",
+    "DataElement",
+    "PackingStep",
+    "Planner",
+    "Results",
+    "Step",
+    "checked",
+    "joined",
+    "names",
+    "needed",
+    "picked",
+    "ratio",
+    "refuse_overrides",
+    "require_local",
+    "warn_of_absent",
+    "warn_of_setting",
+    "warn_once",
+]

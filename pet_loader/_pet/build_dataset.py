@@ -57,7 +57,7 @@ def lack_of_targets(cfg: Config) -> DataWarning | None:
 
 
 def compare_with_training(cfg: Config, tested: list[Any]) -> None:
-    """Warns of image folders that number their classes otherwise than the first training set."""
+    """Warns of test folders whose class numbers differ from the first training set's."""
     names = cfg.TRAIN.DATASETS
     if cfg.DATA.DATASET_TYPE != "image_folder_dataset" or not names:
         return
@@ -134,8 +134,8 @@ def _annotation_types(model: Config) -> set[str]:
 
 
 def _known_entries(cfg: Config) -> dict[str, Any]:
-    own = {name: _config_entry(name, entry) for name, entry in cfg.DATA.CATALOG.items()}
-    return catalog._entries(cfg.DATA.ROOT) | own
+    from_config = {name: _config_entry(name, entry) for name, entry in cfg.DATA.CATALOG.items()}
+    return catalog._entries(cfg.DATA.ROOT) | from_config
 
 
 def _config_entry(name: str, entry: Any) -> dict[str, Any]:
@@ -144,8 +144,8 @@ def _config_entry(name: str, entry: Any) -> dict[str, Any]:
 
     if not isinstance(entry, Mapping):
         raise refusal(f"takes the keys {', '.join(_ENTRY_KEYS)}, got {entry!r}.")
-    for key in entry.keys() - set(_ENTRY_KEYS):
-        raise refusal(f"has an unknown key: {key}.{nearest(key, _ENTRY_KEYS)}")
+    if unknown := [key for key in entry if key not in _ENTRY_KEYS]:
+        raise refusal(f"has an unknown key: {unknown[0]}.{nearest(unknown[0], _ENTRY_KEYS)}")
     for key in catalog._IM_DIR, catalog._ANN_TYPES:
         if entry.get(key) is None:
             raise refusal(f"lacks {key}.")
@@ -168,7 +168,8 @@ def _checked_entry(name: str, known: dict[str, Any], ann_types: set[str]) -> dic
             "Built-in datasets lie under DATA.ROOT, or else under PET_DATA_DIR or ./data."
         )
         raise with_kind(error, "not-found", path=images)
-    if (annotations or "cls" not in entry[catalog._ANN_TYPES]) and not os.path.isfile(annotations):
+    needs_file = annotations or "cls" not in entry[catalog._ANN_TYPES]  # class folders need none
+    if needs_file and not os.path.isfile(annotations):
         missing = FileNotFoundError(f"Ann file '{annotations}' not found.")
         raise with_kind(missing, "not-found", path=annotations)
     if lacking := ann_types - set(entry[catalog._ANN_TYPES]):

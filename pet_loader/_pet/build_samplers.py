@@ -1,13 +1,16 @@
 """Builds samplers from a config."""
 
 import copy
-from typing import Any
+from collections.abc import Sized
+from typing import Any, TypeVar
 
 from torch.utils.data import BatchSampler
 
 from pet_loader.config._tree import settings
 from pet_loader.engine._placement import find_shard
 from pet_loader.samplers import DistributedSampler, GroupedBatchSampler, RepeatFactorTrainingSampler
+
+T = TypeVar("T")
 
 
 def make_data_sampler(
@@ -37,7 +40,7 @@ def make_batch_data_sampler(
     return GroupedBatchSampler(group_ids, sampler, images_per_batch, drop_last)
 
 
-def private_copy(batch_sampler: Any) -> Any:
+def private_copy(batch_sampler: T) -> T:
     """Returns a copy whose epoch can be set without touching the original's."""
     twin = copy.copy(batch_sampler)
     for name in "batch_sampler", "sampler":
@@ -46,7 +49,7 @@ def private_copy(batch_sampler: Any) -> Any:
     return twin
 
 
-def longest_pass(batch_sampler: Any) -> int:
+def longest_pass(batch_sampler: Sized) -> int:
     """Returns the most batches that any rank has in the first pass.
 
     Grouping gives ranks different counts. Each works out all of them, so that they agree on the

@@ -35,7 +35,9 @@ def to_coco_results(
     Crops, mirrors and rotations cannot be undone, so they are an error. A transform of your own
     is taken to do no more than resize.
 
-        results = [own for batch in loader for own in to_coco_results(dataset, batch, model(batch))]
+        results = []
+        for batch in loader:
+            results += to_coco_results(dataset, batch, model(batch))
         found = dataset.coco.loadRes(sum(gather_results(loader, results), []))
 
     Args:
@@ -82,14 +84,16 @@ def to_coco_results(
     return results
 
 
-def _member(dataset: Any, idx: int) -> tuple[Any, int]:
+def _member(dataset: Any, idx: int) -> tuple[COCODataset | COCOInstanceDataset, int]:
     """Returns the dataset that holds an item, and its index there, if its geometry is known."""
     dataset, idx = locate(dataset, idx)
     if not isinstance(dataset, COCODataset | COCOInstanceDataset):
         raise TypeError(f"COCO results need a COCO dataset, got {type(dataset).__name__}.")
     steps = filter(is_built_in, flatten(dataset.transforms))
     lossy = [type(step).__name__ for step in steps if not isinstance(step, _UNDOABLE)]
-    if lossy := lossy + ["a mosaic"] * (getattr(dataset, "mosaic_prob", 0) > 0):
+    if getattr(dataset, "mosaic_prob", 0) > 0:
+        lossy.append("a mosaic")
+    if lossy:
         raise ValueError(
             f"Predictions cannot be taken back through {' and '.join(lossy)}. Evaluate on "
             "build_dataset(cfg, is_train=False), with transforms that only resize."
@@ -98,7 +102,10 @@ def _member(dataset: Any, idx: int) -> tuple[Any, int]:
 
 
 def _first_label(target: Any) -> int:
-    """Tells a target's form by what it holds, since an adapter may have changed its class."""
+    """Returns the label of the first class, which depends on the target's form.
+
+    The form is told by what the target holds, since an adapter may have changed its class.
+    """
     if hasattr(target, "get_field"):
         return 1
     for key, first in ("bbox", 0), ("boxes", 1):
@@ -117,7 +124,7 @@ def _entry(prediction: Mapping[str, Any], key: str) -> torch.Tensor:
     return torch.as_tensor(prediction[key]).detach()
 
 
-def _category_ids(dataset: Any, labels: torch.Tensor) -> list[Any]:
+def _category_ids(dataset: COCODataset | COCOInstanceDataset, labels: torch.Tensor) -> list[Any]:
     ids = dataset.contiguous_id_to_category_id
     try:
         return [ids[label] for label in labels.reshape(-1).tolist()]
@@ -147,7 +154,9 @@ def _from_image(
     return np.hstack([near, far - near + dataset._schema.to_remove]).tolist()
 
 
-def _from_crop(dataset: Any, target: Any, points: torch.Tensor, size_hw: Sequence[int]) -> list:
+def _from_crop(
+    dataset: COCOInstanceDataset, target: Any, points: torch.Tensor, size_hw: Sequence[int]
+) -> list:
     (framing,) = (step for step in flatten(dataset.transforms) if isinstance(step, t.Box2CS))
     numbers, size_wh = _numbers(points).reshape(-1, 3), np.array(size_hw)[::-1]
     zoom = size_wh[0] / (float(target["scale"][0]) * framing.pixel_std)
@@ -159,8 +168,12 @@ def _numbers(values: torch.Tensor) -> np.ndarray:
     return values.to("cpu", torch.float64, copy=True).numpy()
 
 
-def _check_mask_size(found: Sequence[int], size_hw: Sequence[int], padded: Any) -> None:
-    sizes = [tuple(size_hw), *([] if padded is None else [tuple(padded.shape[-2:])])]
+def _check_mask_size(
+    found: Sequence[int], size_hw: Sequence[int], padded: torch.Tensor | None
+) -> None:
+    sizes = [tuple(size_hw)]
+    if padded is not None:
+        sizes.append(tuple(padded.shape[-2:]))
     if tuple(found) not in sizes:
         raise ValueError(
             f"Masks of {tuple(found)} have neither their image's size nor the padded batch's: "

@@ -16,16 +16,16 @@ from pet_loader.engine._step_facts import step_facts
 from pet_loader.samplers._wrapped import innermost, subset_indices
 from pet_loader.transforms._base import flatten
 
-_FREE = ".DATASETS", ".SIZE_DIVISIBILITY", ".INSTANCE_BBOX_FILE"
-_OF_BATCHES = "TRAIN.BATCH_SIZE", "TEST.IMS_PER_", "DATA.SAMPLER.", "MISC."
+_NOT_COMPARED = ".DATASETS", ".SIZE_DIVISIBILITY", ".INSTANCE_BBOX_FILE"
+_ALWAYS_COMPARED = "TRAIN.BATCH_SIZE", "TEST.IMS_PER_", "DATA.SAMPLER.", "MISC."
 _SEMSEG_FIELDS = "label_shift", "label_format", "ignore_label"
 
 
 def fingerprint(cfg: Config, dataset: Any, *, training: bool, world_size: int) -> dict[str, Any]:
     """Returns the facts. Paths, the back end and the length of the schedule are not among them.
 
-    Our datasets answer for their own steps and files, so the config keys that may have built them
-    are just notes. For any other dataset, those keys are all that is known.
+    Our datasets are described by their steps and files, so the config keys that may have built
+    them are only notes. For any other dataset those keys are all that is known, and are compared.
     """
     facts: dict[str, Any] = {"training": training, "samples": len(dataset)}
     if not (training and cfg.DATA.SAMPLER.ELASTIC):
@@ -34,7 +34,10 @@ def fingerprint(cfg: Config, dataset: Any, *, training: bool, world_size: int) -
     notes: dict[str, Any] = {}
     described = all(isinstance(member, PlannedDataset) for member in members)
     for key, value in _config_values(cfg, training).items():
-        (notes if described and not key.startswith(_OF_BATCHES) else facts)[key] = value
+        if described and not key.startswith(_ALWAYS_COMPARED):
+            notes[key] = value
+        else:
+            facts[key] = value
 
     has_paths = any(isinstance(member, ImageFolderList) for member in members)
     contents = {"contents": _contents(dataset)}
@@ -53,7 +56,8 @@ class StepSettings:
 
     Args:
         dataset: Any dataset.
-        planned: The steps of a loader on the fast path. Any other calls those of the datasets.
+        planned: The steps that the loader plans. None off the fast path, where each dataset calls
+            whatever steps it has at the time.
     """
 
     def __init__(self, dataset: Any, planned: Sequence[Any] | None):
@@ -78,7 +82,7 @@ class StepSettings:
         return facts | {SCHEDULED: scheduled} if scheduled else facts
 
     def built_in(self) -> list[Any]:
-        """Returns the settings that no step changes by itself, in a form quick to compare."""
+        """Returns the built-in steps' settings and the other steps' classes, quick to compare."""
         members = self._members.values()
         steps = [*(self._planned or ()), *(step for member in members for step in _steps(member))]
         settings = [type(step) if is_users(step) else repr(step) for step in steps]
@@ -98,7 +102,7 @@ class StepSettings:
 
 def _config_values(cfg: Config, training: bool) -> dict[str, Any]:
     prefixes = ("TRAIN.", "DATA.SAMPLER.", "MISC.CUDNN") if training else ("TEST.",)
-    keys = [key for key in KEYS if key.startswith(prefixes) and not key.endswith(_FREE)]
+    keys = [key for key in KEYS if key.startswith(prefixes) and not key.endswith(_NOT_COMPARED)]
     values = {key: value for key in keys if (value := lookup(cfg, key)) is not MISSING}
     return values | {"MISC.SEED": cfg.MISC.SEED or 0}
 

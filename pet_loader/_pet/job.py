@@ -1,4 +1,4 @@
-"""What one rank loads."""
+"""The settings with which Pet's batches are planned."""
 
 import warnings
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class Job:
     _warned: set[str] = field(default_factory=set)
 
     def warn_once(self, message: str) -> None:
-        """Warns of a setting that shows itself to be doubtful only while batches are planned."""
+        """Warns, once, of a problem with a setting that only shows while batches are planned."""
         if message not in self._warned:
             self._warned.add(message)
             warnings.warn(DataWarning(message, kind="config"), stacklevel=2)

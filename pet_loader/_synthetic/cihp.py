@@ -28,9 +28,9 @@ def generate_cihp(root: Path, *, train: int, val: int, seed: int) -> None:
             (width, height), stem = _SIZES_WH[rng.integers(len(_SIZES_WH))], f"{image_id:07d}"
             parts, humans = np.zeros((2, height, width), np.uint8)
             for person, outline in enumerate(_draw_people(rng, width, height), 1):
-                own = body_parts(outline, parts.shape, _BANDS)
-                parts += own
-                humans[own > 0] = person
+                person_parts = body_parts(outline, parts.shape, _BANDS)
+                parts += person_parts
+                humans[person_parts > 0] = person
                 keys = {"id": len(annotations) + 1, "image_id": image_id, "category_id": 1}
                 annotations.append({**keys, **annotation(outline), "parsing_id": person})
             pixels = picture(rng, parts, CIHP_RGB)

@@ -67,10 +67,10 @@ def _draw_objects(rng: np.random.Generator, pixels: np.ndarray) -> list[dict[str
     grid = np.array([3, 2] if width > height else [2, 3])
     cell = np.array([width, height]) / grid
     records = []
-    for number, place in enumerate(rng.permutation(6)[: rng.integers(2, 7)].tolist()):
+    for number, slot in enumerate(rng.permutation(6)[: rng.integers(2, 7)].tolist()):
         category = 1 if number == 0 else int(rng.choice(list(_NAMES)))
         radii = cell * rng.uniform(0.36, 0.45, 2)
-        centre = cell * (np.array([place % grid[0], place // grid[0]]) + rng.uniform(0.47, 0.53, 2))
+        centre = cell * (np.array([slot % grid[0], slot // grid[0]]) + rng.uniform(0.47, 0.53, 2))
         outline = draw_outline(rng, centre, radii)
         pixels[inside(outline, pixels.shape[:2])] = COLOURS_RGB[category]
         record = {"category_id": category, **annotation(outline)}

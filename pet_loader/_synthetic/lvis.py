@@ -26,6 +26,6 @@ def generate_lvis(root: Path, *, train: int, val: int, seed: int) -> None:
             rare = {"id": common["id"] + _RARE, "name": f"rare_{common['name']}", "frequency": "r"}
             common["frequency"] = "f"
             file["categories"].append(rare)
-            if own := [r for r in file["annotations"] if r["category_id"] == common["id"]]:
-                own[rng.integers(len(own))]["category_id"] = rare["id"]
+            if commons := [r for r in file["annotations"] if r["category_id"] == common["id"]]:
+                commons[rng.integers(len(commons))]["category_id"] = rare["id"]
         write_json(root / "coco" / "annotations" / f"lvis_v1_{split}.json", file)

@@ -1,11 +1,13 @@
 """The arguments that several commands take."""
 
 import argparse
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeAlias
 
 from pet_loader.cli._configs import shipped_names
 from pet_loader.errors import printable
+
+Commands: TypeAlias = "argparse._SubParsersAction[Any]"
 
 
 class Parser(argparse.ArgumentParser):
@@ -36,7 +38,7 @@ def add_traceback(parser: argparse.ArgumentParser, default: Any = argparse.SUPPR
 
 
 def add_parser(
-    commands: Any,
+    commands: Commands,
     name: str,
     summary: str,
     examples: str,
@@ -60,7 +62,7 @@ def add_parser(
     return parser
 
 
-def whole_number(least: int, most: int) -> Any:
+def whole_number(least: int, most: int) -> Callable[[str], int]:
     """Returns an argument type."""
 
     def convert(text: str) -> int:

@@ -6,9 +6,8 @@ import statistics
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
 
-from pet_loader.cli._arguments import add_parser
+from pet_loader.cli._arguments import Commands, add_parser
 from pet_loader.cli._configs import find_config
 from pet_loader.cli._report import Contents, Report
 from pet_loader.cli._systems import open_config
@@ -25,7 +24,7 @@ _FORMAT_VERSION = 1
 _CLASSES_AT_EACH_END = 5
 
 
-def add_command(commands: Any) -> None:
+def add_command(commands: Commands) -> None:
     """Adds the command to a parser's subcommands."""
     summary = "read every file of a config's datasets, and report all problems"
     parser = add_parser(commands, "check", summary, _EXAMPLES, config=True)
@@ -77,7 +76,7 @@ def _balance(contents: Contents) -> Iterator[str]:
     if present:
         yield f"  {contents.unit} by class: {', '.join(present)}"
     if absent := [name for name, count in contents.classes if not count]:
-        shown = ", ".join(absent[:_CLASSES_AT_EACH_END]) + ", ..." * (
-            len(absent) > _CLASSES_AT_EACH_END
-        )
+        shown = ", ".join(absent[:_CLASSES_AT_EACH_END])
+        if len(absent) > _CLASSES_AT_EACH_END:
+            shown += ", ..."
         yield f"  {len(absent):,} of {len(contents.classes):,} classes have none: {shown}"

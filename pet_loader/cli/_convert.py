@@ -3,10 +3,9 @@
 import argparse
 import warnings
 from pathlib import Path
-from typing import Any
 
 from pet_loader._base import dropped
-from pet_loader.cli._arguments import add_parser
+from pet_loader.cli._arguments import Commands, add_parser
 from pet_loader.cli._terminal import counted
 from pet_loader.datasets._convert.cityscapes import find_cityscapes
 from pet_loader.datasets._convert.source import Source
@@ -28,7 +27,7 @@ _SEMANTICKITTI_EXAMPLES = """\
 """
 
 
-def add_command(commands: Any) -> None:
+def add_command(commands: Commands) -> None:
     """Adds the command to a parser's subcommands."""
     summary = "write the annotation files for Pascal VOC, Cityscapes or SemanticKITTI"
     examples = _VOC_EXAMPLES + _CITYSCAPES_EXAMPLES + _SEMANTICKITTI_EXAMPLES

@@ -4,13 +4,12 @@ import argparse
 import time
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from pet_loader import Loader, load_config
 from pet_loader._synthetic import generate_coco
-from pet_loader.cli._arguments import add_parser
+from pet_loader.cli._arguments import Commands, add_parser
 from pet_loader.cli._generated import scratch_folder, shipped_loader
 from pet_loader.engine._placement import find_device, why_unavailable
 from pet_loader.errors import printable
@@ -24,7 +23,7 @@ _WARM_UP_BATCHES = 8
 _SECONDS = 1.5
 
 
-def add_command(commands: Any) -> None:
+def add_command(commands: Commands) -> None:
     """Adds the command to a parser's subcommands."""
     summary = "load a generated dataset on each available back end, and print the rates"
     parser = add_parser(commands, "demo", summary, _EXAMPLES)
@@ -61,8 +60,10 @@ def _run(arguments: argparse.Namespace) -> None:
 def _rate(loader: Loader) -> float:
     count, began = 0, 0.0
     for _, targets, _ in islice(loader, _WARM_UP_BATCHES, None):
-        count += len(targets) if began else 0
-        began = began or time.perf_counter()
+        if began:
+            count += len(targets)
+        else:  # the clock starts with the first batch after the warm-up
+            began = time.perf_counter()
         if time.perf_counter() - began > _SECONDS:
             break
     if not count:

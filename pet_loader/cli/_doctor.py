@@ -9,13 +9,12 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import cv2
 import torch
 
 from pet_loader import load_config
-from pet_loader.cli._arguments import add_parser
+from pet_loader.cli._arguments import Commands, add_parser
 from pet_loader.cli._generated import scratch_folder
 from pet_loader.cli._machine import Machine, examine, remedies
 from pet_loader.cli._terminal import counted
@@ -32,7 +31,7 @@ _CHILD = "import sys; from pet_loader.cli._trials import main; main(sys.argv[1])
 _LIMIT_S = 180
 
 
-def add_command(commands: Any) -> None:
+def add_command(commands: Commands) -> None:
     """Adds the command to a parser's subcommands."""
     summary = "show the versions and the back end, and compare DALI with OpenCV"
     add_parser(commands, "doctor", summary, _EXAMPLES).set_defaults(run=_run)
@@ -44,11 +43,14 @@ def _run(arguments: argparse.Namespace) -> int:
     for name, value in _versions(machine).items():
         print(f"{name:8}{printable(value)}")
     has_gpu, problem = device.type == "cuda", why_unavailable("dali-gpu", device)
-    reason = (problem or f"DALI and CuPy import, and torch has {device}") if has_gpu else None
+    reason = "torch sees no GPU"
+    if has_gpu:
+        reason = problem or f"DALI and CuPy import, and torch has {device}"
     picked = "opencv" if problem else "dali-gpu"
-    print(f"\nauto picks {picked}, because {printable(reason or 'torch sees no GPU')}.")
+    print(f"\nauto picks {picked}, because {printable(reason)}.")
 
-    backend, verdicts = "dali-cpu" if problem else "dali-gpu", []
+    backend = "dali-cpu" if problem else "dali-gpu"
+    verdicts = []
     if why_unavailable(backend, device) is None:
         proof = ", which proves nothing about a GPU" if problem else ""
         print(f"\n{backend} against opencv on generated data{proof}:", flush=True)
@@ -65,7 +67,8 @@ def _run(arguments: argparse.Namespace) -> int:
     nothing_works = has_gpu and (problem is not None or not any(verdicts))
     if lines := remedies(machine, broken=nothing_works):
         print("", *map(printable, lines), sep="\n")
-    return int(not all(verdicts) or (problem is not None and (has_gpu or bool(machine.gpus))))
+    gpu_goes_unused = problem is not None and (has_gpu or bool(machine.gpus))
+    return int(not all(verdicts) or gpu_goes_unused)
 
 
 def _versions(machine: Machine) -> dict[str, str]:
@@ -78,7 +81,8 @@ def _versions(machine: Machine) -> dict[str, str]:
         "GPUs": ", ".join(machine.gpus) or "none found",
         "torch": f"{torch.__version__}, built for {built}, sees {seen}",
         **{
-            library: ", ".join(f"{own} ({name})" for name, own in builds.items()) or "not installed"
+            library: ", ".join(f"{version} ({name})" for name, version in builds.items())
+            or "not installed"
             for library, builds in machine.builds.items()
         },
         **({"nvcuvid": "found" if machine.has_nvcuvid else "not found"} if machine.gpus else {}),

@@ -22,8 +22,10 @@ def scratch_folder() -> Iterator[Path]:
         try:
             yield Path(scratch)
         finally:
-            del os.environ["PET_LOADER_CACHE"]
-            os.environ.update({} if before is None else {"PET_LOADER_CACHE": before})
+            if before is None:
+                del os.environ["PET_LOADER_CACHE"]
+            else:
+                os.environ["PET_LOADER_CACHE"] = before
 
 
 def shipped_loader(

@@ -51,8 +51,8 @@ def examine() -> Machine:
     """Returns this machine's facts."""
     rows = _ask_driver()
     installed = {
-        re.sub(r"[-_.]+", "-", own.name or "").lower(): own.version
-        for own in metadata.distributions()
+        re.sub(r"[-_.]+", "-", package.name or "").lower(): package.version
+        for package in metadata.distributions()
     }
     return Machine(
         system=platform.system(),
@@ -61,7 +61,9 @@ def examine() -> Machine:
         torch_cuda=torch.version.cuda,
         torch_gpus=torch.cuda.device_count() if torch.cuda.is_available() else 0,
         builds={
-            library: {name: own for name, own in installed.items() if re.fullmatch(pattern, name)}
+            library: {
+                name: version for name, version in installed.items() if re.fullmatch(pattern, name)
+            }
             for library, pattern in _BUILDS.items()
         },
         has_nvcuvid=_loads("libnvcuvid.so.1"),

@@ -32,13 +32,7 @@ class OpenMMLab:
     def __init__(self, path: Path, overrides: Sequence[str]):
         tree = overridden(openmmlab.load_config(path), overrides, may_add=True)
         self._preprocessor = tree.get("data_preprocessor")
-        self._blocks = {
-            key if len(blocks) == 1 else f"{key}.{number}": block
-            for key, value in tree.items()
-            if str(key).endswith("_dataloader") and value
-            for blocks in [value if isinstance(value, list) else [value]]
-            for number, block in enumerate(blocks)
-        }
+        self._blocks = dict(_dataloader_blocks(tree))
 
     def loader(self, *, training: bool, backend: str | None) -> Loader:
         kinds = ("train_",) if training else ("val_", "test_")
@@ -65,10 +59,20 @@ class OpenMMLab:
             with report.catching(where):
                 errors = report.total("error")
                 dataset = openmmlab.build_dataloader(block, world_size=1).dataset
-                (_check_scans if _point_readers(dataset) else _check_images)(report, where, dataset)
+                check_files = _check_scans if _point_readers(dataset) else _check_images
+                check_files(report, where, dataset)
                 if report.total("error") == errors:
-                    dataset[0]  # the other steps have faults of their own
+                    dataset[0]  # runs the whole pipeline, to find faults in the other steps
         report.advise(advice_outside_pet("data_root"))
+
+
+def _dataloader_blocks(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yields each block with its name. Those in a list of several are numbered."""
+    for key, value in tree.items():
+        if str(key).endswith("_dataloader") and value:
+            blocks = value if isinstance(value, list) else [value]
+            for number, block in enumerate(blocks):
+                yield key if len(blocks) == 1 else f"{key}.{number}", block
 
 
 def _point_readers(dataset: Any) -> list[Any]:
@@ -135,39 +139,39 @@ def _check_scans(report: Report, where: str, dataset: Any) -> None:
         mapped = set(map(integer(), facts["seg_label_mapping"]))
 
     def read(idx: int) -> tuple[dict[int, int], list[DataWarning]]:
-        """Returns a scan's number of points with each label, and its doubts."""
-        results, doubts = dataset._pipeline_input(idx), []
+        """Returns a scan's number of points with each label, and its warnings."""
+        results, found = dataset._pipeline_input(idx), []
         for step in steps:
             maps = mapped and name_of(step) == "PointSegClassMapping"
             if maps and (lacking := sorted(_label_counts(results).keys() - mapped)):
                 path = mask_path(results, SEMANTIC)
-                ids = ", ".join(map(str, lacking[:_SHOWN_IDS])) + ", ..." * (
-                    len(lacking) > _SHOWN_IDS
-                )
+                ids = ", ".join(map(str, lacking[:_SHOWN_IDS]))
+                if len(lacking) > _SHOWN_IDS:
+                    ids += ", ..."
                 problem = "has ids that seg_label_mapping lacks, which become class 0"
                 message = f"Label file '{path}' {problem}: {ids}."
-                doubts.append(DataWarning(message, kind="unmapped-label", path=path))
+                found.append(DataWarning(message, kind="unmapped-label", path=path))
             results = step(results)
         if "points" in results:
             path, points = scan_path(results), results["points"].tensor.numpy()
             if not len(points):
                 message = f"Scan '{path}' has no points."
-                doubts.append(DataWarning(message, kind="scan-empty", path=path))
+                found.append(DataWarning(message, kind="scan-empty", path=path))
             elif bad := int((~np.isfinite(points).all(axis=1)).sum()):
                 share = f"{bad:,} of its {len(points):,} points"
                 message = f"Scan '{path}' has NaN or infinite values in {share}."
-                doubts.append(DataWarning(message, kind="scan-not-finite", path=path))
-        return _label_counts(results), doubts
+                found.append(DataWarning(message, kind="scan-not-finite", path=path))
+        return _label_counts(results), found
 
     # A step warns of its settings only once, and `read_all` would not pass that on.
     with contextlib.suppress(Exception):  # `read_all` meets it again
         steps[0](dataset._pipeline_input(0))
     counts, files = Counter[int](), 0
-    for own, doubts in read_all(report, where, len(dataset), read):
-        counts.update(own)
+    for scan_counts, found in read_all(report, where, len(dataset), read):
+        counts.update(scan_counts)
         files += 1
-        for doubt in doubts:
-            report.add(where, "warning", doubt)
+        for warning in found:
+            report.add(where, "warning", warning)
     ignored = counts.pop(facts.get("ignore_index"), 0)
     if ignored > _MOSTLY * (ignored + counts.total()):
         message = (

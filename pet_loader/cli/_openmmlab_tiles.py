@@ -22,14 +22,16 @@ def image_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
     orders = {getattr(step, "channel_order", "bgr").lower() for step in all_steps(dataset.pipeline)}
     inputs = batch["inputs"] if isinstance(batch["inputs"], dict) else {"inputs": batch["inputs"]}
     for row, sample in enumerate(batch["data_samples"]):
-        own = {key: column[row] for key, column in inputs.items()}
-        own["gt_img"] = getattr(sample, "gt_img", None)
+        fields = {key: column[row] for key, column in inputs.items()}
+        fields["gt_img"] = getattr(sample, "gt_img", None)
         # Of several frames, the first is shown.
-        images = {k: v[0] if v.ndim == 4 else v for k, v in own.items() if torch.is_tensor(v)}
+        images = {k: v[0] if v.ndim == 4 else v for k, v in fields.items() if torch.is_tensor(v)}
         if not images:
             message = "The packed inputs hold no image. Check the keys of PackInputs."
             raise with_kind(ValueError(message), "config")
-        tiles = (Tile(from_planes(own, bgr="rgb" not in orders), height) for own in images.values())
+        tiles = (
+            Tile(from_planes(image, bgr="rgb" not in orders), height) for image in images.values()
+        )
         tile = reduce(Tile.beside, tiles)
         tile.caption = ", ".join(images)
         yield tile
@@ -47,10 +49,8 @@ def point_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
         order = order[np.argsort(xyz[order, 2], kind="stable")]  # the highest is drawn last
         labels = getattr(getattr(sample, "gt_pts_seg", None), "pts_semantic_mask", None)
         if labels is None:
-            known, colours = (
-                np.zeros(0, int),
-                np.linspace((40, 60, 160), (255, 255, 120), len(order)),
-            )
+            known = np.zeros(0, int)
+            colours = np.linspace((40, 60, 160), (255, 255, 120), len(order))
         else:
             labels = labels.cpu().numpy()[order]
             ignored = labels == facts.get("ignore_index")

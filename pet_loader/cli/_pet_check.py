@@ -13,8 +13,8 @@ from pet_loader._io.findings import Note
 from pet_loader._io.on_threads import read_timeout
 from pet_loader._io.records import summary
 from pet_loader._pet.build_dataset import build_each, lack_of_targets
-from pet_loader.cli._doubts import annotation_doubts
-from pet_loader.cli._label_doubts import Labels, label_doubts, read_files
+from pet_loader.cli._geometry_warnings import geometry_warnings
+from pet_loader.cli._label_warnings import Labels, label_warnings, read_files
 from pet_loader.cli._padding import measure_padding
 from pet_loader.cli._pet_tiles import semantic_names
 from pet_loader.cli._report import Contents, Report
@@ -34,13 +34,15 @@ def check_pet(report: Report, cfg: Config, loader_of: Callable[[Any, bool], Load
     """
     firsts = []
     for phase in "TRAIN", "TEST":
-        own, training, usable = copy.deepcopy(cfg), phase == "TRAIN", False
+        phase_cfg, training = copy.deepcopy(cfg), phase == "TRAIN"
+        usable = False
         with report.catching("config"):
-            build_transforms(own, training)
+            build_transforms(phase_cfg, training)
             usable = True
-        own[phase].TRANSFORMS = own[phase].TRANSFORMS if usable else []
-        own.DATA.PIXEL_MEAN = [0.0] * 3  # its warning is noted already
-        built = [_check_named(report, own, phase, name) for name in cfg[phase].DATASETS]
+        if not usable:  # the datasets can still be checked without transforms
+            phase_cfg[phase].TRANSFORMS = []
+        phase_cfg.DATA.PIXEL_MEAN = [0.0] * 3  # or each dataset would repeat any warning about it
+        built = [_check_named(report, phase_cfg, phase, name) for name in cfg[phase].DATASETS]
         datasets = [dataset for dataset in built if dataset is not None]
         firsts += datasets[:1]
         if training and datasets and (lack := lack_of_targets(cfg)):
@@ -53,8 +55,8 @@ def check_pet(report: Report, cfg: Config, loader_of: Callable[[Any, bool], Load
     if not cfg.TRAIN.DATASETS and not cfg.TEST.DATASETS:
         error = ConfigError("TRAIN.DATASETS and TEST.DATASETS are both empty.")
         report.add("config", "error", error)
-    if len(firsts) == 2 and not any(getattr(own, "_labels_are_ids", False) for own in firsts):
-        _compare_classes(report, *(own.classes for own in firsts))
+    if len(firsts) == 2 and not any(getattr(first, "_labels_are_ids", False) for first in firsts):
+        _compare_classes(report, *(first.classes for first in firsts))
 
 
 def _check_named(report: Report, cfg: Config, phase: str, name: str) -> Any:
@@ -85,10 +87,10 @@ def _check_coco(report: Report, where: str, dataset: IndexedDataset) -> None:
     index, labels, read = dataset._index, Labels(), 0
     used = np.zeros(len(index.sizes_wh), bool)
     used[dataset._rows] = True
-    for own in read_all(report, where, len(used), partial(read_files, dataset), used.item):
-        labels.add(own)
+    for image_labels in read_all(report, where, len(used), partial(read_files, dataset), used.item):
+        labels.add(image_labels)
         read += 1
-    for warning in label_doubts(dataset, labels):
+    for warning in label_warnings(dataset, labels):
         report.add(where, "warning", warning)
 
     contents = Contents(
@@ -101,7 +103,7 @@ def _check_coco(report: Report, where: str, dataset: IndexedDataset) -> None:
         return
     report.add_classes(contents, "objects", _label_counts(dataset), dataset.classes)
     if index.annotated:
-        for note in *annotation_doubts(index), *_images_without_objects(dataset, used):
+        for note in *geometry_warnings(index), *_images_without_objects(dataset, used):
             report.add(where, "warning", note.warning(dataset.ann_file))
 
 

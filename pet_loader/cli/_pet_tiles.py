@@ -46,8 +46,8 @@ def pet_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
     for image, target, idx in zip(getattr(images, "tensors", images), targets, idxs, strict=True):
         member, target = dataset, target.to("cpu")
         if isinstance(dataset, ConcatDataset):
-            position, idx = dataset.get_idxs(idx)
-            member = dataset.datasets[position]
+            number, idx = dataset.get_idxs(idx)
+            member = dataset.datasets[number]
         tile = Tile(rgb_levels(image, member).numpy(), height)
         if isinstance(member, COCOInstanceDataset):
             tile.caption = f"image {member.ids[idx]}"

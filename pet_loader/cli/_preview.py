@@ -3,10 +3,9 @@
 import argparse
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from pet_loader._io.replace import replacing
-from pet_loader.cli._arguments import add_parser, whole_number
+from pet_loader.cli._arguments import Commands, add_parser, whole_number
 from pet_loader.cli._configs import find_config
 from pet_loader.cli._systems import open_config
 from pet_loader.cli._terminal import counted
@@ -22,7 +21,7 @@ _EXAMPLES = """\
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 
 
-def add_command(commands: Any) -> None:
+def add_command(commands: Commands) -> None:
     """Adds the command to a parser's subcommands."""
     summary = "draw the first batches of a config, with their targets, as one picture"
     parser = add_parser(commands, "preview", summary, _EXAMPLES, config=True)

@@ -80,9 +80,9 @@ class Report:
             problem = Problem(where=where, severity=severity, kind=kind, advice=advice)
             self.problems.append(problem)
         problem.count += getattr(fault, "_count", 1)
-        place = {key: getattr(fault, key, None) for key in ("path", "record")}
-        if any(place.values()):
-            problem.places.append({key: value and str(value) for key, value in place.items()})
+        location = {key: getattr(fault, key, None) for key in ("path", "record")}
+        if any(location.values()):
+            problem.places.append({key: value and str(value) for key, value in location.items()})
         if len(problem.examples) < _EXAMPLES:
             problem.examples.append(message)
 

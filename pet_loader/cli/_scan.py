@@ -19,8 +19,8 @@ _AT_ONCE = 256
 _GRACE_S = 0.5
 
 
-class _Doubts(Monitor):
-    """Keeps a warning for each doubtful file, where a loader gives only the first of a cause."""
+class _FileWarnings(Monitor):
+    """Keeps the warning of every file. A loader gives only the first of each cause."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -39,13 +39,13 @@ def read_all(
 ) -> Iterator[Any]:
     """Calls `read` for each number below `count` on threads, and yields what it returns.
 
-    Errors and doubtful files go into the report. An error in what is not used is a warning.
+    Errors and warnings go into the report. An error in what is not used is a warning.
 
     Raises:
         TimeoutError: A file has not answered within the `read_timeout`.
     """
-    doubts, pool = _Doubts(), Pool(THREADS)
-    watch = Watch(doubts)
+    monitor, pool = _FileWarnings(), Pool(THREADS)
+    watch = Watch(monitor)
 
     def run(number: int, future: Future[Any]) -> None:
         watch.adopt_thread()
@@ -58,7 +58,9 @@ def read_all(
     try:
         with bar, warnings.catch_warnings(action="ignore", category=DataWarning):
             for first in range(0, count, _AT_ONCE):
-                futures = {number: Future[Any]() for number in range(count)[first:][:_AT_ONCE]}
+                futures = {
+                    number: Future[Any]() for number in range(first, min(first + _AT_ONCE, count))
+                }
                 pool.submit([partial(run, *pair) for pair in futures.items()])
                 for number, future in futures.items():
                     _wait_for(future, watch)
@@ -71,7 +73,7 @@ def read_all(
         closer = threading.Thread(target=pool.__exit__, daemon=True)
         closer.start()
         closer.join(_GRACE_S)  # a read may never return
-        for warning in sorted(doubts.warnings, key=str):
+        for warning in sorted(monitor.warnings, key=str):
             report.add(where, "warning", warning)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from pet_loader.errors import printable
@@ -35,9 +36,11 @@ def colour_of(label: int) -> Colour:
     return tuple(PALETTE[label % len(PALETTE)].tolist())
 
 
-def from_planes(planes: Any, *, bgr: bool) -> np.ndarray:
+def from_planes(planes: torch.Tensor, *, bgr: bool) -> np.ndarray:
     """Returns a (C, H, W) tensor of levels as (H, W, 3) RGB. Fewer than 3 channels are grey."""
-    chosen = [0, 0, 0] if len(planes) < 3 else [2, 1, 0] if bgr else [0, 1, 2]
+    chosen = [2, 1, 0] if bgr else [0, 1, 2]
+    if len(planes) < 3:
+        chosen = [0, 0, 0]
     return planes.cpu().float().numpy()[chosen].transpose(1, 2, 0)
 
 
@@ -136,7 +139,7 @@ def contact_sheet(tiles: Iterable[Tile], title: str, height: int) -> Image.Image
 
 
 @cache
-def _font() -> Any:
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(_TEXT_SIZE)
 
 

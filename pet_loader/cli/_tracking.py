@@ -45,17 +45,17 @@ class Tracking:
         if "im_x" not in batch:
             raise ConfigError("A tracking preview needs RandomCropTransformer and DenseboxTarget.")
         for row in range(len(batch["im_x"])):
-            own = {key: values[row].cpu() for key, values in batch.items()}
-            template_height = max(height * own["im_z"].shape[1] // own["im_x"].shape[1], 1)
-            template = Tile(from_planes(own["im_z"], bgr=True), template_height)
-            search = Tile(from_planes(own["im_x"], bgr=True), height)
-            colour = _NEGATIVE if own["is_negative_pair"] else _BOX
+            sample = {key: values[row].cpu() for key, values in batch.items()}
+            template_height = max(height * sample["im_z"].shape[1] // sample["im_x"].shape[1], 1)
+            template = Tile(from_planes(sample["im_z"], bgr=True), template_height)
+            search = Tile(from_planes(sample["im_x"], bgr=True), height)
+            colour = _NEGATIVE if sample["is_negative_pair"] else _BOX
             # A box's far corner is its last pixel.
-            template.box(np.add(own["bbox_z"].tolist(), [0, 0, 1, 1]), colour)
-            search.box(np.add(own["bbox_x"].tolist(), [0, 0, 1, 1]), colour)
-            for point, weight in self._positive_cells(own):
+            template.box(np.add(sample["bbox_z"].tolist(), [0, 0, 1, 1]), colour)
+            search.box(np.add(sample["bbox_x"].tolist(), [0, 0, 1, 1]), colour)
+            for point, weight in self._positive_cells(sample):
                 search.dot(point, _CENTRE, 1.5 + 2 * weight)
-            yield template.beside(search, "negative pair" if own["is_negative_pair"] else "pair")
+            yield template.beside(search, "negative pair" if sample["is_negative_pair"] else "pair")
 
     def check(self, report: Report) -> None:
         names = lookup(self._node, _NAMES)
@@ -64,20 +64,21 @@ class Tracking:
             with report.catching(where):
                 if isinstance(name, str):
                     assign(node, _NAMES, [name])
-                    if literal(lookup(node, ratio := f"{_DATASETS}.{name}.ratio")) == 0:
-                        assign(node, ratio, 1)  # the loader opens it, though it draws from others
+                    ratio_key = f"{_DATASETS}.{name}.ratio"
+                    if literal(lookup(node, ratio_key)) == 0:
+                        assign(node, ratio_key, 1)  # a loader opens it anyway, so check it too
                 sampler = tracking.build_datapipeline("track", node).sampler
                 (table,), (rejected,) = sampler._pairs.tables, sampler._pairs.rejected
                 _check_table(report, where, table, rejected)
                 filters = _built(node, "sampler.submodules.filter.name", TRACK_FILTERS)
-                _doubt_sequences(report, where, table, filters[0].get_hps() if filters else None)
+                _warn_of_sequences(report, where, table, filters[0].get_hps() if filters else None)
         if not report.total("error"):
             with report.catching("data"), warnings.catch_warnings(action="ignore"):  # noted above
                 self.loader(training=True, backend=None)  # it draws a pair
         report.advise(advice_outside_pet("dataset_root"))
 
     def _positive_cells(self, sample: dict[str, Any]) -> Iterator[tuple[Any, float]]:
-        """Yields the place and the centre-ness of each cell of the score map that is labelled 1."""
+        """Yields the point and the centre-ness of each cell of the score map that is labelled 1."""
         target = tracking.DenseboxTarget()
         target.set_hps(dict(self._node["target"].get("DenseboxTarget") or {}))
         target.update_params()
@@ -102,7 +103,7 @@ def _check_table(report: Report, where: str, table: Table, rejected: Sequence[Dr
     report.add_classes(contents, "boxes", counts, ["target", "absent target"][: len(counts)])
 
 
-def _doubt_sequences(
+def _warn_of_sequences(
     report: Report, where: str, table: Table, limits: Mapping[str, Any] | None
 ) -> None:
     """Warns of videos whose boxes miss their frames, or none of which is within the `limits`."""

@@ -48,18 +48,20 @@ def find_device(device: torch.device | str | int | None) -> torch.device:
             f"Device '{device}' was asked for, but torch sees {torch.cuda.device_count()} GPUs. "
             "Check the NVIDIA driver and CUDA_VISIBLE_DEVICES, or pass device='cpu'."
         )
-    return torch.device("cuda", _own_gpu()) if device.index is None else device
+    return torch.device("cuda", _gpu_of_this_process()) if device.index is None else device
 
 
-def _own_gpu() -> int:
+def _gpu_of_this_process() -> int:
     named = (int(os.environ[name]) for name in _LOCAL_RANKS if os.getenv(name))
     local = next(named, find_shard(None, None)[0]) % torch.cuda.device_count()
     if not torch.cuda.is_initialized():
         return local
-    # GPU 0 is current by default. It counts as chosen if the program uses it, and not the other.
+    # GPU 0 is current by default, so that alone does not show that the program chose it. It did
+    # if it uses GPU 0 and does not use its local rank's GPU.
     in_use = torch._C._cuda_hasPrimaryContext  # type: ignore[attr-defined]
     current = torch.cuda.current_device()
-    return current if current or (in_use(0) and not in_use(local)) else local
+    was_chosen = current != 0 or (in_use(0) and not in_use(local))
+    return current if was_chosen else local
 
 
 def why_unavailable(backend: str, device: torch.device) -> str | None:

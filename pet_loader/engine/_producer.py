@@ -70,12 +70,14 @@ class Producer:
 
     def get(self, timeout_s: float) -> Ready | None:
         """Returns the next item, or None after the last. The generator's error comes in turn."""
-        # Counting slices keeps a suspended process from timing out when it goes on.
+        # Count short waits, not the clock, or a suspended process would time out when it wakes.
         waited, step = 0.0, min(_SLICE_S, timeout_s or _SLICE_S)
         while not (self._ready or self._ended) and (not timeout_s or waited < timeout_s):
             self._for_producer.ring()  # a Ctrl-C may have come before the last call's ring
-            waited += 0 if self._for_consumer.wait(step) else step
-        ended = self._ended  # before the items, since the thread adds its last and then ends
+            if not self._for_consumer.wait(step):
+                waited += step
+        # Read this before looking for an item, since the thread adds its last item and then ends.
+        ended = self._ended
         if not self.stopped:
             with suppress(IndexError):
                 item = self._ready.popleft()
@@ -84,10 +86,11 @@ class Producer:
         if not ended:
             stalled = self._watch.stalled()
             self.interrupt()
-            _join([] if stalled else [self], _JOIN_S)
+            if not stalled:  # a thread that is stuck in a read would not end
+                _join([self], _JOIN_S)
             self._failure = _time_out_message(stalled, timeout_s)
             raise TimeoutError(self._failure)
-        if self._failure is not None:  # it must not pass for the end of the data
+        if self._failure is not None:  # returning None would look like the end of the data
             raise RuntimeError(f"This iterator has failed, so make a new one. {self._failure}")
         _join([self], _JOIN_S)
         error, self._error = self._error, None
@@ -110,7 +113,8 @@ class Producer:
 
     def _disown(self) -> None:
         """Forgets the thread, which a forked child does not have."""
-        self._parents, self._ready = self._ready, deque()  # freeing them would call CUDA
+        # Keep the parent's batches alive, since freeing them would call CUDA in the child.
+        self._parents_batches, self._ready = self._ready, deque()
         self._ended = self.stopped = True
         self._failure = "It belongs to the process from which this one was forked."
 
@@ -137,13 +141,13 @@ class Producer:
 
 def stop_all(producers: Iterable[Producer]) -> None:
     """Stops producers together. One that is stuck in a read ends when that read does."""
-    fresh = [producer for producer in producers if not producer.stopped]
-    for producer in fresh:
+    running = [producer for producer in producers if not producer.stopped]
+    for producer in running:
         producer.interrupt()
-    _join(fresh, _JOIN_S)
+    _join(running, _JOIN_S)
     if not _on_our_thread():
         # A run of DALI cannot be interrupted, and could crash an interpreter that is torn down.
-        alive = [producer for producer in fresh if producer._thread.is_alive()]
+        alive = [producer for producer in running if producer._thread.is_alive()]
         _join([producer for producer in alive if not producer._watch.stalled()], _BUSY_S)
 
 
@@ -169,7 +173,7 @@ def _on_our_thread() -> bool:
 
 
 def _join(producers: Iterable[Producer], timeout_s: float) -> None:
-    # The garbage collector can call `stop` on one of our threads, for which this one may wait.
+    # The garbage collector may run `stop` on one of our threads. Joining there could deadlock.
     if not _on_our_thread():
         deadline = time.monotonic() + timeout_s
         for producer in producers:

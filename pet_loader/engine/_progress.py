@@ -5,14 +5,20 @@ from dataclasses import dataclass
 
 @dataclass(eq=False)
 class Cursor:
-    """One iterator's place, in batches since the start of the schedule."""
+    """How far one iterator has got, in batches since the start of the schedule."""
 
     taken: int
     delivered: int
 
 
 class Progress:
-    """Keeps a look at the first batch, as in `next(iter(loader))`, from moving a run's place."""
+    """Tracks all of a loader's iterators, and knows whose count of batches a state holds.
+
+    A quick look such as `next(iter(loader))` must not change the state of a running loop.
+
+    Attributes:
+        start: The number of batches that a new iterator skips.
+    """
 
     def __init__(self, first: int):
         self._first = self.start = self._done = first
@@ -20,7 +26,7 @@ class Progress:
 
     @property
     def done(self) -> int:
-        """The place of the open iterator that delivered last, else of the one closed last."""
+        """The count of the open iterator that delivered last, else of the one closed last."""
         return self._open[-1].delivered if self._open else self._done
 
     def jump(self, done: int) -> None:
@@ -30,7 +36,8 @@ class Progress:
 
     def open(self) -> Cursor:
         """Returns the cursor of a new iterator."""
-        self._open.insert(0, cursor := Cursor(self.start, self.start))
+        cursor = Cursor(self.start, self.start)
+        self._open.insert(0, cursor)
         return cursor
 
     def delivered(self, cursor: Cursor) -> None:

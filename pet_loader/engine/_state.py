@@ -2,9 +2,13 @@
 
 Version 1 has `batches_done`, the schedule's `position`, and a `fingerprint` of data and config.
 Only the saved keys of a fingerprint are compared, so a later release may add keys, but must keep
-the meaning of those that exist. Two entries of a fingerprint hold keys that only older states are
-held to: `notes`, which are saved to explain a refusal, and `retired`, which are not saved.
-A third, `scheduled`, holds settings that a program changes as it runs. They only give a warning.
+the meaning of those that exist. Three entries of a fingerprint are dicts with rules of their own:
+
+- `notes` are saved, but only shown to explain a refusal.
+- `retired` keys are no longer saved.
+- `scheduled` settings are those that a program changes as it runs. A difference is only a warning.
+
+An older state may have a key of `notes` or `retired` among its ordinary keys. It is then compared.
 """
 
 import hashlib
@@ -60,7 +64,7 @@ def load(
 
 def _differences(saved: Mapping[str, Any], current: Mapping[str, Any]) -> list[str]:
     changed = [key for key, value in saved.items() if value != current.get(key)]
-    # Where the steps differ, so do the settings of all later ones.
+    # If a list of steps has changed, report just that, and not each setting that has moved.
     lists = tuple(f"{key}[" for key in changed)
     return [
         f"{key} was {saved[key]!r} and is now {current.get(key)!r}"

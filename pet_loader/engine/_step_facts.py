@@ -35,13 +35,13 @@ def step_facts(key: str, steps: Iterable[Any], *, ignore: Collection[str] = ()) 
     """
     facts: dict[str, Any] = {}
 
-    def add(name: str, value: Any, depth: int) -> None:
+    def add(name: str, value: object, depth: int) -> None:
         held: list[tuple[str, Any]] = []
         facts[name] = _short(_plain(value, name, held, depth))
-        for holder, step in held:
+        for step_key, step in held:
             for setting, given in _settings(step).items():
                 if setting not in ignore and not _PATH_NAME.search(setting):
-                    add(f"{holder}.{setting}", given, depth + 1)
+                    add(f"{step_key}.{setting}", given, depth + 1)
 
     add(key, list(steps), 0)
     return facts
@@ -115,7 +115,7 @@ def _is_path(value: Any) -> bool:
 
 
 def _short(value: Any) -> Any:
-    """Returns a long table as its hash. Names stay, since a refusal shows them."""
+    """Returns a long value as its hash. A list of step names is kept, for a refusal to show."""
     text = json.dumps(value)
     are_names = isinstance(value, list) and len(value) < 64 and {*map(type, value)} == {str}
     if len(text) <= _MAX_CHARACTERS or are_names:

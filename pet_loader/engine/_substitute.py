@@ -21,7 +21,7 @@ _LEAST_FILES = 500  # among fewer files, the share of bad ones says little
 
 
 class Substitutes:
-    """Repositions bad samples, or lets their errors through.
+    """Replaces bad samples, or lets their errors through.
 
     A substitute is a function of the seed and the bad sample's position. It does not depend on
     which files are already known to be bad, so a resumed run draws the same.

@@ -76,7 +76,8 @@ class Resize(BaseTransform):
             raise ConfigError(f"Resize needs one output key for each of {keys}, got {output_keys}.")
         if (self.scale is None) == (self.size_factor is None):
             raise ConfigError("Resize needs either scale or size_factor, and not both.")
-        if self.keep_ratio if self.size_factor else self.max_size:
+        has_misplaced_option = self.keep_ratio if self.size_factor else self.max_size
+        if has_misplaced_option:
             raise ConfigError("Resize's keep_ratio goes with scale, and max_size with size_factor.")
         if isinstance(self.scale, tuple) and -1 in self.scale and not self.keep_ratio:
             raise ConfigError(f"Resize's scale {scale} has a -1, which needs keep_ratio.")
@@ -170,7 +171,9 @@ class Crop(BaseTransform):
 
     def _crop(self, key: str, image: Any, draws: Draws) -> tuple[Any, Any]:
         frame, wanted = first_frame(key, image), np.array(self.crop_size[::-1])
-        rim = np.maximum(wanted - size_of(frame), 0) // 2 * 2 * self.is_pad_zeros
+        # Upstream pads each side by the whole shortfall, rounded down to an even number.
+        shortfall = np.maximum(wanted - size_of(frame), 0)
+        rim = shortfall // 2 * 2 if self.is_pad_zeros else np.zeros_like(shortfall)
         canvas = size_of(frame) + 2 * rim
         size = np.minimum(wanted, canvas)
         corner = (canvas - size) // 2

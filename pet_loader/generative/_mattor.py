@@ -47,7 +47,9 @@ class MattorPreprocessor(DataPreprocessor):
         if not training and len(images) != 1:
             raise ValueError(f"Matting is evaluated in batches of 1, got {len(images)} samples.")
         if not isinstance(samples, DataSample):
-            samples = DataSample.stack([DataSample(trimap=own.get("trimap")) for own in samples])
+            samples = DataSample.stack(
+                [DataSample(trimap=sample.get("trimap")) for sample in samples]
+            )
         trimaps = samples.get("trimap")
         if not isinstance(trimaps, torch.Tensor):
             raise ValueError("Every data sample needs a trimap tensor.")

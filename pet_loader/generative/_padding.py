@@ -23,7 +23,7 @@ def pad(images: torch.Tensor, size_hw: tuple[int, int], mode: str, value: float)
     if mode == "constant":
         return functional.pad(images, amounts, value=value)
     room = min(width - amounts[1], height - amounts[3])
-    if room < {"reflect": 1, "circular": 0}.get(mode, room):
+    if (mode == "reflect" and room < 1) or (mode == "circular" and room < 0):
         raise ValueError(
             f"An image of {height} x {width} is too small to be padded to {size_hw[0]} x "
             f"{size_hw[1]} with pad_mode {mode!r}. Use 'replicate' or 'constant'."

@@ -98,8 +98,8 @@ class ImagePlanner(Planner):
             sizes = image.size_wh[rows.start : rows.stop].tolist()
             columns[image] = [_unpadded(*pair) for pair in zip(batch.unbind(), sizes, strict=True)]
         samples, convert = [], partial(_on_device, batches[0].device)
-        for position, row in enumerate(rows):
-            images = {image: column[position] for image, column in columns.items()}
+        for number, row in enumerate(rows):
+            images = {image: column[number] for image, column in columns.items()}
             inputs, data, metainfo = (_of_row(part, row, images) for part in parts)
             samples.append(packed(inputs, data, metainfo, convert))
         return self._collate(samples)

@@ -104,7 +104,7 @@ class DataPreprocessor(torch.nn.Module):
 
     def to(self, *arguments: Any, **options: Any) -> Self:
         given = (*arguments, options.get("device"))
-        self._sent_to_host |= any(isinstance(own, str | torch.device) for own in given)
+        self._sent_to_host |= any(isinstance(argument, str | torch.device) for argument in given)
         return super().to(*arguments, **options)
 
     def cpu(self) -> Self:
@@ -161,7 +161,7 @@ class DataPreprocessor(torch.nn.Module):
             mean, std = self._broadcast(outputs, self.output_view)
             outputs = outputs * std + mean
         orders = _each(data_samples, f"{key}_output_channel_order")
-        order = _channels.agreed({own or "BGR" for own in orders or [None]}, key)
+        order = _channels.agreed({stated or "BGR" for stated in orders or [None]}, key)
         outputs = self._convert(outputs, order, "BGR")[0].clamp(0, 255)
         return self._destruct_padding(outputs, data_samples, same_padding)
 
@@ -177,19 +177,22 @@ class DataPreprocessor(torch.nn.Module):
 
     def _inputs(self, inputs: Any, samples: list[DataSample]) -> Any:
         if isinstance(inputs, list | tuple) and inputs and isinstance(inputs[0], Mapping):
-            inputs = {key: [own[key] for own in inputs] for key in inputs[0]}
+            inputs = {key: [sample[key] for sample in inputs] for key in inputs[0]}
         paddings: dict[str, list[list[int]]] = {}
         if isinstance(inputs, Mapping):
-            result = {key: self._entry(key, own, samples, paddings) for key, own in inputs.items()}
+            result = {
+                key: self._entry(key, value, samples, paddings) for key, value in inputs.items()
+            }
         elif isinstance(inputs, torch.Tensor | list | tuple):
             result = self._entry("img", inputs, samples, paddings)
         else:
             raise ValueError(
                 f"inputs are a tensor, a dict, or a list of either, got {inputs!r:.80}."
             )
-        if len({str([own[-2:] for own in rows]) for rows in paddings.values()}) > 1:
+        if len({str([row[-2:] for row in rows]) for rows in paddings.values()}) > 1:
             raise ValueError(f"The images of a sample need different padding: {paddings}.")
-        for rows in list(paddings.values())[:1]:
+        if paddings:
+            rows = next(iter(paddings.values()))
             sizes = torch.tensor(rows, dtype=torch.float32, device="cpu")
             for sample, size in zip(samples, sizes, strict=True):
                 sample.set_metainfo({"padding_size": size})
@@ -201,10 +204,10 @@ class DataPreprocessor(torch.nn.Module):
         """Returns one input, and notes an image's padding."""
         if isinstance(value, list | tuple):
             if key in self._non_concatenate and value:
-                if any(own is not value[0] and own != value[0] for own in value):
+                if any(item is not value[0] and item != value[0] for item in value):
                     raise ValueError(f"{key} must be the same for a whole batch, got {value!r}.")
                 return value[0]
-            if not value or not all(isinstance(own, torch.Tensor) for own in value):
+            if not value or not all(isinstance(item, torch.Tensor) for item in value):
                 raise ValueError(
                     f"{key} must be a list of tensors, or one of non_concentate_keys; got "
                     f"{value!r:.80}."
@@ -219,30 +222,33 @@ class DataPreprocessor(torch.nn.Module):
     def _images(
         self, key: str, images: Any, samples: list[DataSample]
     ) -> tuple[torch.Tensor, list[list[int]]]:
-        whole = isinstance(images, torch.Tensor)
-        each = [images] if whole else images
+        is_tensor = isinstance(images, torch.Tensor)
+        each = [images] if is_tensor else images
         shapes = sorted({tuple(image.shape) for image in each})
-        if len({shape[:-2] for shape in shapes}) > 1 or not 3 <= len(shapes[0]) <= 4 + whole:
+        most_axes = 5 if is_tensor else 4
+        if len({shape[:-2] for shape in shapes}) > 1 or not 3 <= len(shapes[0]) <= most_axes:
             raise ValueError(
                 f"{key} must hold (C, H, W) or (t, C, H, W) images with equal t and C, but has the "
                 f"shapes {shapes}."
             )
-        count = 1 if whole and images.ndim == 3 else len(images)
+        count = 1 if is_tensor and images.ndim == 3 else len(images)
         if not samples:
             samples += [DataSample() for _ in range(count)]
         _check_count(len(samples), count)
 
         size = _padding.padded_size(each, self.pad_size_divisor)
-        leading = [0] if whole else [0] * (len(shapes[0]) - 2)
-        paddings = [[*leading, size[0] - own.shape[-2], size[1] - own.shape[-1]] for own in each]
+        leading = [0] if is_tensor else [0] * (len(shapes[0]) - 2)
+        paddings = [
+            [*leading, size[0] - image.shape[-2], size[1] - image.shape[-1]] for image in each
+        ]
         how = size, self.pad_mode, self.pad_value
-        if not whole:
+        if not is_tensor:
             images = _tensors.stack([_padding.pad(image, *how) for image in images])
         order = _channels.source_order(images, key, samples)
         images, order = self._convert(images, order, self.output_channel_order)
         for sample in samples:
             sample.set_metainfo({f"{key}_output_channel_order": order})
-        return _padding.pad(self._normalize(images), *how), paddings * (count if whole else 1)
+        return _padding.pad(self._normalize(images), *how), paddings * (count if is_tensor else 1)
 
     def _fields(
         self, record: DataSample, samples: list[DataSample], training: bool
@@ -282,15 +288,18 @@ class DataPreprocessor(torch.nn.Module):
 
     def _broadcast(self, images: torch.Tensor, view: Sequence[int] | None) -> list[torch.Tensor]:
         """Returns mean and std, in a shape and on a device that fit the images."""
-        constants = [own for own in (self.mean, self.std) if own is not None]
+        constants = [constant for constant in (self.mean, self.std) if constant is not None]
         if view is None:
             axis = _channels.channel_axis(images)
             view = [-1] + [1] * (images.ndim - axis - 1)
-            if max(map(len, constants)) == 3 != images.shape[axis]:
+            if max(map(len, constants)) == 3 and images.shape[axis] != 3:
                 raise ValueError(
                     f"mean and std are for 3 channels, but the images have {images.shape[axis]}."
                 )
-        return [own.to(images.device, non_blocking=own.is_cpu).view(view) for own in constants]
+        return [
+            constant.to(images.device, non_blocking=constant.is_cpu).view(view)
+            for constant in constants
+        ]
 
     def _convert(
         self, images: torch.Tensor, source: str, target: str | None

@@ -24,7 +24,9 @@ def generate_unpaired(
     `train` and `test` count the images of each domain. The folders must be new or empty.
     """
     counts = {"train": train, "test": test}
-    folders = {Path(root, split + own): (split, own) for split in counts for own in _COLOURS_RGB}
+    folders = {
+        Path(root, split + domain): (split, domain) for split in counts for domain in _COLOURS_RGB
+    }
     for folder in folders:
         if any(folder.glob("*")):
             raise FileExistsError(f"'{folder}' already has files. Generate into another folder.")

@@ -8,7 +8,7 @@ import torch
 
 from pet_loader._cpu.opencv import _Buffers
 
-_LEAST_RECYCLED = 1 << 18  # values; the allocator itself reuses less without asking the system
+_LEAST_RECYCLED = 1 << 18  # values; the allocator reuses smaller blocks by itself
 
 
 class _Memory(threading.local):
@@ -24,12 +24,12 @@ def stack(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
     first = tensors[0]
     start, step = first.storage_offset(), first.numel()
     adjacent = all(
-        own.untyped_storage() is first.untyped_storage()
-        and own.storage_offset() == start + row * step
-        and own.dtype == first.dtype
-        and own.is_contiguous()
-        and not own.requires_grad
-        for row, own in enumerate(tensors)
+        tensor.untyped_storage() is first.untyped_storage()
+        and tensor.storage_offset() == start + row * step
+        and tensor.dtype == first.dtype
+        and tensor.is_contiguous()
+        and not tensor.requires_grad
+        for row, tensor in enumerate(tensors)
     )
     if not adjacent:
         return torch.stack(list(tensors))

@@ -68,9 +68,9 @@ class KeyMapper(BaseTransform):
 
     def _gather(self, results: Results, names: Any) -> Any:
         if isinstance(names, Mapping):
-            return {key: self._gather(results, own) for key, own in names.items()}
+            return {key: self._gather(results, outer) for key, outer in names.items()}
         if isinstance(names, list | tuple):
-            return [self._gather(results, own) for own in names]
+            return [self._gather(results, outer) for outer in names]
         if names is ... or (self.allow_nonexist_keys and names not in results):
             return _ABSENT
         return needed(self, results, names)
@@ -79,16 +79,16 @@ class KeyMapper(BaseTransform):
         if value is _ABSENT or names is ...:
             return
         if isinstance(names, Mapping):
-            for key, own in names.items():
-                optional = self.allow_nonexist_keys or own is ...
-                found = value.get(key, _ABSENT) if optional else needed(self, value, key)
-                self._scatter(found, own, results)
+            for key, outer in names.items():
+                may_lack = self.allow_nonexist_keys or outer is ...
+                found = value.get(key, _ABSENT) if may_lack else needed(self, value, key)
+                self._scatter(found, outer, results)
         elif isinstance(names, list | tuple):
             if not isinstance(value, list | tuple) or len(value) != len(names):
                 message = f"{type(self).__name__} has no value for each of {names}."
                 raise with_kind(ValueError(message), "config")
-            for part, own in zip(value, names, strict=True):
-                self._scatter(part, own, results)
+            for part, outer in zip(value, names, strict=True):
+                self._scatter(part, outer, results)
         else:
             results[names] = value
 
@@ -123,5 +123,5 @@ class TransformBroadcaster(KeyMapper):
         for values in zip(*lists.values(), strict=True):
             with drawing_from(copy.copy(draws) if self.share_random_params else draws):
                 outputs.append(super()._run(inner | dict(zip(lists, values, strict=True))))
-        keys = dict.fromkeys(key for own in outputs for key in own)
-        return {key: [own.get(key, _ABSENT) for own in outputs] for key in keys}
+        keys = dict.fromkeys(key for output in outputs for key in output)
+        return {key: [output.get(key, _ABSENT) for output in outputs] for key in keys}

@@ -1,6 +1,6 @@
 """Builds a loader from a dataloader block."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from functools import partial
 from typing import Any
 
@@ -124,7 +124,7 @@ def _dataset(given: Any) -> Any:
     return dataset
 
 
-def _sampler(given: Any, dataset: Any, seed: int | None, rank: int, world_size: int) -> Any:
+def _sampler(given: Any, dataset: Sized, seed: int | None, rank: int, world_size: int) -> Any:
     if not isinstance(given, Mapping | str) and hasattr(given, "__iter__"):
         is_ours = isinstance(given, StridedSampler)
         if is_ours and (given.rank, given.world_size) != (rank, world_size):

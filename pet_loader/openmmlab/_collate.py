@@ -27,7 +27,7 @@ def default_collate(data_batch: Sequence[Any]) -> Any:
 def _join(values: Sequence[Any], leaves: Collate) -> Any:
     first = values[0]
     if isinstance(first, Mapping):
-        return {key: _join([own[key] for own in values], leaves) for key in first}
+        return {key: _join([sample[key] for sample in values], leaves) for key in first}
     if not isinstance(first, list | tuple):
         return leaves(values)
     if len(lengths := set(map(len, values))) > 1:

@@ -76,12 +76,8 @@ class BaseDataset(Dataset[Any]):
         given = checked(self, "metainfo", metainfo, checks.mapping)
         known = {"classes", "palette", *self.METAINFO}
         warn_of_near_misses(given, known, f"{type(self).__name__}'s metainfo.")
-        self._metainfo = copy.deepcopy(self.METAINFO) | {
-            key: [*filter(None, read_lines(value))]
-            if _names_a_file(value)
-            else copy.deepcopy(value)
-            for key, value in given.items()
-        }
+        given = {key: _metainfo_value(value) for key, value in given.items()}
+        self._metainfo = copy.deepcopy(self.METAINFO) | given
         self.filter_cfg = copy.deepcopy(filter_cfg)
         may_read_filter = users_methods(self, "filter_data", "load_data_list", "parse_data_info")
         if filter_cfg and not may_read_filter:
@@ -147,7 +143,8 @@ class BaseDataset(Dataset[Any]):
             if not all(isinstance(entry, dict) for entry in parsed):
                 raise TypeError(f"parse_data_info must return dicts, but gave {parsed!r:.80}.")
             entries += parsed
-            unparsed += not parsed
+            if not parsed:
+                unparsed += 1
         reason = f"are rejected by {type(self).__name__}.parse_data_info"
         dropped = Dropped(unit="entries", reason=reason, count=unparsed, total=len(raw_entries))
         self._note_dropped(self.ann_file, [dropped])
@@ -209,7 +206,8 @@ class BaseDataset(Dataset[Any]):
     def _note_discard(self) -> None:
         """Logs the first sample that the pipeline discards, the tenth, the hundredth and so on."""
         self._discarded = count = self._discarded + 1
-        if str(count).rstrip("0") == "1":
+        is_power_of_ten = str(count).rstrip("0") == "1"
+        if is_power_of_ten:
             logging.getLogger("pet_loader").warning(
                 "Samples that the pipeline of %s has discarded and drawn again: %d.",
                 type(self).__name__,
@@ -260,5 +258,8 @@ def picked(entries: list[Results], indices: Any, key: str) -> list[Results]:
     return [entries[i] for i in indices]
 
 
-def _names_a_file(value: Any) -> bool:
-    return isinstance(value, str) and os.path.isfile(value)
+def _metainfo_value(value: Any) -> Any:
+    """Returns a copy of the value or, if it names a file, that file's lines."""
+    if isinstance(value, str) and os.path.isfile(value):
+        return [line for line in read_lines(value) if line]
+    return copy.deepcopy(value)

@@ -86,7 +86,10 @@ class DataElement:
     def to_dict(self) -> dict[str, Any]:
         """Returns metainfo and fields as one dict, with nested records as dicts."""
         items = (self._meta | self._data).items()
-        return {key: own.to_dict() if isinstance(own, DataElement) else own for key, own in items}
+        return {
+            key: value.to_dict() if isinstance(value, DataElement) else value
+            for key, value in items
+        }
 
     def to(self, device: torch.device | str | int, **options: Any) -> Self:
         """Returns a new record whose data tensors are on `device`."""

@@ -46,7 +46,7 @@ def _entry_facts(dataset: BaseDataset) -> dict[str, Any]:
     )
     facts = {"file_names": _hash(map(os.path.basename, paths)), "labels": _hash(numbers)}
     files = {"files": _hash(path.removeprefix(root).lstrip("/") for path in paths)}
-    # Outside data_root, a file's folders say where the dataset lies.
+    # A path outside data_root would change when the dataset is moved, so it is not saved.
     are_under_root = root and all(path.startswith(root) for path in paths)
     return facts | (files if are_under_root else {RETIRED: files})
 

@@ -59,10 +59,10 @@ class Compose:
 
 
 def flattened(step: Step) -> list[Step]:
-    """Returns the steps of a pipeline, with each `Compose` replaced by its own."""
+    """Returns the steps of a pipeline, with each `Compose` replaced by the steps in it."""
     if type(step) is not Compose:
         return [step]
-    return [own for inner in step.transforms for own in flattened(inner)]
+    return [leaf for inner in step.transforms for leaf in flattened(inner)]
 
 
 def needed(step: object, results: Results, key: str) -> Any:

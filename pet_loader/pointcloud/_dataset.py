@@ -94,7 +94,7 @@ class Seg3DDataset(BaseDataset):
         given = checked(self, "ignore_index", ignore_index, checks.optional(checks.integer()))
         self.ignore_index = self._metainfo["ignore_index"] = len(known) if given is None else given
         self.seg_label_mapping = self._table(len(known))
-        self._warn_of_idle_settings(known, own_table=bool(_TABLE_KEYS.intersection(metainfo or ())))
+        self._warn_of_idle_settings(known, has_table=bool(_TABLE_KEYS.intersection(metainfo or ())))
         if not lazy:
             self.full_init()
 
@@ -120,7 +120,7 @@ class Seg3DDataset(BaseDataset):
             entry["eval_ann_info"] = {}
         return entry
 
-    def _warn_of_idle_settings(self, known: list[str], *, own_table: bool) -> None:
+    def _warn_of_idle_settings(self, known: list[str], *, has_table: bool) -> None:
         if users_methods(self, "load_data_list", "parse_data_info"):  # they may read any prefix
             where = f"{type(self).__name__}'s data_prefix."
             warn_of_near_misses(self.data_prefix, _PREFIX_KEYS, where)
@@ -129,7 +129,7 @@ class Seg3DDataset(BaseDataset):
                 hint = nearest(key, _PREFIX_KEYS) or f" The keys are {', '.join(_PREFIX_KEYS)}."
                 warn_of_setting(self, f"data_prefix.{key}", f"has no effect.{hint}")
         classes = names(self._metainfo["classes"])
-        if classes != known and not own_table:
+        if classes != known and not has_table:
             problem = (
                 f"only name the labels, which still count all of {known!r:.80}. To choose or "
                 "reorder classes, give a seg_label_mapping or seg_valid_class_ids too."

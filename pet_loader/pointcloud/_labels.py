@@ -159,11 +159,11 @@ class PointSegClassMapping(PointTransform):
                     "Label file",
                 )
         if isinstance(given, DefaultingTable) and given.is_listed is not None:
-            self._doubt_unlisted(results, ids, given.is_listed)
+            self._warn_of_unlisted(results, ids, given.is_listed)
         _store(results, {SEMANTIC: replace(mask, table=table)})
         return results
 
-    def _doubt_unlisted(self, results: Results, ids: np.ndarray, is_listed: np.ndarray) -> None:
+    def _warn_of_unlisted(self, results: Results, ids: np.ndarray, is_listed: np.ndarray) -> None:
         probed = ids[:: len(ids) // _PROBED_POINTS + 1]  # `pet-loader check` looks at them all
         if len(unlisted := probed[~is_listed[probed]]):
             problem = (

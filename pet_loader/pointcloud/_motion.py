@@ -39,7 +39,7 @@ class RandomFlip3D(PointTransform):
 
     def _draw(self, draws: Draws) -> tuple[np.ndarray, ...]:
         ratios = self.flip_ratio_bev_horizontal, self.flip_ratio_bev_vertical
-        return tuple(draws.uniform() < own for own in ratios)
+        return tuple(draws.uniform() < probability for probability in ratios)
 
     def _apply(self, results: Results, *drawn: Any) -> Results:
         horizontal = results.setdefault("pcd_horizontal_flip", bool(drawn[0]))
@@ -48,7 +48,8 @@ class RandomFlip3D(PointTransform):
             signs = np.diag([-1.0 if vertical else 1.0, -1.0 if horizontal else 1.0, 1.0, 1.0])
             if horizontal or vertical:
                 _move(self, results, signs)
-        return _record(results, ["HF"] * bool(horizontal) + ["VF"] * bool(vertical))
+        flips = {"HF": horizontal, "VF": vertical}
+        return _record(results, [name for name, is_flipped in flips.items() if is_flipped])
 
 
 class GlobalRotScaleTrans(PointTransform):

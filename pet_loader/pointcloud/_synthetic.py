@@ -43,7 +43,7 @@ def _street(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarra
     along, side = rng.normal(0, 16, count), rng.choice([-1, 1], count)
     across, up, car = rng.random(count), rng.random(count), rng.integers(_CARS, size=count)
     parked = rng.uniform(-30, 30, _CARS)[car] + rng.uniform(-2, 2, count)
-    places = {
+    xyz_by_label = {
         _ROAD: (along, side * across * 6, up * 0.03),
         _SIDEWALK: (along, side * (6 + across * 3), 0.15 + up * 0.03),
         _BUILDING: (along, side * (9 + across * 0.3), up * 4),
@@ -51,7 +51,7 @@ def _street(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarra
         _UNLABELLED: (along, side * across * 20, up * 3),
     }
     scan = rng.random((count, 4))
-    for label, xyz in places.items():
+    for label, xyz in xyz_by_label.items():
         scan[labels == label, :3] = np.column_stack(xyz)[labels == label] + [0, 0, _GROUND_Z]
     instances = rng.integers(1, 1 << 16, _CARS)[car] * (labels == _CAR)
     return scan, labels | instances << 16

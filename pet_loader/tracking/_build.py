@@ -16,6 +16,7 @@ from pet_loader.tracking import _component as registries
 from pet_loader.tracking._component import Registry, checked
 from pet_loader.tracking._config import block_at, data_node, refuse_unknown
 
+_DEFAULT_NAMES = {"sampler": "TrackPairSampler", "datapipeline": "RegularDatapipeline"}
 _NAME_CHECKS = {"name": optional(text), "names": many(text, empty=True)}
 
 
@@ -80,9 +81,7 @@ def _built(
     plain = [name for name, value in block.items() if not isinstance(value, Mapping | None)]
     refuse_unknown((name for name in plain if name not in registry), [selector], f"data.{where}")
     chosen = checked({selector: block.get(selector)}, _NAME_CHECKS, f"data.{where}.")[selector]
-    chosen = chosen or {"sampler": "TrackPairSampler", "datapipeline": "RegularDatapipeline"}.get(
-        where
-    )
+    chosen = chosen or _DEFAULT_NAMES.get(where)
     names = [chosen] if isinstance(chosen, str) else chosen or []
     _warn_of_idle_blocks(block, names, selector, f"data.{where}")
     components = []
@@ -92,7 +91,8 @@ def _built(
             raise ConfigError(
                 f"data.{key} has {name!r}, which is not registered.{hint}", record=f"data.{key}"
             )
-        hps, component = block_at(node, f"{where}.{name}"), registry[name](*arguments, **options)
+        hps = block_at(node, f"{where}.{name}")
+        component = registry[name](*arguments, **options)
         refuse_unknown(hps, component.get_hps(), f"data.{where}.{name}")
         component.set_hps(dict(hps))
         component.update_params()
@@ -103,7 +103,7 @@ def _built(
 def _warn_of_idle_blocks(
     block: Mapping[str, Any], names: Sequence[str], selector: str, where: str
 ) -> None:
-    """Warns of a block that was meant to be read. One that is left unselected is ordinary."""
+    """Warns of an unread block if its selector is missing, or its name looks like a typo."""
     others = [key for key, value in block.items() if value and isinstance(value, Mapping)]
     if others and not names and selector not in block:
         message = f"{where}.{others[0]} has no effect, as {where} has no `{selector}` to select it."

@@ -93,7 +93,7 @@ class COCODataset(TableDataset):
             return super()._anno(item)
         sources = self._sources[slice(*self._table.box_starts[item : item + 2])].tolist()
         size_hw = self._table.sizes_wh[item].tolist()[::-1]
-        return [_mask(self._indexes[subset], own, size_hw) for subset, own in sources]
+        return [_mask(self._indexes[subset], row, size_hw) for subset, row in sources]
 
 
 def _usable(file: str, index: Index, *, masks: bool) -> tuple[np.ndarray, list[Dropped]]:
@@ -128,7 +128,9 @@ def _report(problem: str, kind: str, ann_id: Any) -> None:
 
 def _flags(file: str) -> Entry:
     """Returns, for each entry of "annotations", the facts that the index does not keep."""
-    records = [own for own in read_json(file).get("annotations") or [] if isinstance(own, dict)]
+    records = [
+        entry for entry in read_json(file).get("annotations") or [] if isinstance(entry, dict)
+    ]
     masks = [record.get("segmentation") for record in records]
     flags = {
         "bare": [mask in (None, [], [[]], {}) for mask in masks],
@@ -143,7 +145,7 @@ def _is_ring(values: Any) -> bool:
     return isinstance(values, list) and len(values) >= 6 and not len(values) % 2
 
 
-def _mask(index: Index, position: int, size_hw: list[int]) -> np.ndarray:
-    if counts := index.text("rle", position):
+def _mask(index: Index, row: int, size_hw: list[int]) -> np.ndarray:
+    if counts := index.text("rle", row):
         return decode_rle({"size": size_hw, "counts": counts})
-    return index.rings(np.array([position])).rasterize(*size_hw[::-1])[0]
+    return index.rings(np.array([row])).rasterize(*size_hw[::-1])[0]

@@ -76,7 +76,9 @@ class Stream:
             return current.next_slot()
         sample = draws.draws_at(self._seed, [self._calls])
         self._calls += 1
-        return [sample.next_slot() for _ in range(self._slot + 1)][-1]
+        for _ in range(self._slot):
+            sample.next_slot()
+        return sample.next_slot()
 
 
 def checked(values: Mapping[str, Any], checks: Mapping[str, Check], prefix: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ CROP_SIZE = integer(2, 2**14)
 
 @TRACK_TRANSFORMERS.register
 class RandomCropTransformer(Component):
-    """Replaces "data1" by the template crop and its box, and "data2" by the search crop and its.
+    """Replaces "data1" by the template crop and "data2" by the search crop, each with its box.
 
     Args:
         seed: Of the draws. Inside a loader, the loader's draws are used.
@@ -112,8 +112,8 @@ def get_subwindow_tracking(
     patch = render(im, [warp], 0, tuple(np.asarray(avg_chans).astype(int).ravel().tolist()))
     if mask is None:
         return patch
-    places = np.rint(centre.T + np.linspace(-0.5, 0.5, size) * (original_sz - 1))
-    xs, ys = np.clip(places, -1, [[mask.shape[1]], [mask.shape[0]]]).astype(np.int64) + 1
+    samples_xy = np.rint(centre.T + np.linspace(-0.5, 0.5, size) * (original_sz - 1))
+    xs, ys = np.clip(samples_xy, -1, [[mask.shape[1]], [mask.shape[0]]]).astype(np.int64) + 1
     return patch, np.pad(mask, [(1, 1)] * 2 + [(0, 0)] * (mask.ndim - 2))[ys[:, None], xs]
 
 

@@ -9,7 +9,7 @@ from pet_loader.engine._state import RETIRED, digest
 from pet_loader.engine._step_facts import step_facts
 from pet_loader.tracking._table import Table
 
-# The annotations' hashes stand for the last three.
+# Where the data lies, and how it is read. What that changes shows in the annotations' hashes.
 _NOT_COMPARED = "dataset_root", "check_integrity", "frame_order", "drop_absent", "skip_fields"
 
 
@@ -34,21 +34,24 @@ def fingerprint(
         "boxes": [_hash_of_boxes(table.boxes) for table in tables],
         RETIRED: {},
     }
-    for position, part in enumerate(parts):
+    for number, part in enumerate(parts):
         hps = part.get_hps() if hasattr(part, "get_hps") else {}
         hps = {key: value for key, value in hps.items() if key not in _NOT_COMPARED}
-        facts |= step_facts(f"components[{position}]", [part], ignore=["seed"])
+        facts |= step_facts(f"components[{number}]", [part], ignore=["seed"])
         for key, value in hps.items():
             name = f"{type(part).__name__}.{key}"
-            # In a mapping, a path is known by its key as well as by its value, and is left out.
-            described = step_facts(f"{name}[{position}]", [{key: value}])
-            is_path = described[f"{name}[{position}]"] in ([{}], [{key: None}])
+            # Describe it inside a dict, so that `step_facts` can tell a path by its key too.
+            described = step_facts(f"{name}[{number}]", [{key: value}])
+            is_path = described[f"{name}[{number}]"] in ([{}], [{key: None}])
             is_scalar = isinstance(value, int | float | str)
             if not is_scalar or classes.count(type(part).__name__) > 1:
                 facts |= described
             if is_scalar:  # as text, since JSON has no infinity
                 text = value if isinstance(value, str) else repr(float(value))
-                (facts[RETIRED] if is_path else facts)[name] = text
+                if is_path:
+                    facts[RETIRED][name] = text
+                else:
+                    facts[name] = text
     return facts
 
 

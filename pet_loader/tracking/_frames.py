@@ -29,12 +29,12 @@ def list_frames(folder: str, boxes: int) -> tuple[list[str], int]:
     for name in names:
         if extension_of(name) in IMAGE_EXTENSIONS:
             by_format.setdefault(_format_of(name), []).append(name)
-    images = [name for own in by_format.values() for name in own]
+    images = [name for group in by_format.values() for name in group]
     choices = [by_format[_JPEG], images, *(by_format[key] for key in sorted(by_format))]
     if boxes == 1:  # a test sequence, whose count says nothing
         frames = by_format[_JPEG] or images
     else:
-        frames = next((own for own in choices if len(own) == boxes), images)
+        frames = next((choice for choice in choices if len(choice) == boxes), images)
     return frames, len(images) - len(frames)
 
 
@@ -58,7 +58,8 @@ def counted(names: Sequence[str]) -> str:
 
 def first_gap(names: Sequence[str]) -> str:
     """Returns a sentence on the first number that sorted frames skip, or ""."""
-    numbers = [int(own[-1]) for name in names if (own := re.findall(r"\d+", _stem(name)))]
+    digit_runs = (re.findall(r"\d+", _stem(name)) for name in names)
+    numbers = [int(runs[-1]) for runs in digit_runs if runs]
     gaps = (a + 1 for a, b in pairwise(numbers) if b > a + 1)
     return next((f" Frame {gap} is missing." for gap in gaps), "")
 

@@ -25,7 +25,7 @@ PICK = np.dtype(
     ]
 )
 
-# How many candidates a sample gets in each round. So few rounds serve even a strict filter.
+# How many candidates a sample gets in each round. They grow, so a strict filter needs few rounds.
 ROUNDS = (1, 4, 16, 64, 256, *[1024] * 16)
 
 
@@ -55,16 +55,16 @@ class Pairs:
         self._bounds = np.cumsum(ratios) / np.cumsum(ratios)[-1]
         self._lengths = np.array([len(table.folders) for table in tables])
         self._firsts = ragged.starts_of(self._lengths)
-        self._boxes = np.concatenate([np.diff(table.box_starts) for table in tables])
+        self._box_counts = np.concatenate([np.diff(table.box_starts) for table in tables])
         frames = np.concatenate([np.diff(table.frame_starts) for table in tables])
         self._is_video = frames > 1
         self._reach = np.repeat(max_diffs, self._lengths) * self._is_video
-        for bad in np.flatnonzero(self._is_video & (frames != self._boxes)):
+        for bad in np.flatnonzero(self._is_video & (frames != self._box_counts)):
             dataset = int(np.searchsorted(self._firsts, bad, side="right")) - 1
             path = tables[dataset].frames_of(bad - self._firsts[dataset])[0]
             message = (
-                f"The sequence of '{path}' has {frames[bad]} frames and {self._boxes[bad]} boxes, "
-                "but pairs need a box for each frame. Test subsets have only the first."
+                f"The sequence of '{path}' has {frames[bad]} frames and {self._box_counts[bad]} "
+                "boxes, but pairs need a box for each frame. Test subsets have only the first."
             )
             faults.report(AnnotationError(message, kind="sequence", path=path))
 
@@ -85,7 +85,8 @@ class Pairs:
             passed = ~(rejected[..., 0] | rejected[..., 1])
             pairs[rows] = tried[np.arange(len(rows)), passed.argmax(axis=1)]
             failed = ~passed.any(axis=1)
-            if not len(rows := rows[failed]):
+            rows = rows[failed]
+            if not len(rows):
                 return pairs
         raise self.exhausted(sum(ROUNDS), tried[failed][rejected[failed]][:1], limits)
 
@@ -98,15 +99,15 @@ class Pairs:
         """Returns the paths of (n,) picks."""
         paths = np.empty(len(picks), object)
         for dataset, table in enumerate(self.tables):
-            own = picks["dataset"] == dataset
-            paths[own] = table.paths(picks["item"][own], picks["frame"][own])
+            in_table = picks["dataset"] == dataset
+            paths[in_table] = table.paths(picks["item"][in_table], picks["frame"][in_table])
         return paths.tolist()
 
     def exhausted(self, tries: int, picks: np.ndarray, limits: Any) -> ConfigError:
         """Returns the error of a filter that accepts nothing, given picks that it rejected."""
         (width, height), box = picks["size_wh"][0], picks["box"][0]
         (path,) = self.paths(picks[:1])
-        counts = dropped.summary(drop for own in self.rejected for drop in own)
+        counts = dropped.summary(drop for drops in self.rejected for drop in drops)
         return ConfigError(
             f"The filter rejected {tries:,} pairs in a row. One was for the box {box.tolist()} in "
             f"the {width} x {height} frame '{path}'. Check that sequence's "
@@ -117,25 +118,27 @@ class Pairs:
     def _candidates(self, draws: Draws, negative: np.ndarray, count: int) -> np.ndarray:
         """Returns (samples, count, 2) picks."""
         draws, apart = draws.branch(2 * count), negative[:, None]
-        which, where, when = (draws.uniform().reshape(-1, count, 2) for _ in range(3))
-        for shared in which, where:
+        # Three uniform numbers for each side choose its dataset, its item and its frame.
+        for_dataset, for_item, for_frame = (draws.uniform().reshape(-1, count, 2) for _ in range(3))
+        for shared in for_dataset, for_item:  # a positive pair's sides come from one item
             shared[..., 1] = np.where(apart, shared[..., 1], shared[..., 0])
-        picks = np.empty(which.shape, PICK)
-        dataset = picks["dataset"] = np.searchsorted(self._bounds, which, side="right")
-        picks["item"] = where * self._lengths[dataset]
+        picks = np.empty(for_dataset.shape, PICK)
+        dataset = picks["dataset"] = np.searchsorted(self._bounds, for_dataset, side="right")
+        picks["item"] = for_item * self._lengths[dataset]
         items = self._firsts[dataset] + picks["item"]
-        picks["index"] = when * self._boxes[items]
+        picks["index"] = for_frame * self._box_counts[items]
         first, second = picks["index"][..., 0], picks["index"][..., 1]
-        reach, boxes = self._reach[items[..., 0]], self._boxes[items[..., 0]]
+        reach, boxes = self._reach[items[..., 0]], self._box_counts[items[..., 0]]
         low, high = np.maximum(first - reach, 0), np.minimum(first + reach + 1, boxes)
-        second[...] = np.where(apart, second, low + (when[..., 1] * (high - low)).astype(np.int64))
+        nearby = low + (for_frame[..., 1] * (high - low)).astype(np.int64)
+        second[...] = np.where(apart, second, nearby)
         frames = picks["index"] * self._is_video[items]
-        for position, table in enumerate(self.tables):
-            own = dataset == position
-            item = picks["item"][own]
-            frame = picks["frame"][own] = table.frame_starts[item] + frames[own]
-            picks["box"][own] = table.boxes[table.box_starts[item] + picks["index"][own]]
-            picks["size_wh"][own] = table.sizes_wh[frame]
+        for number, table in enumerate(self.tables):
+            in_table = dataset == number
+            item = picks["item"][in_table]
+            frame = picks["frame"][in_table] = table.frame_starts[item] + frames[in_table]
+            picks["box"][in_table] = table.boxes[table.box_starts[item] + picks["index"][in_table]]
+            picks["size_wh"][in_table] = table.sizes_wh[frame]
         if (unread := picks["size_wh"][..., 0] == 0).any():
             paths = self.paths(picks[unread])
             picks["size_wh"][unread] = [read_size(path, exif_orientation=False) for path in paths]

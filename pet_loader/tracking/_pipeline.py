@@ -41,7 +41,8 @@ class RegularDatapipeline(Component):
             )
         for target in (step for step in self.pipeline if isinstance(step, DenseboxTarget)):
             for key in "z_size", "x_size":
-                if (cut := crops[-1].get_hps()[key]) != (labelled := target.get_hps()[key]):
+                cut, labelled = crops[-1].get_hps()[key], target.get_hps()[key]
+                if cut != labelled:
                     raise ConfigError(
                         f"RandomCropTransformer.{key} is {cut}, but DenseboxTarget.{key} is "
                         f"{labelled}. They must be equal."

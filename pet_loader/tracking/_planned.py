@@ -31,8 +31,12 @@ def require_plannable(pipeline: Any) -> None:
     sampler, steps = pipeline.sampler, pipeline.pipeline
     if not behaves_as(sampler, TrackPairSampler, "__getitem__"):
         raise OffFastPath(f"the sampler {type(sampler).__name__} is not built in")
-    kinds = RandomCropTransformer, DenseboxTarget
-    if len(steps) != 2 or not all(map(behaves_as, steps, kinds, ["__call__"] * 2)):
+    has_usual_steps = (
+        len(steps) == 2
+        and behaves_as(steps[0], RandomCropTransformer, "__call__")
+        and behaves_as(steps[1], DenseboxTarget, "__call__")
+    )
+    if not has_usual_steps:
         names = [type(step).__name__ for step in steps]
         raise OffFastPath(
             f"the steps are {names}, not just RandomCropTransformer and DenseboxTarget"

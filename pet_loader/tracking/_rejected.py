@@ -40,7 +40,7 @@ def warn_of_unit_boxes(where: str, table: Table) -> None:
     """Warns if most boxes end within the first pixel, as those given from 0 to 1 do."""
     ends_early = np.flatnonzero(np.maximum(table.boxes[:, 2], table.boxes[:, 3]) <= 1)
     count = int(is_present(table.boxes[ends_early]).sum())
-    if 2 * count > count + len(table.boxes) - len(ends_early):
+    if count > len(table.boxes) - len(ends_early):
         message = (
             f"{count:,} of the {len(table.boxes):,} boxes of '{where}' lie between 0 and 1, but "
             "boxes are in pixels. Multiply them by the frames' width and height."

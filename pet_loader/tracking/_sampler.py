@@ -63,8 +63,10 @@ class TrackPairSampler(Component):
         return {"data1": sides[0], "data2": sides[1], "is_negative_pair": bool(negative[0])}
 
     def _needs_no_pixels(self) -> bool:
-        plain = behaves_as(self.data_filter, TrackPairFilter, "__call__") and not self._masks
-        return plain or self.data_filter is None
+        """Tells whether pairs can be filtered by their boxes and sizes, without decoding."""
+        if self.data_filter is None:
+            return True
+        return behaves_as(self.data_filter, TrackPairFilter, "__call__") and not self._masks
 
     def _draw(self, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
         """Returns the samples' picks and which are negative, if the filter needs no pixels."""
@@ -76,7 +78,8 @@ class TrackPairSampler(Component):
         assert self.data_filter is not None
         for pair in islice(self._pairs.one_by_one(draws, negative), _DECODED_TRIES):
             sides = self._load(pair)
-            if not any(rejected := [bool(self.data_filter(side)) for side in sides]):
+            rejected = [bool(self.data_filter(side)) for side in sides]
+            if not any(rejected):
                 return sides
         raise self._pairs.exhausted(_DECODED_TRIES, pair[rejected], self.data_filter)
 
@@ -103,15 +106,12 @@ class TrackPairSampler(Component):
         for part in (self.data_filter, *self.datasets):
             if isinstance(part, TrackPairFilter | TableDataset):
                 self._check_target_type(type(part).__name__, part.get_hps())
-        weights = [
-            checked({"ratio": 1, "max_diff": 100, **own.get_hps()}, _DATASET_CHECKS, f"{name}.")
-            for own, name in ((own, type(own).__name__) for own in self.datasets)
-        ]
+        weights = [_weights_of(dataset) for dataset in self.datasets]
         tables = [table_of(dataset, masks=self._masks) for dataset in self.datasets]
         return Pairs(
             tables,
-            [own["ratio"] for own in weights],
-            [own["max_diff"] for own in weights],
+            [weight["ratio"] for weight in weights],
+            [weight["max_diff"] for weight in weights],
             self._hyper_params["negative_pair_ratio"],
             list(map(self._rejected, map(name_of, self.datasets), tables)),
         )
@@ -123,12 +123,20 @@ class TrackPairSampler(Component):
         limits = getattr(self.data_filter, "_hyper_params", None)
         if limits is None or not self._needs_no_pixels():
             return []
-        announce(name, rejected := rejected_boxes(table, limits))
+        rejected = rejected_boxes(table, limits)
+        announce(name, rejected)
         return rejected
 
     def _check_target_type(self, name: str, hps: Mapping[str, Any]) -> None:
         theirs = hps.get("target_type", "mask" if hps.get("with_mask") else "bbox")
-        if theirs != (ours := self._hyper_params["target_type"]):
+        ours = self._hyper_params["target_type"]
+        if theirs != ours:
             raise ConfigError(
                 f"TrackPairSampler.target_type is {ours!r}, but {name} is set up for {theirs!r}."
             )
+
+
+def _weights_of(dataset: Any) -> dict[str, Any]:
+    """Returns a dataset's hyper-parameters, with a checked `ratio` and `max_diff`."""
+    hps = {"ratio": 1, "max_diff": 100, **dataset.get_hps()}
+    return checked(hps, _DATASET_CHECKS, f"{type(dataset).__name__}.")

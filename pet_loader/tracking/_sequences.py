@@ -63,14 +63,19 @@ class _Sequence(NamedTuple):
 def index_videos(root: str, videos: Sequence[Video], reading: Reading) -> Table:
     """Returns the videos' table. Each faulty one is reported, and left out."""
     began = time.time_ns()
-    stamps = read_once(lambda: [_stamps(root, own) for own in videos], title="Finding sequences")
-    videos = [video for video, own in zip(videos, stamps, strict=True) if _exists(video, own)]
-    changes = np.array([time_ns for own in stamps if isinstance(own, list) for time_ns in own])
-    places = Strings.of(os.fsencode(part) for video in videos for part in video[:3])
-    key = [os.path.realpath(root), "videos", digest([places.joined()]), *vars(reading).values()]
+    stamps = read_once(
+        lambda: [_stamps(root, video) for video in videos], title="Finding sequences"
+    )
+    videos = [video for video, found in zip(videos, stamps, strict=True) if _exists(video, found)]
+    changes = np.array(
+        [time_ns for found in stamps if isinstance(found, list) for time_ns in found]
+    )
+    locations = Strings.of(os.fsencode(part) for video in videos for part in video[:3])
+    key = [os.path.realpath(root), "videos", digest([locations.joined()]), *vars(reading).values()]
 
     def build() -> cache.Entry:
         arrays, facts = _index(root, videos, reading)
+        # An index is reused only if no video was faulty, and none was still being written.
         is_whole = len(arrays["sound"]) == len(videos)
         return arrays, facts | {"settled": is_whole and bool(changes.max() < settled_before)}
 
@@ -97,19 +102,19 @@ def index_videos(root: str, videos: Sequence[Video], reading: Reading) -> Table:
 
 
 def _index(root: str, videos: Sequence[Video], reading: Reading) -> cache.Entry:
-    sound: dict[int, _Sequence] = {}
-    for position, result in enumerate(read_each(partial(_try, root, reading), videos)):
+    usable: dict[int, _Sequence] = {}
+    for number, result in enumerate(read_each(partial(_try, root, reading), videos)):
         if isinstance(result, Exception):
             faults.report(result)
         else:
-            sound[position] = result
-    if not sound:
+            usable[number] = result
+    if not usable:
         raise AnnotationError(f"No sequence of '{root}' can be used.", kind="sequence", path=root)
-    names, sizes, boxes, marked, others, reordered = zip(*sound.values(), strict=True)
+    names, sizes, boxes, marked, others, reordered = zip(*usable.values(), strict=True)
     arrays = {
-        "sound": np.array(list(sound)),
+        "sound": np.array(list(usable)),
         "frame_starts": ragged.starts_of(list(map(len, names))),
-        **Strings.of(name for own in names for name in own).to_arrays("names"),
+        **Strings.of(name for frames in names for name in frames).to_arrays("names"),
         "sizes_wh": np.concatenate(sizes),
         "box_starts": ragged.starts_of(list(map(len, boxes))),
         "boxes": np.concatenate(boxes),
@@ -159,7 +164,7 @@ def _exists(video: Video, stamps: list[int] | str) -> bool:
 
 
 def _try(root: str, reading: Reading, video: Video) -> _Sequence | Exception:
-    """Returns a fault too, since only the caller's thread can report it."""
+    """Returns the sequence, or its error, which only the caller's thread can report."""
     try:
         return _read(root, reading, video)
     except (AnnotationError, OSError) as error:
@@ -172,7 +177,8 @@ def _read(root: str, reading: Reading, video: Video) -> _Sequence:
     found, other_images = _frames.list_frames(folder, len(boxes))
     by_name = _frames.by_name(found)
     names = by_name if reading.frame_order == "name" else _frames.by_number(found)
-    if len(boxes) != len(names) and not (reading.first_box_only and names and len(boxes) == 1):
+    has_only_first_box = reading.first_box_only and names and len(boxes) == 1
+    if len(boxes) != len(names) and not has_only_first_box:
         raise AnnotationError(
             f"Sequence {video.name!r} has {_frames.counted(names)} in '{folder}', but "
             f"{len(boxes)} boxes in '{box_file}'.{_frames.first_gap(names)}",
@@ -181,7 +187,7 @@ def _read(root: str, reading: Reading, video: Video) -> _Sequence:
             record=video.name,
         )
     marked = np.zeros(len(boxes), bool)
-    for path in filter(os.path.isfile, (os.path.join(root, own) for own in video.absence_files)):
+    for path in filter(os.path.isfile, (os.path.join(root, file) for file in video.absence_files)):
         try:
             marked |= read_flags(path, len(names))[: len(boxes)]
         except AnnotationError:

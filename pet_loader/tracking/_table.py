@@ -44,7 +44,7 @@ class Table:
     restore_hints: tuple[str, ...] = ()  # how to get the first release's table, if this differs
 
     def paths(self, items: np.ndarray, frames: np.ndarray) -> list[str]:
-        """Returns the paths of frames, given by their items and their places in `names`."""
+        """Returns the paths of frames, given by their items and their rows in `names`."""
         pairs = zip(items.tolist(), self.names.at(frames), strict=True)
         return [self.folders[item] + os.fsdecode(name) for item, name in pairs]
 
@@ -57,14 +57,15 @@ class Table:
         """Tells whether `frame_sizes` now gives other sizes for the item that has this frame."""
         for item, folder in enumerate(self.folders):
             if path.startswith(folder) and path in (frames := self.frames_of(item)):
-                own = self.sizes_wh[slice(*self.frame_starts[item : item + 2])]
-                return not np.array_equal(frame_sizes(frames), own)
+                cached = self.sizes_wh[slice(*self.frame_starts[item : item + 2])]
+                return not np.array_equal(frame_sizes(frames), cached)
         return False
 
     def digest(self) -> str:
         """Returns a hash of the items' lengths and first boxes, wherever the files lie."""
         first_boxes = self.boxes[self.box_starts[:-1]].view(np.int32)
-        corrected = np.ones(len(self.restore_hints), int)  # a state from before must not fit
+        # Each hint marks a way in which the first release read other samples. Its states must fail.
+        corrected = np.ones(len(self.restore_hints), int)
         return digest([self.frame_starts, self.box_starts, first_boxes, corrected])
 
 
@@ -100,6 +101,7 @@ class TableDataset(Component):
         return table
 
     def _open(self) -> Table:
+        """Reads the dataset's files."""
         raise NotImplementedError
 
 

@@ -34,7 +34,8 @@ def read_boxes(path: str) -> np.ndarray:
             bad = next(
                 i for i, line in enumerate(lines) if line.strip() and _parsed([line]) is None
             )
-            corners = ", which may be a rotated box's corners" * (len(lines[bad].split()) == 8)
+            has_eight = len(lines[bad].split()) == 8
+            corners = ", which may be a rotated box's corners" if has_eight else ""
             raise AnnotationError(
                 f"line {bad + 1} should hold x, y, w and h as four numbers with decimal points, "
                 f"each under {_LARGEST:,.0f} or NaN, got {written[bad]!r:.80}{corners}",

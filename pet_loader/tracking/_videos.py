@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pet_loader._base.checks import Expected, boolean, choice, integer, number, optional, path
 from pet_loader.errors import AnnotationError, with_kind
@@ -92,10 +92,10 @@ class LaSOTDataset(_VideoDataset):
 
     def _videos(self, root: str, subset: str) -> list[Video]:
         lists = [f"{root}/{part}ing_set.txt" for part in subset.split("_")]
-        return list(map(lasot_video, sorted(name for own in lists for name in read_names(own))))
+        return list(map(lasot_video, sorted(name for file in lists for name in read_names(file))))
 
 
-def _chunks(subset: Any) -> list[str]:
+def _chunks(subset: str) -> list[str]:
     if subset == "test":
         return ["TEST"]
     if subset == "train":
@@ -105,12 +105,17 @@ def _chunks(subset: Any) -> list[str]:
     return [f"TRAIN_{chunk}" for chunk in sorted(set(map(int, re.findall(r"\d+", subset))))]
 
 
+def _trackingnet_subset(subset: str) -> str:
+    _chunks(subset)  # raises if it is not one
+    return subset
+
+
 @TRACK_DATASETS.register
 class TrackingNetDataset(_VideoDataset):
     """The sequences of `<root>/<chunk>/anno/*.txt`, sorted by name."""
 
     default_hyper_params: ClassVar = {"dataset_root": "datasets/TrackingNet", **_DEFAULTS}
-    _checks: ClassVar = {**_CHECKS, "subset": lambda subset: _chunks(subset) and subset}
+    _checks: ClassVar = {**_CHECKS, "subset": _trackingnet_subset}
 
     def _videos(self, root: str, subset: str) -> list[Video]:
         return sorted(

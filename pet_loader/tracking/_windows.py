@@ -48,12 +48,15 @@ def draw_windows(
     targets = xyxy2cxywh(boxes).astype(np.float64)
     sizes = targets[..., 2:]
     areas = (sizes + config["context_amount"] * sizes.sum(axis=2, keepdims=True)).prod(axis=2)
-    for row, side in np.argwhere(~(areas > 0)).tolist():
+    if sizeless := np.argwhere(~(areas > 0)).tolist():
+        row, side = sizeless[0]
         raise AnnotationError(
             f"The box {boxes[row, side].tolist()} of {name(row, side)} has no size, so nothing "
             "can be cropped around it. TrackPairFilter keeps such frames out."
         )
     spans, crops = np.sqrt(areas), np.array([config["z_size"], config["x_size"]])
+    # An attempt is six numbers: the search crop's zoom, the log of the template's zoom, and the
+    # x and y shifts of the search crop and then of the template.
     zoom, shift = 1 + config["max_scale"], config["max_shift"]
     high = np.array([zoom, math.log1p(config["max_scale_temp"]), shift, shift, 0, 0], np.float64)
     high[4:] = config["max_shift_temp"]
@@ -62,12 +65,13 @@ def draw_windows(
     numbers, rows = np.tile(_UNAUGMENTED, (len(boxes), 1)), np.arange(len(boxes))
     for _ in range(_ATTEMPTS):
         tried = uniform(rows, low, high)
-        placed = _place(targets[rows], spans[rows], crops, tried).boxes
-        fits = ((placed >= 0) & (placed <= crops[:, None] - 1)).all(axis=(1, 2))
+        in_crops = _windows_of(targets[rows], spans[rows], crops, tried).boxes
+        fits = ((in_crops >= 0) & (in_crops <= crops[:, None] - 1)).all(axis=(1, 2))
         numbers[rows[fits]] = tried[fits]
-        if not len(rows := rows[~fits]):
+        rows = rows[~fits]
+        if not len(rows):
             break
-    return _place(targets, spans, crops, numbers)
+    return _windows_of(targets, spans, crops, numbers)
 
 
 def warp_of(centres_xy: np.ndarray, sides: np.ndarray, size: int, input_wh: np.ndarray) -> Warp:
@@ -80,7 +84,7 @@ def warp_of(centres_xy: np.ndarray, sides: np.ndarray, size: int, input_wh: np.n
     return Warp(input_wh=input_wh, matrix=matrix, size_wh=(size, size), mean_fill=True)
 
 
-def _place(
+def _windows_of(
     targets: np.ndarray, spans: np.ndarray, crops: np.ndarray, numbers: np.ndarray
 ) -> Windows:
     zooms = np.stack([np.exp(numbers[:, 1]), numbers[:, 0]], axis=1)

@@ -34,11 +34,15 @@ def check(*words):
 
 
 def found(report):
-    return {(own["severity"], own["kind"]): own["count"] for own in report["problems"]}
+    return {
+        (problem["severity"], problem["kind"]): problem["count"] for problem in report["problems"]
+    }
 
 
 def examples(report, kind):
-    return " ".join(e for own in report["problems"] if own["kind"] == kind for e in own["examples"])
+    return " ".join(
+        e for problem in report["problems"] if problem["kind"] == kind for e in problem["examples"]
+    )
 
 
 def own_config(folder, config="mask_rcnn", types=("bbox", "mask", "keypoints")):
@@ -138,13 +142,15 @@ def test_generated_data_have_no_fault(config, data_root):
     report = check(config, "DATA.ROOT", data_root, "TRAIN.BATCH_SIZE", 4, *SHORT)
     assert set(found(report)) <= {("warning", "no-objects"), ("warning", "dropped")}
     assert len(report["datasets"]) >= 2 and len(report["padding"]) == 2
-    assert all(own["files_read"] >= 5 and own["classes"][0][1] for own in report["datasets"])
+    assert all(
+        dataset["files_read"] >= 5 and dataset["classes"][0][1] for dataset in report["datasets"]
+    )
 
 
 @needs_shared(SHARED)
 def test_real_coco_has_only_images_without_annotations():
     report = check("mask_rcnn", "DATA.ROOT", SHARED, *SHORT)
-    assert [(own["kind"], own["count"]) for own in report["problems"]] == [
+    assert [(problem["kind"], problem["count"]) for problem in report["problems"]] == [
         ("no-objects", 1),
         ("no-objects", 2),
     ]
@@ -323,10 +329,13 @@ def test_a_maskrcnn_benchmark_config_is_checked(data_root, tmp_path):
     text = "MODEL: {MASK_ON: true}\nDATASETS: {TRAIN: [coco_2017_train], TEST: [coco_2017_val]}\n"
     (tmp_path / "old.yaml").write_text(text)
     report = check(tmp_path / "old.yaml", "DATA.ROOT", data_root, "SOLVER.MAX_ITER", 2)
-    assert not report["problems"] and [own["files_read"] for own in report["datasets"]] == [12, 5]
+    assert not report["problems"] and [dataset["files_read"] for dataset in report["datasets"]] == [
+        12,
+        5,
+    ]
 
 
-def test_corners_written_as_sizes_are_doubted(tmp_path):
+def test_corners_written_as_sizes_give_a_warning(tmp_path):
     file = small_coco([(64, 48)] * 10)
     file["annotations"][0]["bbox"] = [40, 30, 60, 45]
     file["annotations"][1]["bbox"] = [40, 30, 30, 22]  # under a tenth beyond
@@ -339,7 +348,7 @@ def test_corners_written_as_sizes_are_doubted(tmp_path):
     assert "in 20% of the annotations" in examples(report, "box-outside")
 
 
-def test_sided_keypoints_without_a_partner_are_doubted(tmp_path):
+def test_sided_keypoints_without_a_partner_give_a_warning(tmp_path):
     file = small_coco()
     names = ["left_eye", "right_eye", "leftwrist", "rightpaw", "lip", "rump", "tail"]
     file["categories"][0]["keypoints"] = names + [f"point_{number}" for number in range(10)]
@@ -349,9 +358,11 @@ def test_sided_keypoints_without_a_partner_are_doubted(tmp_path):
     assert "(2: 'leftwrist', 'rightpaw')" in examples(report, "unpaired-keypoints")
 
 
-def test_doubtful_scans_are_warnings(tmp_path):
+def test_suspicious_scans_are_warnings(tmp_path):
     overrides = generated_for("semantickitti", tmp_path)
-    scans, labels = (sorted(tmp_path.glob(f"sequences/00/{own}/*")) for own in ("vel*", "labels"))
+    scans, labels = (
+        sorted(tmp_path.glob(f"sequences/00/{folder}/*")) for folder in ("vel*", "labels")
+    )
     points, ids = np.fromfile(scans[0], "<f4"), np.fromfile(labels[1], "<u4")
     points[[0, 1, 7]], ids[:3] = (np.nan, np.nan, np.inf), (2, 7, 10 + (5 << 16))
     points.tofile(scans[0])
@@ -366,14 +377,14 @@ def test_doubtful_scans_are_warnings(tmp_path):
     assert f"'{scans[2]}'" in examples(report, kinds[2])
 
 
-def test_every_faulty_or_doubtful_sequence_is_found(tmp_path):
+def test_every_faulty_or_suspicious_sequence_is_found(tmp_path):
     generate_sequences(tmp_path, sequences=7, frames=5, size_wh=(160, 120))
     words = "siamfcpp", f"{TRACKED}.GOT10kDataset.dataset_root", tmp_path, "num_workers", 1
     (tmp_path / "train/block-1/groundtruth.txt").write_text("0.5,0.5,0.2,0.2\n" * 5)
     (tmp_path / "train/block-2/groundtruth.txt").write_text("900,900,30,30\n" * 5)
-    doubts = {("warning", "sequence-rejected"): 1, ("warning", "box-outside"): 1}
+    warned = {("warning", "sequence-rejected"): 1, ("warning", "box-outside"): 1}
     report = check(*words)
-    assert found(report) == doubts
+    assert found(report) == warned
     assert "block-1" in examples(report, "sequence-rejected")
     assert "block-2" in examples(report, "box-outside")
     (tmp_path / "train/block-3/00000003.jpg").unlink()
@@ -381,7 +392,7 @@ def test_every_faulty_or_doubtful_sequence_is_found(tmp_path):
     (tmp_path / "train/block-5/groundtruth.txt").write_text("1,2,3\n")
     (tmp_path / "train/block-6/00000002.jpg").write_bytes(b"")
     errors = {("error", "sequence"): 2, ("error", "annotation-file"): 1, ("error", "file-empty"): 1}
-    assert found(check(*words)) == doubts | errors | {("warning", "dropped"): 5}
+    assert found(check(*words)) == warned | errors | {("warning", "dropped"): 5}
 
 
 def test_a_ratio_of_0_is_an_error_only_for_all_datasets(tmp_path):
@@ -403,8 +414,10 @@ def test_a_ratio_of_0_is_an_error_only_for_all_datasets(tmp_path):
 def test_advice_names_the_key_of_the_configs_own_system(config, key, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     problems = check(config)["problems"]
-    assert {own["kind"] for own in problems} == {"not-found"}
-    assert all(key in own["advice"] and "DATA." not in own["advice"] for own in problems)
+    assert {problem["kind"] for problem in problems} == {"not-found"}
+    assert all(
+        key in problem["advice"] and "DATA." not in problem["advice"] for problem in problems
+    )
 
 
 @pytest.mark.parametrize(
@@ -476,7 +489,7 @@ def test_training_without_an_annotation_type_is_an_error(tmp_path):
         ({}, (320, 320), "not-pixels"),  # as percentages
     ],
 )
-def test_geometry_that_is_probably_wrong_is_doubted(fields, size_wh, kind, tmp_path):
+def test_geometry_that_is_probably_wrong_gives_a_warning(fields, size_wh, kind, tmp_path):
     file = small_coco([size_wh] * 10)
     for record in file["annotations"]:
         record |= fields
@@ -493,14 +506,16 @@ def test_geometry_that_is_probably_wrong_is_doubted(fields, size_wh, kind, tmp_p
         ("parsing", "CIHP", "Training/Human_ids", [0, 99], "empty-parsing"),
     ],
 )
-def test_label_maps_that_are_probably_wrong_are_doubted(
+def test_label_maps_that_are_probably_wrong_give_a_warning(
     config, dataset, folder, levels, kind, data_root, tmp_path
 ):
     root = shutil.copytree(data_root / dataset, tmp_path / dataset)
     for path in (root / folder).iterdir():
         Image.fromarray(np.resize(np.uint8(levels), Image.open(path).size[::-1])).save(path)
     report = check(config, "DATA.ROOT", tmp_path, "TRAIN.BATCH_SIZE", 4, *SHORT)
-    assert [(own["kind"], len(own["examples"])) for own in report["problems"]] == [(kind, 1)]
+    assert [(problem["kind"], len(problem["examples"])) for problem in report["problems"]] == [
+        (kind, 1)
+    ]
 
 
 def test_every_fault_of_a_detectors_file_is_listed(tmp_path):
@@ -523,8 +538,8 @@ def test_every_fault_of_a_panoptic_file_is_listed(tmp_path):
     Image.new("RGB", (64, 48), (9, 0, 0)).save(tmp_path / "maps/1.png")
     segments = [{"id": 9, "category_id": 1}], [{"id": 9, "category_id": 7}], [{"id": -1}]
     records = [
-        {"image_id": key, "file_name": "1.png", "segments_info": own}
-        for key, own in enumerate(segments, 1)
+        {"image_id": key, "file_name": "1.png", "segments_info": listed}
+        for key, listed in enumerate(segments, 1)
     ]
     content = {"annotations": [*records, records[0]], "categories": [{"id": 1}]}
     (tmp_path / "panoptic.json").write_text(json.dumps(content))

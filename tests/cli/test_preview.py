@@ -99,7 +99,7 @@ def test_heatmap_peaks_are_marked_by_side(data_root):
     tile, (_, targets, _) = first_sample("pose_heatmap", "DATA.ROOT", data_root, *SMALL, height=256)
     joints, rows, columns = np.nonzero(targets[0]["keypoints"].cpu().numpy()[1:] == 1)
     assert len(joints) > 5
-    assert [tuple(own) for own in tile[4 * rows, 4 * columns]] == [
+    assert [tuple(pixel) for pixel in tile[4 * rows, 4 * columns]] == [
         (LEFT, RIGHT)[j % 2] for j in joints
     ]
     bare, heat = near(tile, COLOURS_RGB[1], 12), targets[0]["keypoints"].cpu().numpy().max(axis=0)
@@ -142,7 +142,7 @@ def test_unpaired_images_stand_side_by_side_in_their_colours(order, tmp_path):
     keys = [f"val_dataloader.dataset.pipeline.{step}.channel_order" for step in (0, 1)]
     keys = *generated_for("cyclegan", tmp_path), keys[0], order, keys[1], order
     tile, _ = first_sample("cyclegan", *keys, height=64, training=False)
-    files = (np.array(Image.open(tmp_path / f"test{own}/000000.jpg")) for own in "AB")
+    files = (np.array(Image.open(tmp_path / f"test{domain}/000000.jpg")) for domain in "AB")
     for shown, file in zip((tile[:, :64], tile[:, 66:]), files, strict=True):
         assert np.abs(shown - file).mean() < 6
 

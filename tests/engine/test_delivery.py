@@ -25,8 +25,10 @@ def test_a_target_is_saved_and_pickled_at_its_own_size(name, keys, backend, make
     saved = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
     torch.testing.assert_close(plain(saved), plain(target), atol=0, rtol=0)
     tensors = [images.tensors, *tensors_in(target)]
-    assert [own.untyped_storage().nbytes() for own in tensors] == [own.nbytes for own in tensors]
-    assert len(pickle.dumps(target)) < 1.1 * sum(own.nbytes for own in tensors[1:]) + 4000
+    assert [tensor.untyped_storage().nbytes() for tensor in tensors] == [
+        tensor.nbytes for tensor in tensors
+    ]
+    assert len(pickle.dumps(target)) < 1.1 * sum(tensor.nbytes for tensor in tensors[1:]) + 4000
 
 
 @each_form
@@ -34,14 +36,14 @@ def test_changing_a_target_in_place_leaves_the_others_alone(name, keys, backend,
     batches = iter(make_loader(name, backend, **keys))
     (images, (first, second, *_), _), (later_images, *_) = next(batches), next(batches)
     watched = [images.tensors, *tensors_in(second)]
-    before = [own.clone() for own in watched]
-    weights = [torch.ones((), device=own.device, requires_grad=True) for own in watched]
-    loss = sum((weight * own).sum() for weight, own in zip(weights, watched, strict=True))
-    for own in later_images.tensors, *tensors_in(first):
-        own.fill_(77)
+    before = [tensor.clone() for tensor in watched]
+    weights = [torch.ones((), device=tensor.device, requires_grad=True) for tensor in watched]
+    loss = sum((weight * tensor).sum() for weight, tensor in zip(weights, watched, strict=True))
+    for tensor in later_images.tensors, *tensors_in(first):
+        tensor.fill_(77)
     loss.backward()
     torch.testing.assert_close(watched, before, atol=0, rtol=0)
-    sums = [own.float().sum() for own in before]
+    sums = [tensor.float().sum() for tensor in before]
     torch.testing.assert_close([weight.grad for weight in weights], sums)
 
 

@@ -148,9 +148,9 @@ def test_evaluation_covers_each_image_once(size, ranks, batch_size):
     shares = [[idx for *_, idxs in loader for idx in idxs] for loader in loaders]
     assert len({len(loader) for loader in loaders}) == 1
 
-    def all_gather(gathered, own):
+    def all_gather(gathered, local):
         gathered[:] = [(share, [10 * idx for idx in share]) for share in shares]
-        assert own == gathered[-1]
+        assert local == gathered[-1]
 
     with (
         mock.patch("pet_loader._pet.gather.group_shard", lambda: (ranks - 1, ranks)),
@@ -260,7 +260,7 @@ def test_a_stored_version_1_state_opens(tmp_path):
         [[*idxs], plain([t["bbox"].tensor for t in ts])] for _, ts, idxs in islice(loader, 4)
     ]
     assert [idxs for idxs, _ in batches] == stored["next_idxs"]
-    boxes = torch.cat([box for _, own in batches for box in own])
+    boxes = torch.cat([box for _, batch_boxes in batches for box in batch_boxes])
     torch.testing.assert_close(boxes, torch.tensor(stored["next_boxes"]), atol=1e-3, rtol=0)
 
 

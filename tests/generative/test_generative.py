@@ -62,7 +62,7 @@ def paired_block(root, *steps, load=LOAD, **pack):
 
 
 def images(batches):
-    each = [image for batch in batches for own in batch["inputs"].values() for image in own]
+    each = [image for batch in batches for column in batch["inputs"].values() for image in column]
     return torch.stack(each).cpu().float()
 
 
@@ -94,7 +94,9 @@ PHOTOGRAPHS = SHARED / "data/generative/unpaired"
 def test_the_published_difference_of_dalis_cubic_filter_on_photographs(split, mean, largest):
     pytest.importorskip("nvidia.dali")
     block = block_of("cyclegan", PHOTOGRAPHS, split)
-    dali, opencv = (images(take(block, 8, 0, own, device="cpu")) for own in ("dali-cpu", "opencv"))
+    dali, opencv = (
+        images(take(block, 8, 0, name, device="cpu")) for name in ("dali-cpu", "opencv")
+    )
     assert (dali - opencv).abs().mean() <= mean and (dali - opencv).abs().max() <= largest
 
 
@@ -192,12 +194,12 @@ def test_shared_draws_align_the_images(shared):
 
 def test_crops_reach_every_offset_and_flips_have_their_ratio():
     results = [Flip("img", 0.25)(Crop("img", (5, 6))({"img": PIXELS})) for _ in range(400)]
-    corners = {tuple(own["img_crop_bbox"][:2]) for own in results}
+    corners = {tuple(result["img_crop_bbox"][:2]) for result in results}
     assert corners == {(x, y) for x in range(3) for y in range(2)}
-    for own in results:
-        (x, y, _, _), flip = own["img_crop_bbox"], own["flip_infos"][0]["flip"]
-        assert np.array_equal(own["img"], PIXELS[y : y + 5, x : x + 6][:, :: -1 if flip else 1])
-    assert 50 < sum(own["flip_infos"][0]["flip"] for own in results) < 150
+    for result in results:
+        (x, y, _, _), flip = result["img_crop_bbox"], result["flip_infos"][0]["flip"]
+        assert np.array_equal(result["img"], PIXELS[y : y + 5, x : x + 6][:, :: -1 if flip else 1])
+    assert 50 < sum(result["flip_infos"][0]["flip"] for result in results) < 150
 
 
 def test_key_mappers_write_back_only_what_they_are_asked_to():

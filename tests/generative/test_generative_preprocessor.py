@@ -40,14 +40,14 @@ def test_destruct_undoes_forward(sizes, leading, form, source, settings, norm):
     sizes = sizes[:1] * len(sizes) if form == "tensor" else sizes
     bgr = [pixels(*leading, *size, seed=seed) for seed, size in enumerate(sizes)]
     is_rgb = source == "rgb" and channels > 1
-    given = [own[..., [2, 1, 0, 3][:channels], :, :] if is_rgb else own for own in bgr]
+    given = [image[..., [2, 1, 0, 3][:channels], :, :] if is_rgb else image for image in bgr]
     facts = {"img_channel_order": source} if source and channels > 1 else {}
     inputs = torch.stack(given) if form == "tensor" else {"img": given} if form == "dict" else given
     result = module({"inputs": inputs, "data_samples": [DataSample(metainfo=facts) for _ in bgr]})
     outputs = result["inputs"]["img"] if form == "dict" else result["inputs"]
     assert not any(side % module.pad_size_divisor for side in outputs.shape[-2:])
     restored = module.destruct(outputs, result["data_samples"], same_padding=False)
-    assert_same([own.float() for own in restored], [own.float() for own in bgr], 1e-3)
+    assert_same([image.float() for image in restored], [image.float() for image in bgr], 1e-3)
     assert_same(module.destruct(outputs, result["data_samples"])[0], restored[0])
 
 

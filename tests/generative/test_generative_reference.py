@@ -16,7 +16,7 @@ ERRORS = ValueError, RuntimeError, OSError
 
 def tensors(value):
     if isinstance(value, dict):
-        return {key: tensors(own) for key, own in value.items()}
+        return {key: tensors(entry) for key, entry in value.items()}
     if isinstance(value, list):
         return list(map(tensors, value))
     return torch.tensor(value) if isinstance(value, np.ndarray) else value
@@ -28,7 +28,7 @@ def samples_of(record, stacked=False):
     if stacked:
         rows = zip(*record["metainfo"].values(), strict=True)
         facts = (dict(zip(record["metainfo"], row, strict=True)) for row in rows)
-        return DataSample.stack([DataSample(metainfo=own) for own in facts])
+        return DataSample.stack([DataSample(metainfo=metainfo) for metainfo in facts])
     return DataSample(metainfo=record.get("metainfo"), **tensors(record.get("data", {})))
 
 

@@ -204,7 +204,7 @@ def test_ranks_take_turns_at_one_order(size, world, round_up):
 def test_the_infinite_order_chains_permutations(size, world):
     order = list(islice(InfiniteSampler(range(size), world_size=1), 12 * size * world))
     passes = [tuple(order[start : start + size]) for start in range(0, len(order), size)]
-    assert all(sorted(own) == list(range(size)) for own in passes)
+    assert all(sorted(order) == list(range(size)) for order in passes)
     assert size == 1 or len(set(passes)) > 1
     for rank in range(world):
         sampler = InfiniteSampler(range(size), rank=rank, world_size=world)

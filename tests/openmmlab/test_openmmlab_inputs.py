@@ -104,7 +104,10 @@ def test_check_lists_every_faulty_entry(tmp_path):
     block = {"dataset": dataset, "sampler": {"type": "DefaultSampler"}}
     (tmp_path / "c.yaml").write_text(yaml.safe_dump({"train_dataloader": block}))
     problems = json.loads(command("check", tmp_path / "c.yaml", "--json").out)["problems"]
-    assert {own["kind"]: own["count"] for own in problems} == {"record": 3, "file-missing": 1}
+    assert {problem["kind"]: problem["count"] for problem in problems} == {
+        "record": 3,
+        "file-missing": 1,
+    }
 
 
 @quietly
@@ -135,7 +138,7 @@ def test_unpaired_folders_list_every_format_and_no_hidden_file(tmp_path):
 def test_a_datasets_setting_without_effect_warns(settings, warning, scans):
     with pytest.warns(DataWarning, match=warning) as caught:
         DATASETS.build(block_of("semantickitti", scans, **settings)["dataset"])
-    assert [own.message.kind for own in caught] == ["no-effect"]
+    assert [caught_warning.message.kind for caught_warning in caught] == ["no-effect"]
 
 
 @pytest.mark.parametrize(
@@ -148,7 +151,7 @@ def test_a_datasets_setting_without_effect_warns(settings, warning, scans):
         ({"type": "Crop", "keys": ["img", "gt"], "crop_size": [2, 2]}, "window of their own"),
     ],
 )
-def test_a_steps_doubtful_keys_warn_once(step, warning):
+def test_a_steps_suspicious_keys_warn_once(step, warning):
     def run_twice(built):
         return [built(dict.fromkeys(("img", "gt"), np.zeros((4, 4, 3), np.uint8))) for _ in "12"]
 
@@ -200,12 +203,12 @@ def test_a_load_dim_other_than_the_entrys_warns(scans):
         DATASETS.build(block_of("semantickitti", scans, pipeline=pipeline)["dataset"])[0]
 
 
-def test_check_doubts_labels_that_are_all_ignored(tmp_path):
+def test_check_warns_of_labels_that_are_all_ignored(tmp_path):
     overrides = generated_for("semantickitti", tmp_path)
     for path in tmp_path.glob("sequences/08/labels/*"):
         path.write_bytes(bytes(path.stat().st_size))
     report = json.loads(command("check", "semantickitti", *overrides, "--json").out)
-    found = [(own["where"], own["kind"]) for own in report["problems"]]
+    found = [(problem["where"], problem["kind"]) for problem in report["problems"]]
     assert found == [("val_dataloader", "label-ignored")]
 
 
@@ -260,6 +263,9 @@ def test_only_a_training_loader_warns_that_it_repeats_itself(scans, recwarn):
             assert len(list(loader)) == len(list(loader))
             loader.sampler.set_epoch(1)
             list(loader)
-        assert sum("repeats itself" in str(own.message) for own in recwarn) == warnings
+        assert (
+            sum("repeats itself" in str(caught_warning.message) for caught_warning in recwarn)
+            == warnings
+        )
     with pytest.raises(AttributeError):
         loader.batch_size = 1

@@ -15,7 +15,7 @@ from pet_loader import ConfigError, DataWarning, ImageError, gather_results
 from pet_loader.generative import DataPreprocessor
 from pet_loader.openmmlab import TRANSFORMS, BaseTransform, build_dataloader
 
-SHUFFLED, ORDERED = ({"type": "DefaultSampler", "shuffle": own} for own in (True, False))
+SHUFFLED, ORDERED = ({"type": "DefaultSampler", "shuffle": shuffle} for shuffle in (True, False))
 
 
 @pytest.fixture(scope="module", params=["cyclegan", "semantickitti"])
@@ -65,7 +65,7 @@ def test_a_users_transform_works_anywhere_and_is_named_once(block, monkeypatch, 
             return results
 
     steps, expected = block["dataset"]["pipeline"], take(block, 2, 0, "opencv")
-    block["dataset"]["pipeline"] = [own for step in steps for own in (step, {"type": "Peek"})]
+    block["dataset"]["pipeline"] = [entry for step in steps for entry in (step, {"type": "Peek"})]
     with caplog.at_level(logging.WARNING, "pet_loader"):
         assert_same(take(block, 2), expected)
     assert caplog.text.count("Peek") == 1
@@ -147,7 +147,9 @@ def test_results_of_an_ordered_pass_are_gathered(name, root):
 @pytest.mark.parametrize("path", [lambda block: block, one_by_one])
 def test_a_bad_file_is_an_error_or_is_replaced(name, root, tmp_path, path):
     shutil.copytree(root, tmp_path / "data")
-    bad = next(p for own in ("trainA", "00/velodyne") for p in tmp_path.rglob(f"{own}/000003.*"))
+    bad = next(
+        p for folder in ("trainA", "00/velodyne") for p in tmp_path.rglob(f"{folder}/000003.*")
+    )
     bad.write_bytes(b"<html>")
     block = path(block_of(name, tmp_path / "data") | {"sampler": ORDERED})
     with pytest.raises(ImageError, match=f"{bad.name}.*HTML"):
@@ -165,8 +167,8 @@ def test_a_bad_file_is_an_error_or_is_replaced(name, root, tmp_path, path):
 def test_drop_last_and_a_users_own_parts(block, caplog):
     block |= {"sampler": SHUFFLED, "batch_size": 4}
     assert [len(take(block | {"drop_last": drop}, 9)) for drop in (True, False)] == [1, 2]
-    own = {"dataset": [{"x": i} for i in range(3)], "sampler": [2, 0], "collate_fn": tuple}
-    assert take(block | own, 9) == [({"x": 2}, {"x": 0})]
+    objects = {"dataset": [{"x": i} for i in range(3)], "sampler": [2, 0], "collate_fn": tuple}
+    assert take(block | objects, 9) == [({"x": 2}, {"x": 0})]
     assert "list is not a BaseDataset" in caplog.text
 
 
@@ -209,7 +211,7 @@ def test_the_loaders_drive_mmengines_runner(name, root, block, tmp_path):
     class Count(BaseMetric):
         def process(self, data_batch, data_samples):
             self.results += [
-                own["img_zebra" if images else "eval_ann_info"] for own in data_samples
+                sample["img_zebra" if images else "eval_ann_info"] for sample in data_samples
             ]
 
         def compute_metrics(self, results):
@@ -236,7 +238,7 @@ def test_the_loaders_drive_mmengines_runner(name, root, block, tmp_path):
         model = trainer.train()
         assert trainer.val() == {"val/samples": 3}
     assert model.weight.item() < 1 and train.sampler.epoch == (0 if images else 1)
-    assert len({own.sum().item() for own in seen}) == len(seen) == 6
+    assert len({tensor.sum().item() for tensor in seen}) == len(seen) == 6
 
 
 def test_a_sampler_that_counts_its_own_passes_moves_on(tmp_path):

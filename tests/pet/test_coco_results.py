@@ -30,18 +30,20 @@ def perfect(target):
 
 def round_trip(loader, iou_type="bbox", predict=perfect):
     results = [
-        own
+        result
         for batch in loader
-        for own in to_coco_results(loader.dataset, batch, [*map(predict, batch[1])], iou_type)
+        for result in to_coco_results(loader.dataset, batch, [*map(predict, batch[1])], iou_type)
     ]
     return json.loads(json.dumps(gather_results(loader, results)))
 
 
 def pairs(loader, results):
     members = getattr(loader.dataset, "datasets", [loader.dataset])
-    annotations = [own for member in members for own in member.img_to_anns]
+    annotations = [objects for member in members for objects in member.img_to_anns]
     found = [
-        pair for own in zip(results, annotations, strict=True) for pair in zip(*own, strict=True)
+        pair
+        for sample in zip(results, annotations, strict=True)
+        for pair in zip(*sample, strict=True)
     ]
     assert len(found) > 5
     for result, annotation in found:
@@ -98,7 +100,9 @@ def test_keypoints_return_from_top_down_crops(make_loader):
     results = to_coco_results(dataset, batch, predictions, "keypoints")
     for (result,), ann_id in zip(results, dataset.ann_ids, strict=True):
         annotation = dataset.coco.anns[ann_id]
-        found, expected = (np.reshape(own["keypoints"], (17, 3)) for own in (result, annotation))
+        found, expected = (
+            np.reshape(entry["keypoints"], (17, 3)) for entry in (result, annotation)
+        )
         labelled = expected[:, 2] > 0
         np.testing.assert_allclose(found[labelled, :2], expected[labelled, :2], atol=1e-2)
         assert (result["image_id"], result["category_id"]) == (annotation["image_id"], 1)
@@ -186,4 +190,4 @@ def test_results_through_a_subset_have_their_own_images_ids(make_loader):
         (batch,) = loader
     box = {"boxes": [[0, 0, 9, 9]], "scores": [1.0], "labels": [0]}
     results = to_coco_results(subset, batch, [box, box])
-    assert [own["image_id"] for (own,) in results] == [dataset.ids[3], dataset.ids[1]]
+    assert [result["image_id"] for (result,) in results] == [dataset.ids[3], dataset.ids[1]]

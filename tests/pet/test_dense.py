@@ -307,8 +307,10 @@ def test_semantic_maps_lie_on_their_pixels(backend, make_loader):
         ):
             assert set(np.unique(labels)) <= {*ADE_RGB, 255}
             shifts = (0, 0), (4, 0), (-4, 0), (0, 4), (0, -4)
-            own, *moved = (agreement(pixels, np.roll(labels, s, (0, 1)), ADE_RGB) for s in shifts)
-            assert own > 0.9 and own >= max(moved)
+            aligned, *moved = (
+                agreement(pixels, np.roll(labels, s, (0, 1)), ADE_RGB) for s in shifts
+            )
+            assert aligned > 0.9 and aligned >= max(moved)
 
 
 def test_parts_lie_on_their_pixels_with_sides_exchanged(backend, make_loader):

@@ -254,12 +254,12 @@ def test_fixed_size_targets_come_as_one_tensor(name, keys, slow, backend, make_c
     dataset.transforms.transforms += [lambda *both: both] * slow
     targets = next(iter(make_train_data_loader(cfg, dataset)))[1]
     for key in keys.split():
-        own = [
+        rows = [
             target[key].tensor[0] if name == "reid" and key == "label" else target[key]
             for target in targets
         ]
-        assert torch.equal(targets.stacked(key), torch.stack(own))
-        assert slow or targets.stacked(key).data_ptr() == own[0].data_ptr()
+        assert torch.equal(targets.stacked(key), torch.stack(rows))
+        assert slow or targets.stacked(key).data_ptr() == rows[0].data_ptr()
 
 
 def test_per_object_targets_cannot_be_stacked(make_loader):

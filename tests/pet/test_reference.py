@@ -213,11 +213,11 @@ def test_repeat_factors(tmp_path):
     for case in cases("samplers", "repeat_factor"):
         if listed := case.get("categories_per_image"):
             file = small_coco([(64, 48)] * len(listed))
-            file["categories"] = [{"id": key} for key in {key for own in listed for key in own}]
+            file["categories"] = [{"id": key} for key in {key for keys in listed for key in keys}]
             file["annotations"] = [
                 {"image_id": image_id, "category_id": key, "bbox": [1, 1, 9, 9]}
-                for image_id, own in enumerate(listed, 1)
-                for key in own
+                for image_id, keys in enumerate(listed, 1)
+                for key in keys
             ]
             case = {**case, "coco": file}
         dataset = COCODataset(*files_of(case, tmp_path), ["bbox"], {}, is_train=True)

@@ -289,7 +289,7 @@ def test_bad_settings_are_named(cfg, message):
 
 def test_the_metainfo_and_the_tables(root):
     given = load_config(CONFIGS / "semantickitti.yaml")["train_dataloader"]["dataset"]["metainfo"]
-    default, spelled = (SemanticKittiDataset(root, INFOS, own) for own in (None, given))
+    default, spelled = (SemanticKittiDataset(root, INFOS, metainfo) for metainfo in (None, given))
     assert_same(default.seg_label_mapping, spelled.seg_label_mapping)
     assert list(default.metainfo["classes"]) == given["classes"] and "label2cat" not in given
     facts = SemanticKittiDataset(root, INFOS, {"classes": ["road", "car"]}).metainfo

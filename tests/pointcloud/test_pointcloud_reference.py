@@ -60,8 +60,8 @@ def test_transform(case, monkeypatch):
     if "sample_range" in step and step["num_points"] <= len(case["args"]["results"]["points"]):
         # Which points are kept is replayed; their last shuffle is not.
         results, expected = (
-            {key: values[np.argsort(own["pts_instance_mask"])] for key, values in own.items()}
-            for own in (plain(results), expected)
+            {key: values[np.argsort(arrays["pts_instance_mask"])] for key, values in arrays.items()}
+            for arrays in (plain(results), expected)
         )
     assert_same(results, expected, tolerance(step))
 

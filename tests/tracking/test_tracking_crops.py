@@ -99,9 +99,9 @@ def test_zoom_and_shift_are_uniform_and_independent():
     shifts = (109.5 - windows.centres_xy) / windows.sides[..., None] * 2
     values = [np.log(zooms[:, 0]), zooms[:, 1], *shifts.reshape(-1, 4).T]
     highs = [math.log(1.1), 1.3, 0.2, 0.2, 0.4, 0.4]
-    for own, high in zip(values, highs, strict=True):
+    for drawn, high in zip(values, highs, strict=True):
         low = 1 / 1.3 if high == 1.3 else -high
-        assert kstest(own, "uniform", (low, high - low)).pvalue > 0.001
+        assert kstest(drawn, "uniform", (low, high - low)).pvalue > 0.001
     assert np.abs(np.corrcoef(values) - np.eye(6)).max() < 0.06
 
 

@@ -29,7 +29,7 @@ def opened(root, layout="got10k", **hps):
 
 
 def sequences(dataset):
-    return [next(p for p in own["image"][0].split(os.sep) if "block-" in p) for own in dataset]
+    return [next(p for p in item["image"][0].split(os.sep) if "block-" in p) for item in dataset]
 
 
 @pytest.fixture

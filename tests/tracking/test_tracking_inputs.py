@@ -50,7 +50,7 @@ def stills(root, annotations):
     for image in images:
         Image.new("RGB", (96, 64)).save(root / "val2017" / image["file_name"])
     usual = {"image_id": 1, "category_id": 1, "bbox": [10, 10, 40, 20]}
-    records = [{"id": n, **usual, **own} for n, own in enumerate(annotations, 1)]
+    records = [{"id": n, **usual, **given} for n, given in enumerate(annotations, 1)]
     content = {"images": images, "annotations": records, "categories": [{"id": 1, "name": "x"}]}
     (root / "annotations/instances_val2017.json").write_text(json.dumps(content))
     return {"dataset_root": str(root)}
@@ -115,7 +115,7 @@ def test_the_filters_counts_are_in_the_warning_the_error_and_check(tmp_path):
     counts = "2 of 2 boxes are too small. Lower TrackPairFilter.min_area_rate"
     with pytest.warns(DataWarning) as caught, pytest.raises(ConfigError, match=counts):
         loader_of(tmp_path)
-    assert [own.message.kind for own in caught] == ["not-pixels", "dropped"]
+    assert [warning.message.kind for warning in caught] == ["not-pixels", "dropped"]
     report = json.loads(command("check", "siamfcpp", f"{GOT}.dataset_root", tmp_path, "--json").out)
     assert [drop["count"] for drop in report["datasets"][0]["dropped"]] == [2]
 
@@ -149,8 +149,8 @@ def test_every_fault_of_still_images_is_reported(tmp_path):
     hps = stills(tmp_path, [{}, {"id": 1}, {"ignore": 1}, {"ignore": 1}, {"bbox": [1, 2]}])
     with _faults.collecting((faults := []).append):
         built(tracking.COCODataset, hps)
-    assert sorted(own.record for own in faults) == [f"annotation {n}" for n in (1, 3, 4, 5)]
-    assert {own.path for own in faults} == {f"{tmp_path}/annotations/instances_val2017.json"}
+    assert sorted(fault.record for fault in faults) == [f"annotation {n}" for n in (1, 3, 4, 5)]
+    assert {fault.path for fault in faults} == {f"{tmp_path}/annotations/instances_val2017.json"}
 
 
 def test_a_faulty_sequence_is_not_cached_as_left_out(tmp_path, monkeypatch):
@@ -158,7 +158,7 @@ def test_a_faulty_sequence_is_not_cached_as_left_out(tmp_path, monkeypatch):
     (small_videos(tmp_path) / "train/block-2/groundtruth.txt").write_text("1,2,3,4,5,6,7,8\n")
     with _faults.collecting((faults := []).append):
         assert len(videos(tmp_path)) == 2
-    assert [own.record for own in faults] == ["line 1"]
+    assert [fault.record for fault in faults] == ["line 1"]
     with pytest.raises(AnnotationError, match="a rotated box's corners"):
         videos(tmp_path)
 

@@ -207,14 +207,14 @@ def test_own_steps_and_filters_get_the_same_draws(root, register, caplog):
     strict = {"min_area_rate": 0.05}
     expected = joined(run(small_cfg(root, {f"{FILTER}.TrackPairFilter": strict})))
     assert not torch.equal(expected["bbox_z"], joined(run(small_cfg(root)))["bbox_z"])
-    own = {f"{FILTER}.name": register(tracking.TRACK_FILTERS, Looks), f"{FILTER}.Looks": strict}
+    keys = {f"{FILTER}.name": register(tracking.TRACK_FILTERS, Looks), f"{FILTER}.Looks": strict}
     with caplog.at_level(logging.WARNING):
-        same(joined(run(small_cfg(root, own))), expected)
+        same(joined(run(small_cfg(root, keys))), expected)
     assert "the filter Looks is not built in" in caplog.text
     names = ["RandomCropTransformer", register(tracking.TRACK_TRANSFORMERS, Mark)]
-    own |= {"transformer.names": names, "transformer.Mark": {"level": 9}}
+    keys |= {"transformer.names": names, "transformer.Mark": {"level": 9}}
     expected["im_x"][:, :, 0, 0] = 9
-    same(joined(run(small_cfg(root, own))), expected)
+    same(joined(run(small_cfg(root, keys))), expected)
 
 
 def test_an_own_dataset_stays_on_the_fast_path(root, register, backend):
@@ -223,8 +223,8 @@ def test_an_own_dataset_stays_on_the_fast_path(root, register, backend):
             return super().__getitem__(item)
 
     name = register(tracking.TRACK_DATASETS, Copied)
-    own = {f"{DATASETS}.names": name, f"{DATASETS}.{name}": {"dataset_root": root}}
-    same(run(small_cfg(root, own), backend), run(small_cfg(root), backend))
+    keys = {f"{DATASETS}.names": name, f"{DATASETS}.{name}": {"dataset_root": root}}
+    same(run(small_cfg(root, keys), backend), run(small_cfg(root), backend))
 
 
 def test_the_workers_of_a_torch_loader_do_not_repeat(root):

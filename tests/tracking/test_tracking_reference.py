@@ -48,8 +48,8 @@ def located(path):
 
 
 def cases(op, *, errors=False):
-    own = [case for case in all_cases() if case["op"] == op and ("error" in case) == errors]
-    return pytest.mark.parametrize("case", own, ids=[case["name"] for case in own])
+    cases = [case for case in all_cases() if case["op"] == op and ("error" in case) == errors]
+    return pytest.mark.parametrize("case", cases, ids=[case["name"] for case in cases])
 
 
 def replayed(boxes, config, attempts):
@@ -195,11 +195,11 @@ def test_replayed_pipelines(case, backend, executor):
     pipeline = tracking.build_datapipeline("track", case["args"]["config"], case["args"]["seed"])
     config, target = (step.get_hps() for step in pipeline.pipeline)
     draws = case["draws"]
-    each = [vars(replayed(own["annos"], config, own["attempts"])).values() for own in draws]
+    each = [vars(replayed(draw["annos"], config, draw["attempts"])).values() for draw in draws]
     windows = Windows(*map(np.concatenate, zip(*each, strict=True)))
-    paths = [list(map(located, own["files"])) for own in draws]
+    paths = [list(map(located, draw["files"])) for draw in draws]
     crops = load_crops(paths, windows, config, backend)
-    negative = [own["is_negative_pair"] for own in draws]
+    negative = [draw["is_negative_pair"] for draw in draws]
     labels = labels_of(windows.boxes[:, 1], negative, grid_of(target), executor)
     for row, expected in enumerate(case["expected"]["samples"]):
         assert_labels({name: values[row] for name, values in labels.items()}, expected)

@@ -1,4 +1,4 @@
-"""Reads the files of a COCO dataset's images for `check`, and doubts their label maps."""
+"""Reads the files of a COCO dataset's images for `check`, and judges their label maps."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,20 +32,21 @@ class Labels:
 def read_files(dataset: IndexedDataset, row: int) -> Labels:
     """Reads the picture and the label files of an image of the index."""
     dataset._pixels_of(row)
-    index, kinds, labels, files = dataset._index, dataset._schema.kinds, Labels(), dict[Any, Any]()
+    index, kinds, labels = dataset._index, dataset._schema.kinds, Labels()
+    files: dict[Any, Any] = {}  # those read so far, which the loads share
     if "parsing" in kinds:
         objects = np.arange(*index.object_starts[row : row + 2])
         objects = objects[~(index.crowd[objects] | index.ignored[objects])]
         loads = dataset._files.parsing(objects, np.full(len(objects), row))
         pairs = zip(objects.tolist(), loads, strict=True)
-        labels.partless = [position for position, load in pairs if not load(files).any()]
+        labels.partless = [number for number, load in pairs if not load(files).any()]
     if "semseg" in kinds:
         (load,) = dataset._files.semseg(np.array([row]))
         labels.pixels = np.bincount(load(files).ravel(), minlength=256)
     return labels
 
 
-def label_doubts(dataset: IndexedDataset, labels: Labels) -> list[DataWarning]:
+def label_warnings(dataset: IndexedDataset, labels: Labels) -> list[DataWarning]:
     """Returns warnings about the label maps of a whole dataset."""
     found = []
     if labels.partless:

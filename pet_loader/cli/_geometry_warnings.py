@@ -1,5 +1,6 @@
 """Finds annotations that load without an error, but are unlikely to be what was meant."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,8 +16,8 @@ _PERCENT = 100.5
 _LEAST_FOR_PERCENT = 10  # boxes in images of over three times that size
 
 
-def annotation_doubts(index: Index) -> Iterator[Note]:
-    """Yields what is doubtful in the geometry of a COCO file."""
+def geometry_warnings(index: Index) -> Iterator[Note]:
+    """Yields a note on each sign that a COCO file's boxes are in the wrong form."""
     sizes, boxes = index.sizes_wh[ragged.owners(index.object_starts)], index.boxes_xywh
     far_corners = boxes[:, :2] + boxes[:, 2:]
     far = (np.maximum(-boxes[:, :2], far_corners - sizes) > _FAR * sizes).any(axis=1)
@@ -29,7 +30,8 @@ def annotation_doubts(index: Index) -> Iterator[Note]:
         problem = "all boxes lie within 100 x 100 of far larger images, as percentages would"
         yield Note(f"{problem}, but boxes must be in pixels", "not-pixels", len(boxes))
 
-    objects = np.arange(0, len(boxes), -(-len(boxes) // _SAMPLED) or 1)
+    stride = max(math.ceil(len(boxes) / _SAMPLED), 1)
+    objects = np.arange(0, len(boxes), stride)
     objects = objects[(boxes[objects, 2:] > 1).all(axis=1)]
     for kind, what, differ in (
         ("mask", "is not the one around the polygons", _polygons_differ),

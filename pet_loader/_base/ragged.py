@@ -17,9 +17,13 @@ def owners(starts: np.ndarray) -> np.ndarray:
 def select(starts: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns the offsets of the chosen lists put together, and the positions of their values."""
     first = starts[lists]
-    counts = starts[lists + 1] - first
-    chosen = starts_of(counts)
-    return chosen, np.repeat(first - chosen[:-1], counts) + np.arange(chosen[-1])
+    return spans(first, starts[lists + 1] - first)
+
+
+def spans(firsts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the offsets and the values of the lists `range(first, first + count)`."""
+    starts = starts_of(counts)
+    return starts, np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
 
 
 def sums(starts: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ import numpy as np
 
 from pet_loader._base import faults, limits
 from pet_loader._base.monitor import waiting_for
+from pet_loader._io.json_text import decode
 from pet_loader._io.on_threads import read_once
 from pet_loader.errors import printable
 
@@ -187,7 +188,7 @@ def _read(path: Path, stamp: list[Any]) -> Entry | None:
         if zlib.crc32(memoryview(memory)[:-4]).to_bytes(4, "little") != memory[-4:]:
             return None
         position = 8 + int.from_bytes(memory[:8], "little")
-        header = json.loads(memory[8:position])
+        header = decode(memory[8:position])
         if header["stamp"] != stamp:
             return None
         arrays = {}

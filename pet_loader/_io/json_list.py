@@ -1,6 +1,5 @@
-"""A long JSON list, whose records become Python objects only a few at a time."""
+"""A long JSON list, whose records become Python objects only a chunk at a time."""
 
-import contextlib
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -11,13 +10,8 @@ import msgspec
 import numpy as np
 
 from pet_loader._base import ragged
-from pet_loader._io.json_text import (
-    NOT_STANDARD,
-    Outline,
-    decode,
-    outline_of,
-    read_json_text,
-)
+from pet_loader._io.json_outline import Outline, outline_of
+from pet_loader._io.json_text import MSGSPEC_ERRORS, decode, read_json_text
 from pet_loader._io.records import records
 from pet_loader.errors import AnnotationError
 
@@ -28,104 +22,129 @@ _GAPS_AT_ONCE = 1 << 14
 
 
 class RecordList:
-    """A list's place in a JSON text.
+    """A list of JSON objects that is still text.
 
     Args:
-        data: The whole text.
-        outline: The list's own brackets, and between them those of its records.
+        data: The whole text that holds the list.
+        brackets: The offsets of the list's two brackets, and between them those of its records.
 
     Attributes:
         entries: Each record's position in the file's list, where faulty entries count too.
         sizes: The length of each record's text.
     """
 
-    def __init__(self, data: bytes, outline: Outline):
+    def __init__(self, data: bytes, brackets: np.ndarray):
         self._data = data
-        self._first, self._last = outline.places[[0, -1]].tolist()
-        self._starts = outline.places[1:-1:2]
-        self.sizes = outline.places[2::2] + 1 - self._starts
+        self._opening, self._closing = brackets[[0, -1]].tolist()
+        self._starts = brackets[1:-1:2]
+        self.sizes = brackets[2::2] + 1 - self._starts
         self.entries: Sequence[int] = range(len(self._starts))
 
     def __len__(self) -> int:
         return len(self._starts)
 
     def __getitem__(self, position: int) -> dict[str, Any]:
-        return self._decoded(b"[%b]" % self.text(position))[0]
+        return _decode_part(self.text(position), self._data)
 
     def text(self, position: int) -> bytes:
         """Returns a record's JSON."""
-        return self._data[(start := self._starts[position]) : start + self.sizes[position]]
+        start = self._starts[position]
+        return self._data[start : start + self.sizes[position]]
 
     def holds_only_objects(self) -> bool:
-        """Tells whether all entries are JSON objects. Of other values the outline knows nothing."""
+        """Tells whether all entries are objects. Numbers and strings would lie between brackets."""
         codes = np.frombuffer(self._data, np.uint8)
-        before = np.append(self._first + 1, self._starts + self.sizes)
-        gaps = np.append(self._starts, self._last) - before
-        for first in range(0, len(gaps), _GAPS_AT_ONCE):
-            own = slice(first, first + _GAPS_AT_ONCE)
-            offsets = ragged.starts_of(gaps[own])
-            places = np.repeat(before[own] - offsets[:-1], gaps[own]) + np.arange(offsets[-1])
-            if codes[places].tobytes().strip(b", \t\r\n"):
+        gap_starts = np.append(self._opening + 1, self._starts + self.sizes)
+        gap_sizes = np.append(self._starts, self._closing) - gap_starts
+        for first in range(0, len(gap_sizes), _GAPS_AT_ONCE):
+            gaps = slice(first, first + _GAPS_AT_ONCE)
+            _, offsets = ragged.spans(gap_starts[gaps], gap_sizes[gaps])
+            if codes[offsets].tobytes().strip(b", \t\r\n"):
                 return False
         return bool((codes[self._starts] == ord("{")).all())
 
-    def chunks(self, kind: type[S]) -> Iterator[list[S]]:
-        """Yields all records in runs, of which there is at least one. `kind` checks no value."""
-        decoder = msgspec.json.Decoder(list[kind])  # type: ignore[valid-type]
-        cuts = self._starts[np.flatnonzero(np.diff(self._starts // _CHUNK_BYTES)) + 1].tolist()
-        for start, stop in pairwise([self._first + 1, *cuts, self._last]):
-            inner = stop < self._last  # then it ends in a comma, so give it one more record
-            text = b"".join([b"[", memoryview(self._data)[start:stop], b"{}]" if inner else b"]"])
-            try:
-                run = decoder.decode(text)
-            except NOT_STANDARD:
-                run = [_as_struct(own, kind) for own in self._decoded(text)]
-            yield run[: len(run) - inner]
+    def chunks(self, usual: type[S], general: type[S]) -> Iterator[list[S]]:
+        """Yields all records, in at least one chunk. A chunk's records are of one class.
 
-    def _decoded(self, text: bytes) -> list[dict[str, Any]]:
-        return _decode_part(text, self._data)
+        Args:
+            usual: A small struct that forbids unknown keys. It is used until it fails.
+            general: A struct that takes any object.
+        """
+        kind = usual
+        for text, is_padded in self._chunk_texts():
+            chunk = _decode_structs(text, kind)
+            if chunk is None and kind is usual:
+                kind = general
+                chunk = _decode_structs(text, kind)
+            if chunk is None:
+                chunk = [_as_struct(record, kind) for record in _decode_part(text, self._data)]
+            yield chunk[:-1] if is_padded else chunk
+
+    def _chunk_texts(self) -> Iterator[tuple[bytes, bool]]:
+        """Yields each chunk as a JSON list, and whether an empty record was added to it."""
+        cuts = self._starts[np.flatnonzero(np.diff(self._starts // _CHUNK_BYTES)) + 1].tolist()
+        for start, stop in pairwise([self._opening + 1, *cuts, self._closing]):
+            ends_in_comma = stop < self._closing
+            end = b"{}]" if ends_in_comma else b"]"
+            yield b"".join([b"[", memoryview(self._data)[start:stop], end]), ends_in_comma
 
 
 def read_with_list(path: str, key: str) -> Any:
     """Returns a file's value, in which a top-level list under `key` is a `RecordList`."""
-    data, (places, levels) = read_json_text(path)
-    named = re.compile(rb'[{,]\s*"%b"\s*:\s*\[\Z' % key.encode())
-    edges = np.flatnonzero(np.abs(levels) == 2).tolist()
-    text, listed = data, None
-    for first, last in reversed([*zip(edges[::2], edges[1::2], strict=False)]):
-        if named.search(data, places[first - 1], places[first] + 1):
-            own = slice(first, last + 1)
-            found = RecordList(data, Outline(places[own], levels[own]))
-            if found.holds_only_objects():
-                text, listed = data[: places[first] + 1] + data[places[last] :], found
-            break
-    file = _decode_part(text, data)
+    data, outline = read_json_text(path)
+    brackets = _brackets_of_list(data, outline, key)
+    rest, listed = data, None
+    if brackets is not None and (found := RecordList(data, brackets)).holds_only_objects():
+        rest, listed = data[: brackets[0] + 1] + data[brackets[-1] :], found
+    file = _decode_part(rest, data)
     if isinstance(file, dict) and isinstance(file.get(key), list):
-        # The search misses a key that is written with escapes.
-        file[key] = as_record_list(file[key], key) if file[key] or listed is None else listed
+        # The list that was cut out decodes as []. One whose key has escapes is not found.
+        was_cut_out = listed is not None and not file[key]
+        file[key] = listed if was_cut_out else as_record_list(file[key], key)
     return file
 
 
-def as_record_list(values: Any, key: str) -> RecordList:
+def as_record_list(values: object, key: str) -> RecordList:
     """Returns a list that is already decoded as a `RecordList`, and reports its other entries."""
     listed, entries = records(values, key)
-    data = json.dumps([listed]).encode()
-    places, levels = outline_of(data)
-    found = RecordList(data, Outline(places[1:-1], levels[1:-1]))
+    data = json.dumps([listed]).encode()  # at the second level, as in a file
+    found = RecordList(data, outline_of(data).offsets[1:-1])
     found.entries = entries
     return found
 
 
+def _brackets_of_list(data: bytes, outline: Outline, key: str) -> np.ndarray | None:
+    """Returns the brackets of the list under a top-level key. Of repeated keys, the last counts."""
+    offsets, levels = outline
+    key_and_bracket = re.compile(rb'[{,]\s*"%b"\s*:\s*\[\Z' % key.encode())
+    edges = np.flatnonzero(np.abs(levels) == 2).tolist()
+    for opening, closing in reversed([*zip(edges[::2], edges[1::2], strict=False)]):
+        if key_and_bracket.search(data, offsets[opening - 1], offsets[opening] + 1):
+            return offsets[opening : closing + 1]
+    return None
+
+
+def _decode_structs(text: bytes, kind: type[S]) -> list[S] | None:
+    try:
+        return msgspec.json.decode(text, type=list[kind])  # type: ignore[valid-type]
+    except MSGSPEC_ERRORS:
+        return None
+
+
 def _as_struct(record: dict[str, Any], kind: type[S]) -> S:
+    """Returns the struct that msgspec would give if it could read the record's text."""
     fields = {key: record[key] for key in kind.__struct_fields__ if key in record}
-    for key in (key for key in fields if kind.__annotations__[key] is msgspec.Raw):
-        fields[key] = msgspec.Raw(json.dumps(fields[key]).encode())
+    for key, default in zip(kind.__struct_fields__, kind.__struct_defaults__, strict=True):
+        if key in fields and isinstance(default, msgspec.Raw):
+            fields[key] = msgspec.Raw(json.dumps(fields[key]).encode())
     return kind(**fields)
 
 
-def _decode_part(text: bytes, whole: bytes) -> Any:
-    if text is not whole:
-        with contextlib.suppress(AnnotationError):
-            return decode(text)
-        decode(whole)  # gives the fault's line and column in the file
-    return decode(text)
+def _decode_part(part: bytes, whole: bytes) -> Any:
+    """Decodes a part of a text. An error gives the line and column in the whole."""
+    try:
+        return decode(part)
+    except AnnotationError:
+        if part is not whole:
+            decode(whole)
+        raise

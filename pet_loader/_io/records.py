@@ -1,4 +1,4 @@
-"""Reads JSON files and the columns of their records, and refuses the values that are faulty."""
+"""Turns the values of JSON records into arrays, and refuses those that are faulty."""
 
 import math
 import operator
@@ -10,19 +10,11 @@ from typing import Any
 import numpy as np
 
 from pet_loader._base import faults
-from pet_loader._base.process import collector_paused
-from pet_loader._io.json_text import decode, read_json_text
 from pet_loader.errors import AnnotationError
 
 Refuse = Callable[[int, str], None]  # takes a value's number, and what is wrong with it
 
 _NOT_NUMBERS = (TypeError, ValueError, OverflowError)
-
-
-def read_json(path: str) -> Any:
-    """Returns a UTF-8 file's value. A byte order mark is allowed."""
-    with collector_paused():
-        return decode(read_json_text(path)[0])
 
 
 def records(value: Any, key: str) -> tuple[list[dict[str, Any]], Sequence[int]]:

@@ -8,7 +8,8 @@ import numpy as np
 from pet_loader._base.dropped import Dropped, Tally
 from pet_loader._base.faults import report
 from pet_loader._io.findings import Note, Refusals, reading
-from pet_loader._io.records import read_json, records, rows_of, scalars, summary
+from pet_loader._io.json_text import read_json
+from pet_loader._io.records import records, rows_of, scalars, summary
 from pet_loader.datasets._ids import Places, id_key
 from pet_loader.datasets._index import Index
 from pet_loader.datasets._parse_boxes import unit_box_notes

@@ -10,11 +10,14 @@ from typing import Any, Self
 import numpy as np
 
 from pet_loader._base.strings import Strings
+from pet_loader._io.json_text import decode
+
+IdKey = int | str
 
 _LONGEST_ID = 4096
 
 
-def id_key(value: Any) -> int | str | None:
+def id_key(value: object) -> IdKey | None:
     """Returns what an id is matched and sorted by, or None. 7, 7.0 and "7" are one id."""
     if type(value) is int:
         return value
@@ -78,6 +81,10 @@ class Ids:
             return self.packed.to_arrays(name)
         return {name: self.packed}
 
+    def take(self, positions: np.ndarray) -> Self:
+        """Returns the ids at these positions."""
+        return type(self)(self.packed.take(positions))
+
     def __getitem__(self, position: int) -> Any:
         return self.at(np.array([position]))[0]
 
@@ -85,7 +92,7 @@ class Ids:
         """Returns some of the ids, as they were written."""
         if isinstance(self.packed, Strings):
             texts = map(self.packed.__getitem__, positions.tolist())
-            return json.loads(b"[%b]" % b",".join(texts))
+            return decode(b"[%b]" % b",".join(texts))
         return self.packed[positions].tolist()
 
     def tolist(self) -> list[Any]:

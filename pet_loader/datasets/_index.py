@@ -10,7 +10,7 @@ import numpy as np
 from pet_loader._base.strings import Strings
 from pet_loader._io import cache
 from pet_loader._io.findings import Note, reading
-from pet_loader._io.records import read_json
+from pet_loader._io.json_text import read_json
 from pet_loader.datasets._ids import Ids
 from pet_loader.datasets._parse_coco import OPTIONAL_TYPES, VERSION, parse_coco
 from pet_loader.datasets._parse_images import fits_the_disk

@@ -1,7 +1,6 @@
 """Reads an index's masks and label maps on demand."""
 
 import contextlib
-import json
 import os
 import warnings
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ import numpy as np
 
 from pet_loader._base.checks import literal
 from pet_loader._io.images import read_labels
+from pet_loader._io.json_text import decode
 from pet_loader._io.on_threads import read_once
 from pet_loader._plan.samples import objects_array
 from pet_loader.datasets._index import Index
@@ -168,7 +168,7 @@ class LabelFiles:
         return decode_rle(rle)
 
     def _parsing(self, position: int, row: int, files: dict[Any, Any]) -> np.ndarray:
-        person = json.loads(self._index.text("parsing", position) or "null")
+        person = decode(self._index.text("parsing", position) or b"null")
         if person is None:
             return np.zeros(self._size(row)[::-1], np.uint8)
         if isinstance(person, str):
@@ -180,7 +180,7 @@ class LabelFiles:
         return parts * (people == person)
 
     def _uv(self, position: int, files: Any) -> list[Any]:
-        return json.loads(self._index.text("uv", position) or "[]")
+        return decode(self._index.text("uv", position) or b"[]")
 
     def _semseg(self, row: int, files: Any) -> np.ndarray:
         if self._panoptic is not None:

@@ -1,4 +1,4 @@
-"""A run of a COCO file's annotations, as the parsers of their keys see it."""
+"""A chunk of a COCO file's annotations, as the parsers of their keys see it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,17 +15,19 @@ Arrays = dict[str, np.ndarray]
 _NULL = msgspec.Raw(b"null")
 
 
-class Annotation(msgspec.Struct, gc=False):
-    """The keys that are read, with their values as they are written."""
+class Annotation(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    """An annotation with only COCO's keys. Its values are as they are written, and unchecked."""
 
-    id: Any = None
-    image_id: Any = None
-    category_id: Any = None
+    # In the order of COCO's files, in which msgspec finds them fastest.
     segmentation: msgspec.Raw = _NULL  # left as text, since it is most of a file
-    bbox: Any = msgspec.UNSET
+    num_keypoints: Any = None
     area: Any = None
     iscrowd: Any = None
     keypoints: Any = None
+    image_id: Any = None
+    bbox: Any = msgspec.UNSET
+    category_id: Any = None
+    id: Any = None
     parsing_id: Any = None
     parsing: Any = None
     dp_masks: Any = None
@@ -34,7 +36,11 @@ class Annotation(msgspec.Struct, gc=False):
     dp_I: Any = None
     dp_U: Any = None
     dp_V: Any = None
-    # What exporters add; see `_parse_fields`.
+
+
+class ExportedAnnotation(Annotation, forbid_unknown_fields=False):
+    """An annotation with other keys too. `_parse_fields` reads these, which exporters add."""
+
     attributes: Any = None
     ignore: Any = None
     rotation: Any = None

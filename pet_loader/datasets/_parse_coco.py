@@ -19,10 +19,10 @@ from pet_loader.datasets import _parse_dense as dense
 from pet_loader.datasets import _parse_keypoints as keypoints
 from pet_loader.datasets import _parse_masks as masks
 from pet_loader.datasets._ids import Ids, Places, id_key
-from pet_loader.datasets._objects import Annotation, Arrays, Objects
+from pet_loader.datasets._objects import Annotation, Arrays, ExportedAnnotation, Objects
 from pet_loader.datasets._parse_boxes import parse_boxes, unit_box_notes
 from pet_loader.datasets._parse_fields import Fields
-from pet_loader.datasets._parse_images import by_id, check_object_counts, parse_images
+from pet_loader.datasets._parse_images import by_id, check_object_counts, identify, parse_images
 from pet_loader.errors import AnnotationError
 
 VERSION = 6  # raise it with any change in what a file turns into
@@ -60,13 +60,11 @@ def parse_coco(
     file, listed = _coco_object(read_with_list(path, "annotations"))
     refusals = Refusals(lambda position: _name(listed, position))
     masks.check_polygon_sizes(listed, refusals)
-    images = by_id(file["images"], "images")
+    images = identify(file["images"], "images")
     categories = by_id(file.get("categories") or [], "categories")
     (arrays, facts), keys = parse_images(images, root, exif_orientation=exif_orientation)
-    faulty_images = images.keys() - keys
-    # The list goes last: freed in the order of their ids, the records would leave the allocator's
-    # free lists shuffled, and the annotations would take a third longer.
-    del images, file["images"]
+    faulty_images = set(images.keys).difference(keys) if len(keys) < len(images.keys) else set()
+    del images, file["images"]  # frees their memory for the annotations
 
     label_of, fields, lost = Places([*categories]), Fields(skip_fields), list[int]()
     runs: dict[str, list[Arrays]] = defaultdict(list)
@@ -151,7 +149,7 @@ def _runs(
     `lost` gets the positions of the annotations of unknown images.
     """
     first = 0
-    for run in listed.chunks(Annotation):
+    for run in listed.chunks(Annotation, ExportedAnnotation):
         positions, first = first + np.arange(len(run)), first + len(run)
         rows = row_of.of([record.image_id for record in run])
         for i in np.flatnonzero(rows < 0).tolist():

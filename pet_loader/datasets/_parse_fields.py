@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pet_loader._io.findings import Note
-from pet_loader.datasets._objects import Annotation, Objects
+from pet_loader.datasets._objects import Annotation, ExportedAnnotation, Objects
 from pet_loader.datasets._parse_keypoints import has_keypoints
 from pet_loader.datasets._parse_masks import has_segmentation
 
@@ -59,6 +59,8 @@ class Fields:
         """Returns which objects are to be ignored, and by how many degrees each box is turned."""
         run = objects.records
         ignored, degrees = np.zeros(len(run), bool), np.zeros(len(run))
+        if not run or not isinstance(run[0], ExportedAnnotation):
+            return ignored, degrees
         rows = list(map(attrgetter(*_KEYS), run))
         if rows.count(_ALL_ABSENT) == len(run):
             return ignored, degrees

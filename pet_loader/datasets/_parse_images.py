@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from pet_loader._io.headers import read_sizes, spot_stamp
 from pet_loader._io.image_names import image_path
 from pet_loader._io.images import read_size
 from pet_loader._io.records import records
-from pet_loader.datasets._ids import Ids, as_int64, id_key
+from pet_loader.datasets._ids import IdKey, Ids, as_int64, id_key
 from pet_loader.datasets._objects import Arrays
 from pet_loader.errors import AnnotationError, ImageError
 
@@ -23,16 +24,23 @@ _LARGEST_SIDE = 2**31 - 1
 _LONGEST_NAME = 4096  # no path is longer
 
 
-def by_id(value: Any, key: str) -> dict[Any, dict[str, Any]]:
-    """Returns the records of the list `key` by their ids' keys, in ascending order."""
+class Identified(NamedTuple):
+    """The records of a list that have a usable id, which no earlier record has."""
+
+    records: list[dict[str, Any]]  # in file order
+    order: np.ndarray  # their positions, by ascending id
+    keys: list[IdKey]  # ascending
+
+
+def identify(value: object, key: str) -> Identified:
+    """Sorts out the ids of the list `key`, and reports each that is unusable or repeated."""
     listed, positions = records(value, key)
-    ids = [record.get("id") for record in listed]
-    if (numbers := as_int64(ids)) is not None:
+    numbers = as_int64([record.get("id") for record in listed])
+    if numbers is not None:
         order = np.argsort(numbers)
         if np.diff(numbers[order]).all():
-            in_order = [listed[i] for i in order.tolist()]
-            return dict(zip(numbers[order].tolist(), in_order, strict=True))
-    found: dict[Any, dict[str, Any]] = {}
+            return Identified(listed, order, numbers[order].tolist())
+    found: dict[IdKey, dict[str, Any]] = {}
     for position, record in zip(positions, listed, strict=True):
         entry = f"entry {position} of '{key}'"
         if (name := id_key(record.get("id"))) is None:
@@ -41,19 +49,31 @@ def by_id(value: Any, key: str) -> dict[Any, dict[str, Any]]:
         elif found.setdefault(name, record) is not record:
             message = f"the id {record['id']!r} is repeated in '{key}', by entry {position}"
             faults.report(AnnotationError(message, kind="repeated-id", record=entry))
-    return dict(sorted(found.items(), key=lambda item: (isinstance(item[0], str), item[0])))
+    keys = list(found)
+    ascending = sorted(range(len(keys)), key=lambda i: (isinstance(keys[i], str), keys[i]))
+    return Identified(
+        [*found.values()], np.array(ascending, np.int64), [keys[i] for i in ascending]
+    )
+
+
+def by_id(value: object, key: str) -> dict[IdKey, dict[str, Any]]:
+    """Returns the records of the list `key` by their ids' keys, in ascending order."""
+    listed, order, keys = identify(value, key)
+    return dict(zip(keys, (listed[i] for i in order.tolist()), strict=True))
 
 
 def parse_images(
-    by_key: dict[Any, dict[str, Any]], root: str, *, exif_orientation: bool
-) -> tuple[Entry, list[Any]]:
-    """Returns the sound images' ids, file names and sizes, and their keys.
+    identified: Identified, root: str, *, exif_orientation: bool
+) -> tuple[Entry, list[IdKey]]:
+    """Returns the sound images' ids, file names and sizes by ascending id, and the ids' keys.
 
     A size that is absent comes from the file; "measured" lists those images. The entry's facts are
     for `fits_the_disk`.
     """
-    images, folders = list(by_key.values()), dict[str, bool]()
-    refusals, rows = Refusals(lambda row: f"image {images[row]['id']!r}"), np.arange(len(images))
+    # Records are read in file order, as they lie in memory. Only the arrays are sorted.
+    images, order, keys = identified
+    refusals = Refusals(lambda row: f"image {images[row]['id']!r}")
+    folders: dict[str, bool] = {}
 
     def has_folder(folder: str) -> bool:
         if folder not in folders:
@@ -66,7 +86,7 @@ def parse_images(
     pixels = sizes.prod(axis=1, dtype=np.int64)
     for row in np.flatnonzero(pixels > limits.IMAGE_PIXELS.value).tolist():
         refusals.add(row, "limit", "", limits.IMAGE_PIXELS.problem(int(pixels[row])))
-    measured = np.flatnonzero((pixels == 0) & refusals.sound(rows))
+    measured = order[(pixels[order] == 0) & refusals.sound(order)]
     paths = [image_path(root, names[row]) for row in measured.tolist()]
     facts = {"folders": folders, "measured": spot_stamp(len(paths), paths.__getitem__)}
     if paths:
@@ -74,14 +94,15 @@ def parse_images(
         for i in sorted(errors):
             refusals.add_error(int(measured[i]), errors[i])
 
-    sound, keys = np.flatnonzero(refusals.sound(rows)).tolist(), list(by_key)
+    is_sound = refusals.sound(order)
+    sound = order[is_sound]
     arrays = {
-        **Ids.of([images[row]["id"] for row in sound]).to_arrays("image_ids"),
-        **Strings.of([names[row] for row in sound]).to_arrays("file_names"),
+        **Ids.of([image["id"] for image in images]).take(sound).to_arrays("image_ids"),
+        **Strings.of(names).take(sound).to_arrays("file_names"),
         "sizes_wh": sizes[sound],
         "measured": np.flatnonzero(pixels[sound] == 0),
     }
-    return (arrays, facts), [keys[row] for row in sound]
+    return (arrays, facts), list(compress(keys, is_sound.tolist()))
 
 
 def fits_the_disk(root: str, entry: Entry) -> bool:

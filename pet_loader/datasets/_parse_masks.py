@@ -1,17 +1,15 @@
 """The `segmentation` of COCO annotations: polygons as flat arrays, RLEs in compressed form."""
 
-import contextlib
 import re
 from itertools import chain
 from typing import Any
 
 import numpy as np
-import simdjson
 
 from pet_loader._base import faults, limits, ragged
 from pet_loader._io.findings import Note, Refusals
 from pet_loader._io.json_list import RecordList
-from pet_loader._io.json_text import decode
+from pet_loader._io.json_text import decode, decode_number_lists
 from pet_loader._io.records import numbers
 from pet_loader.datasets._objects import Annotation, Arrays, Objects
 from pet_loader.datasets._parse_rle import checked_rles
@@ -153,17 +151,9 @@ def _rles(objects: Objects, chosen: list[int]) -> tuple[list[int], list[bytes]]:
 def _polygons(objects: Objects, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns each polygon's object and count of numbers, and all the numbers."""
     text = b"[%b]" % b",".join([objects.records[i].segmentation for i in chosen.tolist()])
-    # simdjson fills an array without making Python floats, which took most of a parse.
-    with contextlib.suppress(ValueError, TypeError, RuntimeError), np.errstate(over="ignore"):
-        parsed: Any = simdjson.Parser().parse(text)
-        lists = list(parsed)
-        owners = np.repeat(chosen, np.fromiter(map(len, lists), np.int64))
-        lengths = np.fromiter(map(len, chain.from_iterable(lists)), np.int64)
-        brackets = np.count_nonzero(np.frombuffer(text, np.uint8) == _LIST)
-        if brackets == 1 + len(lists) + len(owners) and 2 not in lengths:
-            values = np.frombuffer(parsed.as_buffer(of_type="d")).astype(np.float32)
-            if len(values) == lengths.sum() and np.isfinite(values).all():
-                return owners, lengths, values
+    parsed = decode_number_lists(text)
+    if parsed is not None and 2 not in parsed.lengths:  # a list of two is probably an [x, y] point
+        return np.repeat(chosen, parsed.group_sizes), parsed.lengths, parsed.values
     lists = list(map(as_polygons, decode(text)))  # another spelling, or a fault to name
     owners = np.repeat(chosen, np.fromiter(map(len, lists), np.int64))
     refuse = objects.refuser("polygon", "each polygon of", owners)

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from pet_loader._base import limits
+from pet_loader._io.json_text import read_json
 from pet_loader._io.pickles import read_plain_pickle
-from pet_loader._io.records import read_json
 from pet_loader._io.yaml_files import read_yaml
 from pet_loader.errors import AnnotationError, ConfigError, with_kind
 

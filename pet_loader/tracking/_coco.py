@@ -13,7 +13,7 @@ from pet_loader._base.dropped import Dropped, Tally, summary
 from pet_loader._base.strings import Strings
 from pet_loader._io.cache import Entry, cached
 from pet_loader._io.findings import reading
-from pet_loader._io.records import read_json
+from pet_loader._io.json_text import read_json
 from pet_loader.datasets._index import Index
 from pet_loader.datasets._parse_fields import MEANINGS
 from pet_loader.datasets._parse_masks import as_polygons

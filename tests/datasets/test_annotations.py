@@ -20,7 +20,7 @@ from small_data import pattern, small_coco, write_coco
 
 from pet_loader import AnnotationError, DataWarning, ImageError
 from pet_loader import transforms as t
-from pet_loader._io import json_list, json_text
+from pet_loader._io import json_list, json_outline
 from pet_loader.datasets import COCODataset
 from pet_loader.datasets._index import Index
 from pet_loader.datasets._parse_rle import compressed, pixel_counts
@@ -378,6 +378,16 @@ def test_the_annotations_are_those_that_json_finds(retype, tmp_path):
     assert COCODataset(root, path, ALL)._index.ann_ids.tolist() == [11, 12]
 
 
+@pytest.mark.parametrize("marked", range(3))
+def test_an_exporters_field_counts_in_whichever_chunk_it_first_appears(marked, tmp_path):
+    file = small_coco([(64, 48)] * 3)
+    file["annotations"][marked]["ignore"] = 1
+    (tmp_path / "ann.json").write_text(json.dumps(file))
+    with mock.patch.object(json_list, "_CHUNK_BYTES", 1):
+        index = Index(str(tmp_path / "ann.json"), str(tmp_path), ALL, exif_orientation=False)
+    assert np.flatnonzero(index.ignored).tolist() == [marked]
+
+
 RINGS = st.lists(st.integers(0, 40) | st.floats(0, 40), min_size=6, max_size=10).map(
     lambda ring: ring[: len(ring) // 2 * 2]
 )
@@ -404,7 +414,7 @@ def test_runs_of_any_length_give_each_object_its_own_fields(tmp_path, drawn, run
     (tmp_path / "ann.json").write_text(json.dumps(file, indent=indent))
     with (
         mock.patch.object(json_list, "_CHUNK_BYTES", run_bytes),
-        mock.patch.object(json_text, "_BLOCK_BYTES", run_bytes),
+        mock.patch.object(json_outline, "_BLOCK_BYTES", run_bytes),
     ):
         index = Index(str(tmp_path / "ann.json"), str(tmp_path), ALL, exif_orientation=False)
     expected = sorted((r for r in records if r["image_id"] < 4), key=lambda r: r["image_id"])

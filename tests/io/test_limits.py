@@ -12,7 +12,7 @@ from small_data import small_coco, write_coco
 
 from pet_loader import AnnotationError, ConfigError, ImageError, load_config
 from pet_loader._base import limits
-from pet_loader._io import json_text
+from pet_loader._io import json_outline
 from pet_loader.datasets import (
     COCODataset,
     COCOInstanceDataset,
@@ -198,14 +198,14 @@ VALUES = st.recursive(
 
 @given(VALUES, st.integers(1, 9))
 def test_brackets_in_strings_are_no_nesting(boundary, monkeypatch, value, block_bytes):
-    def depth(own):
-        if isinstance(own, str):
+    def depth(part):
+        if isinstance(part, str):
             return 0
-        return 1 + max(map(depth, own.values() if isinstance(own, dict) else own), default=0)
+        return 1 + max(map(depth, part.values() if isinstance(part, dict) else part), default=0)
 
-    monkeypatch.setattr(json_text, "_BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(json_outline, "_BLOCK_BYTES", block_bytes)
     text = json.dumps([value]).encode()
-    boundary(limits.NESTING, depth([value]), lambda: json_text.outline_of(text), "it")
+    boundary(limits.NESTING, depth([value]), lambda: json_outline.outline_of(text), "it")
 
 
 def test_a_limit_must_be_a_number(monkeypatch, tmp_path):

@@ -120,10 +120,8 @@ def table(results: Figures) -> str:
 
 
 def _cold_and_warm(case: Case, batches: int = 0) -> Figures:
-    cold, warm = (
-        _in_new_process(probes.start_up, case),
-        _in_new_process(probes.start_up, case, batches),
-    )
+    cold = _in_new_process(probes.start_up, case)
+    warm = _in_new_process(probes.start_up, case, batches)
     return {"file_mb": case.file.stat().st_size / 1e6, "cold": cold, "warm": warm}
 
 
@@ -142,9 +140,8 @@ def _in_new_process(probe: Callable[..., Figures], *arguments: Any) -> Figures:
 
 
 def _machine() -> Figures:
-    from benchmarks.reports.report import (
-        machine,  # it imports torch, and the probes import this module
-    )
+    # Imported late: these import torch, and each probe's process imports this module.
+    from benchmarks.reports.report import machine
     from pet_loader.engine._placement import find_device
 
     return machine(find_device(None))

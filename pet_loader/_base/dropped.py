@@ -42,7 +42,7 @@ class Tally:
     Args:
         unit: What the records are.
         count: How many there are.
-        lost: How many more the file has, which `note` accounts for.
+        lost: How many more the file has, which were dropped earlier. `note` says why.
 
     Attributes:
         kept: Which records no filter has dropped so far.
@@ -61,7 +61,7 @@ class Tally:
         self.kept &= ~chosen
 
     def note(self, count: int, reason: str, keep: str = "", *, quiet: bool = False) -> None:
-        """Counts records that were dropped."""
+        """Records that `count` records were dropped, without changing `kept`."""
         drop = Dropped(unit=self._unit, reason=reason, count=count, total=self._total, keep=keep)
         if count:
             self.drops.append(drop)

@@ -1,4 +1,4 @@
-"""What a loader's threads report: time per stage, doubtful and bad files, and what they wait on."""
+"""What a loader's threads report: time per stage, odd and bad files, and what they wait on."""
 
 import contextlib
 import logging
@@ -85,7 +85,7 @@ class Watch:
     """What the threads of one iterator are waiting for.
 
     Attributes:
-        unseen: Returns the files that DALI may be reading, where we cannot watch.
+        unseen: Returns the files that DALI may be reading, where `waiting_for` does not reach.
     """
 
     def __init__(self, monitor: Monitor):
@@ -98,14 +98,16 @@ class Watch:
         _local.watch = self
 
     def stalled(self) -> list[str]:
-        """Returns what does not answer, after trying for a moment."""
+        """Returns what our threads stay stuck on, and the `unseen` files that do not answer."""
         before = dict(self.waits)
-        untried, trying = list(dict.fromkeys(self.unseen())), set[str]()
+        untried = list(dict.fromkeys(self.unseen()))
+        trying: set[str] = set()
 
         def probe() -> None:
-            with contextlib.suppress(IndexError):
+            with contextlib.suppress(IndexError):  # no path is left
                 while True:
-                    trying.add(path := untried.pop())
+                    path = untried.pop()
+                    trying.add(path)
                     with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
                         file.read()
                     trying.discard(path)
@@ -123,7 +125,8 @@ class waiting_for:
 
     def __init__(self, what: str):
         watch = current_watch()
-        self._what, self._waits = what, {} if watch is None else watch.waits
+        self._what = what
+        self._waits = {} if watch is None else watch.waits
 
     def __enter__(self) -> None:
         self._outer = self._waits.get(threading.get_ident())

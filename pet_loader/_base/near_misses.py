@@ -3,12 +3,11 @@
 import difflib
 import warnings
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from pet_loader.errors import DataWarning
 
 
-def warn_of_near_misses(keys: Iterable[Any], known: Collection[str], prefix: str = "") -> None:
+def warn_of_near_misses(keys: Iterable[object], known: Collection[str], prefix: str = "") -> None:
     """Warns of each key that is not known, but is nearly one that is."""
     lowered = {name.lower(): name for name in known}
     for key in keys:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
-from pet_loader._base.monitor import current_watch
+from pet_loader._base.monitor import Watch, current_watch
 from pet_loader._base.process import confine_torch
 
 THREAD_PREFIX = "pet-loader"
@@ -22,7 +22,7 @@ class Group:
         self.count = count
         self._results: list[Any] = [None] * count
         self._errors: dict[int, BaseException] = {}
-        self._tickets = list(range(count))
+        self._countdown = list(range(count))  # popping is atomic, and the last task gets the 0
         self._finished = threading.Event()
         if not count:
             self._finished.set()
@@ -42,7 +42,7 @@ class Group:
             self._results[position] = task()
         except BaseException as error:
             self._errors[position] = error
-        if not self._tickets.pop():
+        if self._countdown.pop() == 0:
             self._finished.set()
 
 
@@ -78,13 +78,13 @@ class Pool:
         for tag, tasks in batches:
             running.append((tag, self.submit(tasks)))
             queued += len(tasks)
-            # The later batches must keep every thread busy while the oldest is handed over.
-            while running and (
-                not running[0][1].count
-                or queued - running[0][1].count >= 2 * self.size
-                or len(running) > 2 * self.size
-            ):
-                queued -= running[0][1].count
+            while running:
+                oldest = running[0][1].count
+                # The later batches must keep every thread busy while the oldest is handed over.
+                has_backlog = queued - oldest >= 2 * self.size or len(running) > 2 * self.size
+                if oldest and not has_backlog:
+                    break
+                queued -= oldest
                 yield running.popleft()
         while running:
             yield running.popleft()
@@ -103,13 +103,14 @@ class Pool:
         while self._threads:
             self._threads.pop().join()
 
-    def _serve(self, watch: Any) -> None:
+    def _serve(self, watch: Watch | None) -> None:
         if watch is not None:
             watch.adopt_thread()
         confine_torch()
         while entry := self._queue.get():
-            entry[0]._run(entry[1], _refuse if self._cancelled else entry[2])
-            del entry  # it holds a batch's memory
+            group, position, task = entry
+            group._run(position, _refuse if self._cancelled else task)
+            del entry, group, task  # they would hold a batch's memory while this thread waits
 
 
 def _refuse() -> None:

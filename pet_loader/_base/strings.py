@@ -9,7 +9,7 @@ import numpy as np
 
 from pet_loader._base import ragged
 
-_BLOCK = 4096  # strings that are gathered at once: each byte takes an index of eight
+_BLOCK = 4096  # strings that `take` gathers at once, since it needs an int64 for each byte
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,5 +70,5 @@ class Strings:
         return [data[start:end].tobytes() for start, end in spans]
 
     def joined(self) -> np.ndarray:
-        """Returns a bytes array with the `digest` that an array of all the strings would have."""
+        """Returns all strings as one, for `digest`, which hashes it as it would their array."""
         return np.array([self.data[:-1].tobytes()], bytes)

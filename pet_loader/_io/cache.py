@@ -40,7 +40,7 @@ _LOCK_TIMEOUT_S = 600.0
 
 def cached(
     source: str,
-    variant: Sequence[Any],
+    variant: Sequence[object],
     version: int,
     build: Callable[[], Entry],
     *,
@@ -77,11 +77,12 @@ def shared(
         entry, is_whole = _built(build)
         if not is_whole:
             return entry
-        # Locks may not reach other machines, which lose their mapping if the file is replaced.
+        # Another machine, which our lock may not reach, may have stored it meanwhile. Replacing
+        # that file would break its memory map.
         return stored() or write(key, stamp, entry)
 
 
-def key_of(source: str, variant: Sequence[Any]) -> list[Any]:
+def key_of(source: str, variant: Sequence[object]) -> list[Any]:
     """Returns the key under which `cached` keeps an entry."""
     return [os.path.realpath(source), *variant]
 
@@ -172,13 +173,16 @@ def _directory() -> str:
 
 def _remove_abandoned(path: Path, *, is_locked: bool) -> None:
     """Deletes partial files: old ones, and this entry's if nobody else can be writing it."""
-    for other in path.parent.glob("*.partial") if os.path.isdir(path.parent) else ():
+    if not os.path.isdir(path.parent):
+        return
+    for partial in path.parent.glob("*.partial"):
+        match = _PARTIAL.fullmatch(partial.name)
+        if match is None:
+            continue
+        has_no_writer = is_locked and match[1] == path.stem
         with contextlib.suppress(OSError):
-            if (match := _PARTIAL.fullmatch(other.name)) and (
-                (is_locked and match[1] == path.stem)
-                or other.stat().st_mtime < time.time() - _ABANDONED_S
-            ):
-                other.unlink()
+            if has_no_writer or partial.stat().st_mtime < time.time() - _ABANDONED_S:
+                partial.unlink()
 
 
 def _read(path: Path, stamp: list[Any]) -> Entry | None:
@@ -203,7 +207,8 @@ def _read(path: Path, stamp: list[Any]) -> Entry | None:
 
 def _write(path: Path, stamp: list[Any], entry: Entry) -> Entry | None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial, checksum = path.with_suffix(f".{uuid.uuid4().hex}.partial"), 0
+    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
+    checksum = 0
     try:
         with partial.open("wb") as file:  # no fsync: the checksum shows what a crash has lost
             for piece in _pieces(stamp, entry):
@@ -226,4 +231,4 @@ def _pieces(stamp: list[Any], entry: Entry) -> Iterator[bytes | memoryview]:
     for array in arrays.values():
         yield bytes(-size % _ALIGNMENT)
         yield np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-        size = array.nbytes
+        size = array.nbytes  # it began aligned, so the next padding depends on this alone

@@ -1,4 +1,4 @@
-"""What a parser finds wrong or doubtful in a file, and how that reaches the user."""
+"""What a parser finds wrong or odd in a file, and how that reaches the user."""
 
 import contextlib
 import warnings

@@ -1,6 +1,7 @@
 """Reads the sizes of many image files, and notices when files have been rewritten since."""
 
 import hashlib
+import math
 import os
 from collections.abc import Callable
 
@@ -31,7 +32,8 @@ def spot_stamp(count: int, path_of: Callable[[int], str]) -> str:
 
     Asking for each of a million files would take minutes on a network file system.
     """
-    paths = [path_of(position) for position in range(0, count, -(-count // _SPOT_CHECKS) or 1)]
+    step = math.ceil(count / _SPOT_CHECKS) or 1
+    paths = [path_of(position) for position in range(0, count, step)]
     stamps = read_once(lambda: b"".join(map(_stamp, paths)), title="Looking for changed files")
     return hashlib.sha256(stamps).hexdigest()
 

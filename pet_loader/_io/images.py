@@ -48,9 +48,10 @@ def read_image(
 ) -> np.ndarray:
     """Returns (H, W, 3) uint8 RGB pixels, of the recorded size if any, or raises `ImageError`.
 
-    Given `lines`, the result may end anywhere below so many.
+    Given `lines`, only that many lines at the top are sure to be there.
     """
-    data, pixels = read_file(path), None
+    data = read_file(path)
+    pixels = None
     size = None if size_wh is None else tuple(size_wh)
     header = None if exif_orientation else jpeg.read_header(data)
     if header is not None and size in (None, header.size_wh):
@@ -59,7 +60,8 @@ def read_image(
     if pixels is None:
         pixels = to_rgb(_upright(path, data, size, exif_orientation))
     for _, tag in _orientations(data[:HEAD_BYTES]):
-        _warn_of_orientation(path, tag, len(set(size or pixels.shape[:2])) == 1, exif_orientation)
+        sides = size or pixels.shape[:2]
+        _warn_of_orientation(path, tag, sides[0] == sides[1], exif_orientation)
     return pixels
 
 
@@ -94,7 +96,8 @@ def read_size(path: str, *, exif_orientation: bool) -> tuple[int, int]:
 
 def size_in(image: Image.Image, exif_orientation: bool) -> tuple[int, int]:
     """Returns the size of an opened file. Pillow turns a TIFF by itself."""
-    turned = exif_orientation != (image.format == "TIFF") and _tag(image) in _SIDEWAYS
+    is_upright = image.format == "TIFF"
+    turned = exif_orientation != is_upright and _tag(image) in _SIDEWAYS
     return (image.height, image.width) if turned else image.size
 
 
@@ -149,11 +152,11 @@ def read_file(path: str) -> bytes:
 def _upright(path: str, data: bytes, size: tuple[int, ...] | None, exif: bool) -> Image.Image:
     image, tag = _decode(path, data)
     warn_of_depth(path, image, data)
-    needed = size != image.size and size == image.size[::-1] and tag in _SIDEWAYS
-    if needed and not exif:
+    fits_only_turned = size != image.size and size == image.size[::-1] and tag in _SIDEWAYS
+    if fits_only_turned and not exif:
         cause = "fits its record only when turned by its EXIF tag, so it is turned"
         warn_of_image(path, cause, kind="exif-turned")
-    if tag in _TURNS and (exif or needed):
+    if tag in _TURNS and (exif or fits_only_turned):
         image = image.transpose(_TURNS[tag])
     if size is not None and image.size != size:
         sizes = f"{image.width} x {image.height}, but its record says {size[0]} x {size[1]}"
@@ -193,6 +196,7 @@ def _open(path: str, file: BinaryIO) -> Image.Image:
     try:
         image = Image.open(file)
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        # Call the format's plugin directly, which does not check Pillow's limit.
         file.seek(0)
         head = file.read(16)
         kind = next(kind for kind, (_, fits) in Image.OPEN.items() if fits and fits(head) is True)
@@ -225,8 +229,10 @@ def _load(path: str, data: bytes) -> tuple[Image.Image, int]:
         return image, tag
     if image.mode == "I" and not (np.asarray(image) >> 8).any():
         image = image.convert("L")  # 32-bit, and so not to be taken for 16-bit
-    # Pillow turns these by itself.
-    return image.transpose(_TURNS[{6: 8, 8: 6}.get(tag, tag)]) if tag in _TURNS else image, tag
+    if tag in _TURNS:  # Pillow has turned the TIFF upright, so turn it back
+        inverse = {6: 8, 8: 6}.get(tag, tag)
+        image = image.transpose(_TURNS[inverse])
+    return image, tag
 
 
 def _tag(image: Image.Image) -> int:

@@ -16,7 +16,7 @@ class Header(NamedTuple):
     """What the markers before a file's first scan say."""
 
     size_wh: tuple[int, int]
-    height_at: int
+    height_at: int  # the offset of the two bytes that hold the height
     can_stop_early: bool
 
 
@@ -27,8 +27,9 @@ def read_header(data: bytes) -> Header | None:
     frame, plain = 0, True
     for at, marker in _markers(data):
         if marker == _SCAN and frame:
-            height, width = (data[frame + i] << 8 | data[frame + i + 1] for i in (5, 7))
-            one_scan = data[frame + 1] != _PROGRESSIVE and data[at + 4] == data[frame + 9]
+            height, width = _uint16(data, frame + 5), _uint16(data, frame + 7)
+            has_all_channels = data[at + 4] == data[frame + 9]
+            one_scan = data[frame + 1] != _PROGRESSIVE and has_all_channels
             return Header((width, height), frame + 5, plain and one_scan)
         if _BASELINE <= marker <= _PROGRESSIVE:
             frame = at
@@ -41,7 +42,7 @@ def is_cut(data: bytes) -> bool:
     """Tells whether this is a JPEG file whose picture has no end marker. Other bytes may follow."""
     if not data.startswith(JPEG_START) or data.endswith(JPEG_END):
         return False
-    return data.find(JPEG_END, scan_start(data)) < 0  # a thumbnail before it has its own
+    return data.find(JPEG_END, scan_start(data)) < 0  # skip a thumbnail's end marker
 
 
 def has_four_channels(data: bytes) -> bool:
@@ -62,7 +63,11 @@ def _markers(data: bytes) -> Iterator[tuple[int, int]]:
         yield at, data[at + 1]
         if data[at + 1] == _SCAN:
             return
-        at += 2 + (data[at + 2] << 8 | data[at + 3])
+        at += 2 + _uint16(data, at + 2)
+
+
+def _uint16(data: bytes, at: int) -> int:
+    return data[at] << 8 | data[at + 1]
 
 
 def decode(data: bytes, header: Header, lines: int | None = None) -> np.ndarray | None:
@@ -70,10 +75,11 @@ def decode(data: bytes, header: Header, lines: int | None = None) -> np.ndarray 
 
     OpenCV has no window decoding, but it stops at the height that the header gives.
     """
-    (width, height), encoded = header.size_wh, np.frombuffer(data, np.uint8)
+    width, height = header.size_wh
+    encoded = np.frombuffer(data, np.uint8)
     if lines is not None and lines + _CHROMA_REACH < height and header.can_stop_early:
         height = lines + _CHROMA_REACH
-        # It would complain on finding the end marker too. The zeros feed its look-ahead.
+        # Drop the end marker, or libjpeg warns of unread data. Pad with zeros: it reads ahead.
         encoded = np.frombuffer(bytearray().join([memoryview(data)[:-2], bytes(16)]), np.uint8)
         encoded[header.height_at : header.height_at + 2] = divmod(height, 256)
     try:

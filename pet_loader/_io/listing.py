@@ -90,8 +90,9 @@ def list_images(
     """Returns the files under `root` that have one of these extensions. Links are followed."""
 
     def current(entry: cache.Entry) -> bool:
-        stamps = entry[1]["folders"].items()
-        return entry[1]["settled"] and not read_once(
+        _, facts = entry
+        stamps = facts["folders"].items()
+        return facts["settled"] and not read_once(
             lambda: any(_changed(root, *pair) for pair in stamps), title=_TITLE
         )
 
@@ -127,7 +128,7 @@ class Sizes:
             hashlib.sha256(names.data.data).hexdigest(),
             exif_orientation,
         ]
-        self._folders = sum((folders or {}).values())  # a time of change only grows
+        self._folders = sum((folders or {}).values())  # times only grow, so any change shows
         self._all: np.ndarray | None = None
         self._timeout_s = current_timeout()
 
@@ -168,14 +169,16 @@ class Sizes:
 
 def forget_stale_sizes(forget: Callable[[], bool], error: ImageError) -> bool:
     """Drops cached sizes if one caused the error. A file rewritten in place changes no folder."""
-    if stale := error.kind == "image-size" and forget():
+    stale = error.kind == "image-size" and forget()
+    if stale:
         error.add_note("The file has changed since its size was cached. The next start rereads it.")
     return stale
 
 
 def _changed(root: str, folder: str, stamp: int) -> bool:
     try:
-        with waiting_for(path := os.path.join(root, folder)):
+        path = os.path.join(root, folder)
+        with waiting_for(path):
             return _stamp(os.stat(path)) != stamp
     except OSError:
         return True
@@ -218,11 +221,14 @@ class _Walk:
         self.hidden_images = self.copied_images = 0
 
     def visit(self, folder: str, ancestors: frozenset[tuple[int, int]]) -> None:
-        with waiting_for(path := os.path.join(self._root, folder)):
+        path = os.path.join(self._root, folder)
+        with waiting_for(path):
             status = os.stat(path)
-            if (identity := (status.st_dev, status.st_ino)) in ancestors:  # a link to a parent
-                return
-        self.folders[folder], before = _stamp(status), len(self.names)
+        identity = status.st_dev, status.st_ino
+        if identity in ancestors:  # a link to a parent
+            return
+        self.folders[folder] = _stamp(status)
+        before = len(self.names)
         with waiting_for(path), os.scandir(path) as entries:
             subfolders = []
             for entry in entries:

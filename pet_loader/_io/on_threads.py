@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Generic, TypeVar
 
 from pet_loader._base.monitor import Monitor, Watch, current_watch
 from pet_loader._base.pool import Pool
 from pet_loader._base.progress_bar import Progress
 from pet_loader.errors import with_kind
 
+Item = TypeVar("Item")
 T = TypeVar("T")
 
 _GRACE_S = 0.5
@@ -37,7 +38,7 @@ def current_timeout() -> float:
 
 
 def read_each(
-    read: Callable[[Any], T], items: Sequence[Any], *, title: str, threads: int, per_task: int = 1
+    read: Callable[[Item], T], items: Sequence[Item], *, title: str, threads: int, per_task: int = 1
 ) -> list[T]:
     """Returns what `read` gives for each item, or raises the first item's error.
 
@@ -73,17 +74,17 @@ def read_once(read: Callable[[], T], *, title: str) -> T:
     return read_each(lambda _: read(), [None], title=title, threads=1)[0]
 
 
-class _Reader:
+class _Reader(Generic[Item, T]):
     """Reads on a pool's threads, and notices when they all stand still."""
 
-    def __init__(self, read: Callable[[Any], Any]):
+    def __init__(self, read: Callable[[Item], T]):
         self.stopped = False
         self._read, self._answers = read, 0
         # On a loader's own thread, the loader's time-out applies, and names the file.
         self._timeout_s = 0 if current_watch() else current_timeout()
         self._watch = current_watch() or Watch(Monitor())
 
-    def read_run(self, items: Sequence[Any], done: threading.Event) -> list[Any]:
+    def read_run(self, items: Sequence[Item], done: threading.Event) -> list[T]:
         self._watch.adopt_thread()
         results = []
         try:

@@ -61,8 +61,8 @@ class _Unpickler(pickle._Unpickler):  # the C version has no hook for setting a 
     def _set_state(self) -> None:
         state, made = self.stack.pop(), self.stack[-1]
         if isinstance(made, np.dtype):  # only the byte order is the file's to choose
-            own: Any = made.newbyteorder(state[1]).__reduce__()
-            made.__setstate__(own[2])  # type: ignore[attr-defined]
+            reduced: Any = made.newbyteorder(state[1]).__reduce__()
+            made.__setstate__(reduced[2])  # type: ignore[attr-defined]
         elif type(made) is np.ndarray and made.shape == (0,):
             _plain(state[-3])
             made.__setstate__(state)

@@ -17,7 +17,7 @@ Refuse = Callable[[int, str], None]  # takes a value's number, and what is wrong
 _NOT_NUMBERS = (TypeError, ValueError, OverflowError)
 
 
-def records(value: Any, key: str) -> tuple[list[dict[str, Any]], Sequence[int]]:
+def records(value: object, key: str) -> tuple[list[dict[str, Any]], Sequence[int]]:
     """Returns the JSON objects of the list `key` with their positions, and reports all else."""
     needed = f"'{key}' should be a list of objects"
     if not isinstance(value, list):
@@ -35,7 +35,7 @@ def records(value: Any, key: str) -> tuple[list[dict[str, Any]], Sequence[int]]:
     return [value[position] for position in positions], positions
 
 
-def is_blank(value: Any) -> bool:
+def is_blank(value: object) -> bool:
     """Tells whether a value stands for no number: null, NaN or an empty string."""
     return value is None or value == "" or (type(value) is float and math.isnan(value))
 
@@ -62,9 +62,9 @@ def numbers(lists: Sequence[Any], refuse: Refuse) -> tuple[np.ndarray, np.ndarra
     if (values := finite(lists)) is not None:
         return values, np.fromiter(map(len, lists), np.int64, len(lists))
     sound = list(lists)
-    for i, own in enumerate(lists):
-        if finite([own]) is None:
-            refuse(i, f"should hold finite numbers, got {_shown(own)}")
+    for i, row in enumerate(lists):
+        if finite([row]) is None:
+            refuse(i, f"should hold finite numbers, got {_shown(row)}")
             sound[i] = []
     return numbers(sound, refuse)
 
@@ -98,9 +98,9 @@ def summary(what: str, examples: Sequence[Any], name: Callable[[Any], Any] | Non
     return f"{what} ({len(examples)}: {shown})"
 
 
-def _shown(values: Any) -> str:
+def _shown(values: object) -> str:
     """Returns a faulty list as text. Of a long one it gives the first faulty value."""
     if len(text := repr(values)) <= 80 or type(values) is not list:
         return text[:80]
-    place = next(i for i, value in enumerate(values) if finite([[value]]) is None)
-    return f"{values[place]!r:.60} at index {place}"
+    index = next(i for i, value in enumerate(values) if finite([[value]]) is None)
+    return f"{values[index]!r:.60} at index {index}"

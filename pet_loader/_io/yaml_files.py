@@ -13,13 +13,14 @@ _NO_BREAK_SPACE = "\xa0"
 
 
 class _Loader(yaml.SafeLoader):
-    """Counts an alias as all that it stands for, since whoever walks the result meets all that."""
+    """Holds the limits while parsing. An alias counts as a copy of its anchor's whole value."""
 
     def __init__(self, stream: str | IO[bytes]):
         super().__init__(stream)
         self._most_nodes, self._most_depth = limits.YAML_NODES.value, limits.NESTING.value
-        self._nodes = self._depth = self._deepest = 0
-        self._anchored: dict[str, tuple[int, int]] = {}  # the count and depth of each
+        self._nodes = self._depth = 0
+        self._deepest = 0  # the greatest depth within the node that is being composed
+        self._anchored: dict[str, tuple[int, int]] = {}  # each anchor's node count and depth
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()
@@ -29,15 +30,16 @@ class _Loader(yaml.SafeLoader):
                 _refuse(f"the alias *{event.anchor} lies inside its own value", event)
             self._count(*self._anchored[event.anchor], event)
             return node
-        nodes, deepest, self._deepest = self._nodes, self._deepest, self._depth
+        nodes_before, deepest_before = self._nodes, self._deepest
+        self._deepest = self._depth
         opens = int(isinstance(event, yaml.CollectionStartEvent))
         self._count(1, opens, event)
         self._depth += opens
         node = super().compose_node(parent, index)
         self._depth -= opens
         if event.anchor is not None:
-            self._anchored[event.anchor] = self._nodes - nodes, self._deepest - self._depth
-        self._deepest = max(self._deepest, deepest)
+            self._anchored[event.anchor] = self._nodes - nodes_before, self._deepest - self._depth
+        self._deepest = max(self._deepest, deepest_before)
         return node
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
@@ -108,7 +110,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         if _NO_BREAK_SPACE.encode() in path.read_bytes():
             hint += " It has no-break spaces, as text from a web page may; use plain ones."
         where = f"'{path}', {line}" if line else f"'{path}'"
-        message, kind = f"Config file {where}: {error.problem}.{hint}", getattr(error, "kind", None)
+        message = f"Config file {where}: {error.problem}.{hint}"
+        kind = getattr(error, "kind", None)
         raise ConfigError(message, kind=kind, path=str(path), record=line) from None
     except IsADirectoryError:
         raise _bad_file(path, "is a folder.") from None

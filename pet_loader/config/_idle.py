@@ -31,7 +31,7 @@ _ALWAYS_READ = "TRAIN.RANDOM_CROP.IGNORE_LABEL"  # it also pads semantic maps
 
 
 def warn_of_idle_keys(cfg: Config, phase: str) -> None:
-    """Warns of the keys that are off their default in vain, for "TRAIN" or "TEST"."""
+    """Warns of the keys that differ from their default but do nothing in "TRAIN" or "TEST"."""
     other_phase = "TEST." if phase == "TRAIN" else "TRAIN."
     for block, reason in _idle_blocks(cfg, phase):
         within = [key for key in KEYS if f"{key}.".startswith(f"{block}.")]
@@ -90,7 +90,7 @@ def _has_instances(cfg: Config) -> bool:
 
 
 def _is_set(cfg: Config, key: str) -> bool:
-    """Tells whether a key asks for something. 0, -1 or null turns off what is off already."""
+    """Tells whether a key asks for something: it is not at its default, 0, -1, null or []."""
     value, default = lookup(cfg, key), KEYS[key][0]
     is_off = value is not False and value in (0, -1, None, [])
     return value is not MISSING and value != default and not is_off

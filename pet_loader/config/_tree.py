@@ -87,9 +87,8 @@ def checked_values(cfg: Any) -> dict[str, Any]:
     for key, (default, check) in KEYS.items():
         name = key
         if foreign:
-            name, default = _benchmark.RENAMED.get(
-                key, (key, _benchmark.DEFAULTS.get(key, default))
-            )
+            default = _benchmark.DEFAULTS.get(key, default)
+            name, default = _benchmark.RENAMED.get(key, (key, default))
             check = _benchmark.CHECKS.get(key, check)
         elif key == "TEST.TRANSFORMS" and _crops_for_testing(values):
             default = ["resize", "center_crop", "to_tensor", "normalize"]
@@ -125,7 +124,8 @@ def warn_of_unread_keys(cfg: Any, values: Mapping[str, Any], path: str | None = 
     memory = vars(cfg) if isinstance(cfg, Config) else {}
     where = "" if path is None else f"Config '{path}': "
     for key, advice in [*unread_keys(cfg, foreign=is_foreign(cfg)), *_overruled(cfg, values)]:
-        if key not in (told := memory.setdefault("_told", set())):
+        told = memory.setdefault("_told", set())
+        if key not in told:
             told.add(key)
             message = f"{where}{key} is not read. {advice}"
             warnings.warn(DataWarning(message, kind="config", path=path, record=key), stacklevel=3)
@@ -135,12 +135,13 @@ def _overruled(cfg: Any, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]
     """Yields the keys that are another name for one that is read, and disagree with it."""
     foreign = is_foreign(cfg)
     other_names = {key: name for key, (name, _) in _benchmark.RENAMED.items()} | OLDER_NAMES
-    pairs = [
+    # Our key, the name that is not read, and the name that is.
+    rivals = [
         (key, key, name) if foreign and key not in OLDER_NAMES else (key, name, key)
         for key, name in other_names.items()
     ]
-    pairs += [(key, name, key) for key, name in _SHORT_SIDES.items() if name not in values]
-    for key, unread, read in pairs:
+    rivals += [(key, name, key) for key, name in _SHORT_SIDES.items() if name not in values]
+    for key, unread, read in rivals:
         check = _benchmark.CHECKS.get(key) if unread != key else None
         try:
             if (given := lookup(cfg, unread)) is MISSING:

@@ -29,13 +29,13 @@ _OTHER_WORDS = {
 }
 _SHUFFLE_KEYS = "TRAIN.SHUFFLE", "DATA.SHUFFLE", "DATA.SAMPLER.SHUFFLE"
 # The blocks of one transform or one rule. No model keeps keys in them.
-_OWN_BLOCKS = {block for block in _BLOCKS if block.startswith(("TRAIN.", "TEST."))} | {
+_LOADER_ONLY_BLOCKS = {block for block in _BLOCKS if block.startswith(("TRAIN.", "TEST."))} | {
     "DATA.FILTER",
     "DATA.SAMPLER.RFTSAMPLER",
 }
 
 
-def unread_keys(block: Any, prefix: str = "", *, foreign: bool) -> Iterator[tuple[str, str]]:
+def unread_keys(block: object, prefix: str = "", *, foreign: bool) -> Iterator[tuple[str, str]]:
     """Yields each misspelt or misplaced key, with a sentence on what may have been meant.
 
     Args:
@@ -46,10 +46,12 @@ def unread_keys(block: Any, prefix: str = "", *, foreign: bool) -> Iterator[tupl
     for name, value in _entries(block):
         key = prefix + name
         if key not in KNOWN:
-            meant = _misspelt(prefix, name) or (not foreign and _misplaced(prefix, name, value))
+            meant = _misspelt(prefix, name)
+            if not meant and not foreign:
+                meant = _misplaced(prefix, name, value)
             if meant:
                 yield key, f"Did you mean {meant}?"
-            elif prefix[:-1] in _OWN_BLOCKS:
+            elif prefix[:-1] in _LOADER_ONLY_BLOCKS:
                 yield key, f"{prefix[:-1]} takes {', '.join(_names_in(prefix))}."
             elif key in _SHUFFLE_KEYS and not value:
                 yield key, "A training loader always shuffles, and a test loader never does."
@@ -59,7 +61,7 @@ def unread_keys(block: Any, prefix: str = "", *, foreign: bool) -> Iterator[tupl
             yield from unread_keys(value, f"{key}.", foreign=foreign)
 
 
-def _entries(block: Any) -> list[tuple[str, Any]]:
+def _entries(block: object) -> list[tuple[str, Any]]:
     if isinstance(block, Mapping):
         return [(str(name), value) for name, value in block.items()]
     # Static, so that no property of the user's is run unless it is one of our blocks.
@@ -84,7 +86,7 @@ def _misspelt(prefix: str, name: str) -> str | None:
     return prefix + close[0] if close else None
 
 
-def _misplaced(prefix: str, name: str, value: Any) -> str | None:
+def _misplaced(prefix: str, name: str, value: object) -> str | None:
     """Returns the key of ours that has this name in another block."""
     if prefix + name in _OTHER_WORDS:
         return _OTHER_WORDS[prefix + name]
@@ -96,5 +98,6 @@ def _misplaced(prefix: str, name: str, value: Any) -> str | None:
         return None
     candidates = _BLOCKS if is_block else KEYS
     homes = sorted(key for key in candidates if key.endswith(f".{name}"))
+    # A key of training is no misplaced key of testing, nor the other way round.
     homes = [key for key in homes if {section, key.partition(".")[0]} != _PHASES]
     return " or ".join(homes) or None

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -14,16 +14,25 @@ from pet_loader.datasets._base import LabelledImages
 from pet_loader.errors import AnnotationError, with_kind
 
 _SIDE = 32
-# The folder, its training files, its test file, its meta file, and the prefix of the label keys.
+
+
+class _Layout(NamedTuple):
+    folder: str
+    train_files: list[str]
+    test_file: str
+    meta_file: str
+    key_prefix: str  # of the labels and their names
+
+
 _LAYOUTS = {
-    10: (
+    10: _Layout(
         "cifar-10-batches-py",
         [f"data_batch_{i}" for i in range(1, 6)],
         "test_batch",
         "batches.meta",
         "",
     ),
-    100: ("cifar-100-python", ["train"], "test", "meta", "fine_"),
+    100: _Layout("cifar-100-python", ["train"], "test", "meta", "fine_"),
 }
 
 
@@ -60,18 +69,16 @@ class CifarDataset(LabelledImages):
         if count not in _LAYOUTS:
             message = f"CIFAR has 10 or 100 classes, but cls.num_classes is {count!r}."
             raise with_kind(NotImplementedError(message), "config", record="cls.num_classes")
-        name, train, test, meta, prefix = _LAYOUTS[count]
-        self._folder = os.path.join(self.root, name)
-        parts = [
-            self._read_part(file, f"{prefix}labels", count)
-            for file in (train if is_train else [test])
-        ]
+        layout = _LAYOUTS[count]
+        self._folder = os.path.join(self.root, layout.folder)
+        files = layout.train_files if is_train else [layout.test_file]
+        parts = [self._read_part(file, f"{layout.key_prefix}labels", count) for file in files]
         self.data, self._labels = map(np.concatenate, zip(*parts, strict=True))
         self.classes = [str(label) for label in range(count)]
-        if os.path.exists(os.path.join(self._folder, meta)):
-            self.classes = list(
-                map(_text, self._read(meta).get(f"{prefix}label_names", self.classes))
-            )
+        if os.path.exists(os.path.join(self._folder, layout.meta_file)):
+            meta = self._read(layout.meta_file)
+            names = meta.get(f"{layout.key_prefix}label_names", self.classes)
+            self.classes = list(map(_text, names))
         self._schema = Schema(kinds=("label",), in_memory=True)
 
     def get_img_info(self, idx: int) -> dict[str, Any]:
@@ -96,11 +103,9 @@ class CifarDataset(LabelledImages):
             message = f"CIFAR file '{path}' not found. Unpack the Python version there."
             raise with_kind(FileNotFoundError(message), "not-found", path=path)
         content = read_plain_pickle(path)
-        return (
-            {_text(key): value for key, value in content.items()}
-            if isinstance(content, dict)
-            else {}
-        )
+        if not isinstance(content, dict):
+            return {}
+        return {_text(key): value for key, value in content.items()}
 
     def _read_part(self, name: str, key: str, count: int) -> tuple[np.ndarray, np.ndarray]:
         content = self._read(name)
@@ -118,5 +123,5 @@ class CifarDataset(LabelledImages):
         return np.ascontiguousarray(pixels), labels.astype(np.int64)
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     return value.decode("latin1") if isinstance(value, bytes) else str(value)

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from pet_loader._base import checks, faults
 from pet_loader._io.image_names import natural_key
@@ -15,7 +15,7 @@ from pet_loader.datasets._classified import Classified, warn_about_folder
 from pet_loader.datasets._folder_options import PREFIX
 from pet_loader.errors import AnnotationError, with_kind
 
-MOST_CLASSES = 1_000_000  # a larger label is an id, and has no place in a list of classes
+MOST_CLASSES = 1_000_000  # a larger label is an id, and is left out of the list of classes
 
 _SEPARATOR = r"[\s:,;]+"
 _NAME_AND_LABEL = re.compile(rf"(?P<name>.*[^\s:,;]){_SEPARATOR}(?P<label>\d{{1,18}})")
@@ -53,11 +53,9 @@ def number_classes(
 ) -> tuple[ClassMap, list[int]]:
     """Returns the class map in use, and the label of each found class; -1 if the map lacks it."""
     if given is None:
-        as_written = found.numbering == "numbers" or (
-            found.numbering == "identities" and not is_train
-        )
+        are_test_identities = found.numbering == "identities" and not is_train
         given = in_natural_order(found.classes)
-        if as_written:
+        if found.numbering == "numbers" or are_test_identities:
             given = ClassMap({name: int(name) for name in given.labels})
     labels = given.labels_of(found.classes)
     if found.numbering == "numbers" and max(labels, default=0) < 0:
@@ -120,15 +118,17 @@ def read_class_map(given: Any, root: str, candidates: Collection[str]) -> ClassM
     known = set(map(spelling, candidates))
     entries, meanings = max(
         _readings(lines),
-        key=lambda reading: len(known.intersection(spelling(name) for name, _ in reading[0])),
+        key=lambda reading: len(known.intersection(spelling(name) for name, _ in reading.entries)),
     )
     return ClassMap(_checked(entries, path).labels, meanings)
 
 
 def read_meanings(root: str, given: str = "") -> dict[str, str]:
     """Returns readable names by `spelling`: from `given`, or a label_mapping.txt near the root."""
-    places = [os.path.join(folder, "label_mapping.txt") for folder in (root, os.path.dirname(root))]
-    path = next(filter(os.path.isfile, [given, *places]), None)
+    beside_root = [
+        os.path.join(folder, "label_mapping.txt") for folder in (root, os.path.dirname(root))
+    ]
+    path = next(filter(os.path.isfile, [given, *beside_root]), None)
     return _meanings(read_lines(path)) if path else {}
 
 
@@ -137,17 +137,22 @@ def _meanings(lines: Sequence[str]) -> dict[str, str]:
     return {spelling(match["name"]): match["meaning"] for match in matches if match["meaning"]}
 
 
-def _readings(lines: Sequence[str]) -> list[tuple[list[tuple[str, int]], dict[str, str]]]:
-    """Returns the names and labels, and the meanings, of each way to read the lines."""
-    readings: list[tuple[list[tuple[str, int]], dict[str, str]]] = []
-    readings.append(([(line, label) for label, line in enumerate(lines)], {}))
+class _Reading(NamedTuple):
+    entries: list[tuple[str, int]]  # each line's name and label
+    meanings: dict[str, str]
+
+
+def _readings(lines: Sequence[str]) -> list[_Reading]:
+    """Returns each way in which the lines of a class map can be read."""
+    readings = [_Reading([(line, label) for label, line in enumerate(lines)], {})]
     for pattern in _NAME_AND_LABEL, _LABEL_AND_NAME:
         matches = list(filter(None, map(pattern.fullmatch, lines)))
         if len(matches) == len(lines):
-            readings.append(([(match["name"], int(match["label"])) for match in matches], {}))
+            entries = [(match["name"], int(match["label"])) for match in matches]
+            readings.append(_Reading(entries, {}))
     first_words = [re.split(_SEPARATOR, line, maxsplit=1)[0] for line in lines]
-    readings.append(([(name, label) for label, name in enumerate(first_words)], _meanings(lines)))
-    return readings
+    entries = [(name, label) for label, name in enumerate(first_words)]
+    return [*readings, _Reading(entries, _meanings(lines))]
 
 
 def _checked(entries: Sequence[tuple[str, int]], path: str) -> ClassMap:

@@ -171,7 +171,7 @@ class IndexedDataset(PlannedDataset):
         self._schema = Schema(kinds=kinds, **self._files.schema, **options)
 
     def _partners(self) -> tuple[int, ...] | None:
-        """Returns what each keypoint becomes in a mirror, and warns if that is in doubt."""
+        """Returns what each keypoint becomes in a mirror, and warns if that is unclear."""
         index, key = self._index, "annotation_fields.keypoints.flip_map"
         flip_map = literal(block(self.ann_fields, "keypoints").get("flip_map"))
         if flip_map is None:

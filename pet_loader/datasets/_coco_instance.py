@@ -76,13 +76,11 @@ class COCOInstanceDataset(IndexedDataset):
         index, detected = self._index, bool(bbox_file) and not is_train
         if "semseg" in self.ann_types:
             raise ConfigError("Semantic maps belong to whole images, so they need a coco_dataset.")
-        offered = (
-            ()
-            if detected
-            else ("mask", "keypoints", "parsing", "uv")
-            if is_train
-            else ("keypoints",)
-        )
+        offered: tuple[str, ...] = ()
+        if is_train:
+            offered = "mask", "keypoints", "parsing", "uv"
+        elif not detected:
+            offered = ("keypoints",)
         kinds = (kind for kind in offered if kind in self.ann_types)
         self._describe(kinds, ~index.crowd, instances=True, exif_orientation=exif_orientation)
         self._detected = detected

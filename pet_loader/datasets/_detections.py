@@ -10,7 +10,7 @@ from pet_loader._base.faults import report
 from pet_loader._io.findings import Note, Refusals, reading
 from pet_loader._io.json_text import read_json
 from pet_loader._io.records import records, rows_of, scalars, summary
-from pet_loader.datasets._ids import Places, id_key
+from pet_loader.datasets._ids import IdLookup, id_key
 from pet_loader.datasets._index import Index
 from pet_loader.datasets._parse_boxes import unit_box_notes
 from pet_loader.datasets._parse_images import check_object_counts
@@ -42,10 +42,10 @@ def read_detections(path: str, index: Index, threshold: float, *, to_crop: bool)
         scores = scalars([d.get("score") for d in listed], refusals.of("record", "the score of"))
 
         image_ids = index.image_ids.tolist()
-        rows = Places([*map(id_key, image_ids)]).of([d.get("image_id") for d in listed])
+        rows = IdLookup([*map(id_key, image_ids)]).of([d.get("image_id") for d in listed])
         only = index.category_ids[0] if len(index.category_ids) == 1 else None
         named = [only if d.get("category_id") is None else d["category_id"] for d in listed]
-        labels = Places([*map(id_key, index.category_ids)]).of(named)
+        labels = IdLookup([*map(id_key, index.category_ids)]).of(named)
         if listed and rows.max() < 0:
             example = f"{listed[0].get('image_id')!r:.40}"
             raise AnnotationError(f"none of its image ids, such as {example}, is in '{index.path}'")
@@ -53,17 +53,18 @@ def read_detections(path: str, index: Index, threshold: float, *, to_crop: bool)
 
         numbers = np.arange(len(listed))
         tally, notes = Tally("detections", len(listed)), unit_box_notes(boxes)
-        tally.drop(~(sound := refusals.sound(numbers)), "are faulty", quiet=True)
+        sound = refusals.sound(numbers)
+        tally.drop(~sound, "are faulty", quiet=True)
         for key, found in ("image_id", rows), ("category_id", labels):
             if unknown := [listed[i].get(key) for i in np.flatnonzero((found < 0) & sound)]:
                 problem = f"detections whose {key} the dataset lacks are dropped"
                 kind = "unknown-image" if key == "image_id" else "unknown-category"
                 notes.append(Note.about(kind, problem, unknown))
             tally.drop(found < 0, f"have an unknown {key}", quiet=True)
-        doubtful = np.zeros(len(listed), bool)
-        doubtful[sound] = [float(listed[i]["score"]) <= threshold for i in np.flatnonzero(sound)]
+        low_score = np.zeros(len(listed), bool)
+        low_score[sound] = [float(listed[i]["score"]) <= threshold for i in np.flatnonzero(sound)]
         tally.drop(
-            doubtful, f"score {threshold:g} or less", "Lower TEST.IMAGE_THRESH to keep them."
+            low_score, f"score {threshold:g} or less", "Lower TEST.IMAGE_THRESH to keep them."
         )
         sizeless = tally.kept & (boxes[:, 2:].max(axis=1) <= 0) & to_crop
         if chosen := [entries[i] for i in np.flatnonzero(sizeless).tolist()]:

@@ -40,13 +40,13 @@ def filter_images(
     """Returns the images that have enough of the `listed` objects to train on."""
     count = len(index.sizes_wh)
     objects, ignored, boxes, keypoints = np.zeros((4, count), np.int32)
-    for rows, own, starts in _blocks(index):
-        is_large = (index.boxes_xywh[own, 2] > 1) & (index.boxes_xywh[own, 3] > 1)
-        objects[rows] = ragged.sums(starts, listed[own])
-        ignored[rows] = ragged.sums(starts, index.ignored[own] & ~index.crowd[own])
-        boxes[rows] = ragged.sums(starts, listed[own] & is_large)
+    for rows, span, starts in _blocks(index):
+        is_large = (index.boxes_xywh[span, 2] > 1) & (index.boxes_xywh[span, 3] > 1)
+        objects[rows] = ragged.sums(starts, listed[span])
+        ignored[rows] = ragged.sums(starts, index.ignored[span] & ~index.crowd[span])
+        boxes[rows] = ragged.sums(starts, listed[span] & is_large)
         if min_keypoints:
-            keypoints[rows] = ragged.sums(starts, index.labelled_keypoints(own) * listed[own])
+            keypoints[rows] = ragged.sums(starts, index.labelled_keypoints(span) * listed[span])
     images = Tally("images", count)
     if drop_empty:
         images.drop(np.diff(index.object_starts) == 0, "have no objects", _KEEP_EMPTY)
@@ -62,12 +62,12 @@ def filter_images(
 def empty_boxes(index: Index, to_remove: int) -> np.ndarray:
     """Tells which objects' boxes are empty once they are clipped to their image."""
     empty = np.zeros(len(index.labels), bool)
-    for rows, own, starts in _blocks(index):
-        corners = as_xyxy(index.boxes_xywh[own], to_remove)
+    for rows, span, starts in _blocks(index):
+        corners = as_xyxy(index.boxes_xywh[span], to_remove)
         for axis in range(2):
             limits = np.repeat(index.sizes_wh[rows, axis] - to_remove, np.diff(starts))
             near, far = (np.clip(corners[:, side], 0, limits) for side in (axis, axis + 2))
-            empty[own] |= far <= near
+            empty[span] |= far <= near
     return empty
 
 
@@ -102,7 +102,7 @@ def drop_untrainable(
 
 
 def _blocks(index: Index) -> Iterator[tuple[slice, slice, np.ndarray]]:
-    """Yields runs of images, their objects, and the offsets of each image's among those.
+    """Yields a slice of images, the slice of their objects, and each image's start within that.
 
     Temporary arrays for a whole file would stay in every rank's heap.
     """

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -19,9 +19,9 @@ _TREE_KEYS = "class_folder", "extensions", "keep_hidden"
 
 @dataclass(frozen=True, kw_only=True)
 class FolderOptions:
-    """The checked options. None leaves the choice to the loader, which warns if it is in doubt."""
+    """The checked options. None leaves the choice to the loader, which warns if it is unsure."""
 
-    class_map: Any = None
+    class_map: str | os.PathLike[str] | Mapping[str, int] | Sequence[str] | None = None
     class_folder: str | int | None = None  # "parent", or a depth below the root
     extensions: tuple[str, ...] = image_names.IMAGE_EXTENSIONS
     keep_hidden: bool = False
@@ -31,10 +31,10 @@ class FolderOptions:
     split: list[str] | None = None
 
 
-def read_options(given: Any, *, has_list: bool) -> FolderOptions:
+def read_options(block: object, *, has_list: bool) -> FolderOptions:
     """Returns the options, with a warning for each that is misspelt or has no effect."""
-    given = checks.checked(PREFIX[:-1], given, checks.mapping)
-    given = {key: value for key, value in given.items() if value is not None}
+    block = checks.checked(PREFIX[:-1], block, checks.mapping)
+    given = {key: value for key, value in block.items() if value is not None}
     warn_of_near_misses(given, [field.name for field in fields(FolderOptions)], PREFIX)
     for key in _TREE_KEYS if has_list else _LIST_KEYS:
         if key in given:
@@ -68,10 +68,6 @@ def _column(value: Any) -> str | int:
     return value if isinstance(value, str) else checks.integer(1)(value)
 
 
-def _splits(value: Any) -> list[str]:
-    return checks.many(str)(value)
-
-
 _CHECKS: dict[str, checks.Check] = {
     "class_map": _class_map,
     "class_folder": _class_folder,
@@ -80,5 +76,5 @@ _CHECKS: dict[str, checks.Check] = {
     "identities": checks.boolean,
     "image_column": _column,
     "label_column": _column,
-    "split": _splits,
+    "split": checks.many(str),
 }

@@ -36,24 +36,25 @@ def as_int64(ids: Sequence[Any]) -> np.ndarray | None:
     return None
 
 
-class Places:
+class IdLookup:
     """Finds ids among keys. Keys that are all numbers must be in ascending order."""
 
-    def __init__(self, keys: list[Any]):
+    def __init__(self, keys: Sequence[IdKey | None]):
         self._keys, self._numbers = keys, as_int64(keys)
 
-    def of(self, ids: list[Any]) -> np.ndarray:
-        """Returns each id's place, or -1."""
-        # In a dict of all images, or out of order, most look-ups would miss the CPU's cache.
-        if self._keys and self._numbers is not None and (own := as_int64(ids)) is not None:
-            order, places = np.argsort(own), np.empty_like(own)
-            places[order] = np.searchsorted(self._numbers, own[order])
-            return np.where(self._numbers.take(places, mode="clip") == own, places, -1)
-        return np.array([self._by_key.get(id_key(value), -1) for value in ids], np.int64)
+    def of(self, ids: Sequence[object]) -> np.ndarray:
+        """Returns each id's position among the keys, or -1."""
+        wanted = as_int64(ids)
+        if not self._keys or self._numbers is None or wanted is None:
+            return np.array([self._by_key.get(id_key(value), -1) for value in ids], np.int64)
+        # Search in ascending order. Otherwise, or in a dict, most look-ups miss the CPU's cache.
+        order, positions = np.argsort(wanted), np.empty_like(wanted)
+        positions[order] = np.searchsorted(self._numbers, wanted[order])
+        return np.where(self._numbers.take(positions, mode="clip") == wanted, positions, -1)
 
     @cached_property
-    def _by_key(self) -> dict[Any, int]:
-        return {key: place for place, key in enumerate(self._keys)}
+    def _by_key(self) -> dict[IdKey | None, int]:
+        return {key: position for position, key in enumerate(self._keys)}
 
 
 @dataclass(frozen=True, eq=False)

@@ -194,7 +194,8 @@ class ImageFolderDataset(_Files):
             asked_for=True,
         )
         self._dropped, self._restore_hints = (*found.dropped, unmapped), (*found.restore_hints,)
-        if not len(kept := np.flatnonzero(labels >= 0)):
+        kept = np.flatnonzero(labels >= 0)
+        if not len(kept):
             why = [_dropped.summary(self._dropped)]
             if unmapped.count:
                 why += [_class_map.unmatched_names(used, ()), f"Found: {found.classes[:5]}."]
@@ -209,9 +210,9 @@ class ImageFolderDataset(_Files):
             exif_orientation=exif_orientation,
         )
         self.class_to_idx = dict(used.labels)
-        self._labels_are_ids = max(used.labels.values()) >= _class_map.MOST_CLASSES or (
-            found.numbering == "identities" and not is_train and given is None
-        )
+        has_huge_labels = max(used.labels.values()) >= _class_map.MOST_CLASSES
+        keeps_identities = found.numbering == "identities" and not is_train and given is None
+        self._labels_are_ids = has_huge_labels or keeps_identities
         meanings = _class_map.read_meanings(
             os.path.abspath(self.root), self.ann_file if has_meanings else ""
         )
@@ -292,7 +293,8 @@ class ImageFolderList(_Files):
             _dropped.announce(root, dropped)
             self._dropped += dropped
             self._restore_hints += (*listing.restore_hints("", _TORCHVISION_EXTENSIONS),)
-            if any("/" not in own and own not in MIRROR_FOLDERS for own in listing.hidden_folders):
+            hidden = listing.hidden_folders.keys() - MIRROR_FOLDERS
+            if any("/" not in folder for folder in hidden):
                 self._restore_hints += ("Set keep_hidden to true to number hidden folders too.",)
             base = os.path.abspath(root)
             samples += [(os.fsencode(os.path.join(base, *parts)), label) for label, parts in listed]

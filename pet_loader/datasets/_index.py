@@ -103,12 +103,14 @@ class Index:
 
     def text(self, kind: str, position: int) -> bytes:
         """Returns an object's RLE counts, or the JSON of its "parsing" or "uv"; b"" for none."""
-        start, stop = self._arrays[f"{kind}_starts"][self._slots[position] :][:2]
+        slot = self._slots[position]
+        start, stop = self._arrays[f"{kind}_starts"][slot : slot + 2]
         return self._arrays[f"{kind}_bytes"][start:stop].tobytes()
 
     def forget_sizes(self) -> bool:
         """Drops the cached index if it holds sizes that were read from headers, and tells if so."""
-        if measured := len(self._arrays["measured"]) > 0:
+        measured = len(self._arrays["measured"]) > 0
+        if measured:
             cache.remove(self._key)
         return measured
 
@@ -117,7 +119,8 @@ class Index:
         _stamp(self.path)  # names a file that is gone
         with reading(self.path):
             file = read_json(self.path)
-            if (stamp := _stamp(self.path)) != self._stamp and not self._is(self._entry(stamp)):
+            stamp = _stamp(self.path)
+            if stamp != self._stamp and not self._equals(self._entry(stamp)):
                 message = "it has changed since the dataset was built; build the dataset again"
                 raise AnnotationError(message, kind="file-changed")
         return file
@@ -126,7 +129,7 @@ class Index:
         parse = partial(parse_coco, self.path, self._root, self.ann_types, **self._options)
         return cache.shared(self._key, stamp, parse, current=partial(fits_the_disk, self._root))
 
-    def _is(self, entry: cache.Entry) -> bool:
+    def _equals(self, entry: cache.Entry) -> bool:
         """Tells whether an entry is this index, as after a file was touched or copied back."""
         arrays, facts = entry
         return (

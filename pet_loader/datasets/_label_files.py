@@ -1,6 +1,7 @@
 """Reads an index's masks and label maps on demand."""
 
 import contextlib
+import math
 import os
 import warnings
 from collections.abc import Mapping
@@ -95,7 +96,7 @@ class LabelFiles:
         return objects_array([partial(self._semseg, row) for row in rows])
 
     def ignored_foreground(self, present: set[int]) -> DataWarning | None:
-        """Returns a warning if label images with just these labels leave nothing to tell apart."""
+        """Returns a warning if label images hold the ignore label and at most one other."""
         ignored = self.schema["ignore_label"]
         if not self.has_label_images or ignored not in present or len(present) > 2:
             return None
@@ -110,7 +111,7 @@ class LabelFiles:
     def _some_labels(self) -> set[int]:
         """Returns the labels of a few maps. It stops at two classes, usually in the first."""
         count, present = len(self._index.sizes_wh), set[int]()
-        for row in range(0, count, -(-count // _PROBED_MAPS) or 1):
+        for row in range(0, count, math.ceil(count / _PROBED_MAPS) or 1):
             with contextlib.suppress(ImageError):  # the loader names it, if the image is used
                 present.update(np.flatnonzero(np.bincount(self._semseg(row, {}).ravel())).tolist())
             if len(present - {self.schema["ignore_label"]}) > 1:
@@ -119,10 +120,8 @@ class LabelFiles:
 
     def _prepare_semseg(self) -> None:
         options, ignored = self._options, self.schema["ignore_label"]
-        form, labels = (
-            options.get("semseg_format", "mask"),
-            options.get("label_format", "thing_only"),
-        )
+        form = options.get("semseg_format", "mask")
+        labels = options.get("label_format", "thing_only")
         if form not in _FORMATS or labels not in _LABEL_FORMATS or ignored not in range(256):
             raise ConfigError(
                 f"semseg takes a semseg_format in {_FORMATS}, a label_format in {_LABEL_FORMATS} "

@@ -126,7 +126,9 @@ def _as_whole_number(label: str) -> str | None:
     """Returns a whole number's digits. pandas and NumPy may write 3 as 3.0 or 3.00e+00."""
     if _NUMBER.fullmatch(label):
         return label
-    value = float(label) if _DECIMAL.fullmatch(label) else 0.5
+    if not _DECIMAL.fullmatch(label):
+        return None
+    value = float(label)
     return str(int(value)) if value.is_integer() and value < 2**53 else None
 
 
@@ -224,7 +226,9 @@ def _warn_of_odd_labels(path: str, classes: list[str], numbers: int) -> None:
         key = spelling(name).casefold().rstrip(".")
         spellings.setdefault(key, []).append(name)
     # Single letters are classes in their own right, as in handwriting.
-    alike = [" / ".join(names) for key, names in spellings.items() if names[1:] and key[1:]]
+    alike = [
+        " / ".join(names) for key, names in spellings.items() if len(names) > 1 and len(key) > 1
+    ]
     if alike:
         _warn(
             path, "has labels that differ only in case or spelling, and are separate classes", alike
@@ -251,8 +255,8 @@ def _warn_if_not_classes(path: str, classes: list[str], images: int, table: Labe
 def _compound_labels(classes: list[str]) -> list[str]:
     """Returns the labels such as "dog 0 1 4 2", "7 1", "cat|dog" and "[3]", or "cat dog"."""
     parts = {name: re.findall(r"[^\s,;|]+", name) for name in classes}
-    # Names have words of their own, but combinations of tags outnumber the tags.
-    are_tags = len(classes) > len({part for own in parts.values() for part in own})
+    # Combinations of tags outnumber their distinct words, whereas names of classes do not.
+    are_tags = len(classes) > len({part for words in parts.values() for part in words})
 
     def is_compound(name: str) -> bool:
         ends_in_numbers = all(_DECIMAL.fullmatch(part.lstrip("-")) for part in parts[name][-2:])
@@ -265,10 +269,13 @@ def _compound_labels(classes: list[str]) -> list[str]:
 def _warn_of_conflicts(path: str, names: list[str], class_ids: np.ndarray) -> None:
     first: dict[str, int] = {}
     pairs = zip(names, class_ids.tolist(), strict=True)
-    torn = [name for name, own in pairs if own >= 0 and first.setdefault(name, own) != own]
-    if torn:
+    conflicts = []
+    for name, class_id in pairs:
+        if class_id >= 0 and first.setdefault(name, class_id) != class_id:
+            conflicts.append(name)
+    if conflicts:
         problem = "gives images several labels, and each row is a sample of its own"
-        _warn(path, problem, list(dict.fromkeys(torn)))
+        _warn(path, problem, list(dict.fromkeys(conflicts)))
 
 
 def _warn(path: str, problem: str, examples: Sequence[str], advice: str = "") -> None:

@@ -48,7 +48,8 @@ def read_table(path: str, options: FolderOptions, exists: Callable[[str], bool])
     if image is None:
         with_files = [column for column in range(width) if is_image(rows[0].cell(column))]
         named = _find(names, _IMAGE_HEADERS)
-        image = with_files[0] if with_files and named not in with_files else named or 0
+        name_misleads = with_files and named not in with_files
+        image = with_files[0] if name_misleads else named or 0
     split = _find(names, _SPLIT_HEADERS)
     if label is None:
         others = [column for column in range(width) if column not in (image, split)]
@@ -66,7 +67,8 @@ def _split_header(rows: list[Row], options: FolderOptions) -> tuple[list[str], l
     if first and _could_be_header(rows[first - 1], rows[first:]):
         tables = [row.cells for row in top[:first] if _has_columns(row)]
         named = [cells for cells in tables if headers.intersection(map(_plain, cells))]
-        return (named or tables or [[]])[-1], rows[first:]
+        candidates = named or tables
+        return candidates[-1] if candidates else [], rows[first:]
     # Without extensions, only the names of columns tell a header from an image.
     for position, row in enumerate(top[:first]):
         if headers.intersection(map(_plain, row.cells)):

@@ -43,11 +43,11 @@ class Panoptic:
             self._arrays, facts = cached(path, ["panoptic"], _VERSION, lambda: _parse(path))
             self._names = Strings.from_arrays(self._arrays, "file_names")
             keys = map(id_key, Ids.from_arrays(self._arrays, "image_ids").tolist())
-            places = {key: place for place, key in enumerate(keys)}
+            entry_of = {key: entry for entry, key in enumerate(keys)}
             image_ids = index.image_ids.tolist()
-            self._places = np.array([places.get(id_key(key), -1) for key in image_ids])
+            self._entries = np.array([entry_of.get(id_key(key), -1) for key in image_ids])
             faulty = set(facts["faulty"])
-            for row in np.flatnonzero(self._places < 0).tolist():
+            for row in np.flatnonzero(self._entries < 0).tolist():
                 if id_key(image_ids[row]) not in faulty:
                     image = f"image {image_ids[row]!r}"
                     faults.report(AnnotationError(f"it has no segments for {image}", record=image))
@@ -55,24 +55,25 @@ class Panoptic:
             if label_format == "stuff_only":
                 self._labels = np.cumsum(stuff) * stuff
             else:
-                self._labels = (
-                    np.where(stuff, np.cumsum(stuff), stuff.sum() + np.cumsum(~stuff)) - 1
-                )
+                stuff_labels = np.cumsum(stuff) - 1
+                thing_labels = stuff.sum() + np.cumsum(~stuff) - 1
+                self._labels = np.where(stuff, stuff_labels, thing_labels)
             if self._labels.max(initial=0) > 255:
                 raise AnnotationError("it has more categories than the 256 that labels can hold")
         self._ignore_label = ignore_label
 
     def read(self, folder: str, row: int, size_wh: Sequence[int]) -> np.ndarray:
         """Returns the (H, W) labels of an image of the index."""
-        place, arrays = self._places[row], self._arrays
-        if place < 0:  # its fault was collected
+        entry, arrays = self._entries[row], self._arrays
+        if entry < 0:  # its fault was collected
             return np.full(size_wh[::-1], self._ignore_label, np.uint8)
-        path = image_path(folder, self._names[place])
+        path = image_path(folder, self._names[entry])
         red, green, blue = np.moveaxis(read_labels(path, size_wh, rgb=True), 2, 0).astype(np.int32)
         segments = red + (green << 8) + (blue << 16)
-        own = slice(*arrays["segment_starts"][place : place + 2])
-        ids = np.append(arrays["segment_ids"][own], 0)
-        labels = np.append(self._labels[arrays["segment_categories"][own]], self._ignore_label)
+        listed = slice(*arrays["segment_starts"][entry : entry + 2])
+        # Segment 0 is what is unlabelled.
+        ids = np.append(arrays["segment_ids"][listed], 0)
+        labels = np.append(self._labels[arrays["segment_categories"][listed]], self._ignore_label)
         order = np.argsort(ids, kind="stable")
         found = order.take(np.searchsorted(ids[order], segments), mode="clip")
         if (unknown := ids[found] != segments).any():
@@ -101,7 +102,7 @@ def _parse(path: str) -> Entry:
         seen.add(key)
     segments = [_segments(record, i, position_of, refusals) for i, record in enumerate(listed)]
     names = packed_names([record.get("file_name") for record in listed], refusals)
-    check_object_counts(np.array([len(own) for own in segments]), image_ids)
+    check_object_counts(np.array(list(map(len, segments))), image_ids)
 
     is_sound = refusals.sound(np.arange(len(listed)))
     sound = np.flatnonzero(is_sound).tolist()

@@ -8,23 +8,23 @@ import numpy as np
 
 from pet_loader._io.findings import Note
 from pet_loader._io.records import finite, is_blank, rows_of, scalars
-from pet_loader.datasets._ids import Places, as_int64
+from pet_loader.datasets._ids import IdLookup, as_int64
 from pet_loader.datasets._objects import Annotation, Arrays, Objects
 from pet_loader.datasets._parse_fields import Fields
 from pet_loader.datasets._parse_keypoints import has_keypoints
 from pet_loader.datasets._parse_masks import boxes_of_masks
 
 
-def parse_boxes(objects: Objects, label_of: Places, fields: Fields) -> Arrays:
+def parse_boxes(objects: Objects, label_of: IdLookup, fields: Fields) -> Arrays:
     """Returns a column for each of those keys. "rewritten" marks boxes that are not as written."""
-    run = objects.records
+    records = objects.records
     boxes, rewritten = _boxes(objects)
     box_areas = np.multiply(boxes[:, 2], boxes[:, 3], dtype=np.float64)
     ignored, degrees = fields.read(objects)
     if (turned := (degrees != 0) & (boxes[:, 2:] > 0).all(axis=1)).any():
         boxes[turned] = _around_turned(boxes[turned], degrees[turned])
 
-    category_ids = [record.category_id for record in run]
+    category_ids = [record.category_id for record in records]
     labels = label_of.of(category_ids).astype(np.int32)
     for bad in np.flatnonzero(labels < 0).tolist():
         problem = f"has category_id {category_ids[bad]!r:.80}, which is not in 'categories'"
@@ -32,20 +32,23 @@ def parse_boxes(objects: Objects, label_of: Places, fields: Fields) -> Arrays:
 
     def column(key: str, values: list[Any], defaults: np.ndarray) -> np.ndarray:
         if type(None) in set(map(type, values)):
-            values = [d if v is None else v for v, d in zip(values, defaults.tolist(), strict=True)]
+            pairs = zip(values, defaults.tolist(), strict=True)
+            values = [default if value is None else value for value, default in pairs]
         return scalars(values, objects.refuser("record", f"the {key} of"))
 
-    areas = [record.area for record in run]
-    for i in np.flatnonzero(rewritten).tolist():  # the area of no box may be NaN or infinite too
+    areas = [record.area for record in records]
+    for i in np.flatnonzero(rewritten).tolist():  # without a box, the area may be NaN or infinite
         areas[i] = None if finite([[areas[i]]]) is None else areas[i]
-    numbered = as_int64(ids := [record.id for record in run])
+    ids = [record.id for record in records]
+    numbered = as_int64(ids)
     return {
         "ann_ids": np.fromiter(ids, object, len(ids)) if numbered is None else numbered,
         "labels": labels,
         "boxes_xywh": boxes,
         "rewritten": rewritten | turned,
         "areas": column("area", areas, box_areas),
-        "crowd": column("iscrowd", [record.iscrowd for record in run], np.zeros(len(run))) != 0,
+        "crowd": column("iscrowd", [record.iscrowd for record in records], np.zeros(len(records)))
+        != 0,
         "ignored": ignored,
     }
 
@@ -64,8 +67,8 @@ def unit_box_notes(boxes_xywh: np.ndarray) -> list[Note]:
 
 def _boxes(objects: Objects) -> tuple[np.ndarray, np.ndarray]:
     """Returns the boxes, and which were not given. Those are their mask's, or else empty."""
-    run = objects.records
-    written, lacking = [record.bbox for record in run], np.zeros(len(run), bool)
+    records = objects.records
+    written, lacking = [record.bbox for record in records], np.zeros(len(records), bool)
     values = finite(written)
     if values is not None and set(map(len, written)) <= {4}:
         return values.reshape(-1, 4), lacking
@@ -74,7 +77,7 @@ def _boxes(objects: Objects) -> tuple[np.ndarray, np.ndarray]:
     lacking[chosen] = True
     derived, masked = boxes_of_masks(objects.take(chosen))
     for i, box, has_mask in zip(chosen, derived.tolist(), masked, strict=True):
-        if not has_mask and _needs_a_box(run[i]):
+        if not has_mask and _needs_a_box(records[i]):
             objects.refuser("box")(i, "has no bbox, and no mask to derive one from")
         written[i] = box
     refuse = objects.refuser("box", "the bbox of")
@@ -85,7 +88,7 @@ def _boxes(objects: Objects) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_no_box(box: Any) -> bool:
-    """Tells whether a `bbox` holds no number. The minimum and maximum of no points are infinite."""
+    """Tells whether a `bbox` holds no number. Tools write infinity for the box of no points."""
     if type(box) is not list:
         return box is msgspec.UNSET or box == {} or is_blank(box)
     return len(box) in (0, 4) and all(is_blank(v) or v in (math.inf, -math.inf) for v in box)

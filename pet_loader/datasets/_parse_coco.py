@@ -1,7 +1,7 @@
 """Turns a COCO JSON file into flat arrays.
 
-Annotations are decoded a run at a time. Each type has a function
-that makes a run into arrays, and one that finishes all runs' arrays once they are joined.
+Annotations are decoded a chunk at a time. Each type has a function that makes a chunk into arrays,
+and one that finishes the arrays of all chunks once they are joined.
 """
 
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ from pet_loader._io.json_list import RecordList, as_record_list, read_with_list
 from pet_loader.datasets import _parse_dense as dense
 from pet_loader.datasets import _parse_keypoints as keypoints
 from pet_loader.datasets import _parse_masks as masks
-from pet_loader.datasets._ids import Ids, Places, id_key
+from pet_loader.datasets._ids import IdKey, IdLookup, Ids, id_key
 from pet_loader.datasets._objects import Annotation, Arrays, ExportedAnnotation, Objects
 from pet_loader.datasets._parse_boxes import parse_boxes, unit_box_notes
 from pet_loader.datasets._parse_fields import Fields
@@ -54,7 +54,7 @@ def parse_coco(
     """Returns the arrays of the index, and its facts. Each faulty record is reported.
 
     Images are in ascending id, and each one's objects in file order. Polygons and texts are large,
-    so they stay in file order, and `slots` gives each object's place there. Of `OPTIONAL_TYPES`,
+    so they stay in file order, and `slots` gives each object's position there. Of `OPTIONAL_TYPES`,
     only those in `ann_types` are read.
     """
     file, listed = _coco_object(read_with_list(path, "annotations"))
@@ -66,14 +66,17 @@ def parse_coco(
     faulty_images = set(images.keys).difference(keys) if len(keys) < len(images.keys) else set()
     del images, file["images"]  # frees their memory for the annotations
 
-    label_of, fields, lost = Places([*categories]), Fields(skip_fields), list[int]()
-    runs: dict[str, list[Arrays]] = defaultdict(list)
-    row_of = Places(keys)
-    for objects, rows in _runs(listed, refusals, row_of, faulty_images, arrays["sizes_wh"], lost):
-        places = {"rows": rows, "positions": objects.positions}
-        runs["any"].append(places | parse_boxes(objects, label_of, fields))
+    row_of, label_of = IdLookup(keys), IdLookup([*categories])
+    fields = Fields(skip_fields)
+    lost: list[int] = []
+    chunks: dict[str, list[Arrays]] = defaultdict(list)
+    for objects, rows in _sound_chunks(
+        listed, refusals, row_of, faulty_images, arrays["sizes_wh"], lost
+    ):
+        origins = {"rows": rows, "positions": objects.positions}
+        chunks["any"].append(origins | parse_boxes(objects, label_of, fields))
         for kind in ann_types:
-            runs[kind].append(OPTIONAL_TYPES[kind](objects))
+            chunks[kind].append(OPTIONAL_TYPES[kind](objects))
 
     notes = fields.notes(refusals.name)
     if lost:
@@ -88,18 +91,18 @@ def parse_coco(
         "honoured_fields": sorted(fields.honoured),
         "notes": notes,
     }
-    common = _joined(runs.pop("any"))
+    common = _joined(chunks.pop("any"))
     positions = common["positions"]
     finishers: dict[str, Callable[[Arrays], Arrays]] = {
-        "mask": lambda own: masks.finish_masks(own, positions, refusals, notes),
-        "keypoints": lambda own: keypoints.finish_keypoints(
-            own, positions, [*categories.values()], refusals, facts
+        "mask": lambda parsed: masks.finish_masks(parsed, positions, refusals, notes),
+        "keypoints": lambda parsed: keypoints.finish_keypoints(
+            parsed, positions, [*categories.values()], refusals, facts
         ),
-        "parsing": lambda own: dense.finish_texts(own, "parsing"),
-        "uv": lambda own: dense.finish_texts(own, "uv"),
+        "parsing": lambda parsed: dense.finish_texts(parsed, "parsing"),
+        "uv": lambda parsed: dense.finish_texts(parsed, "uv"),
     }
     for kind in ann_types:
-        arrays |= finishers[kind](_joined(runs.pop(kind)))
+        arrays |= finishers[kind](_joined(chunks.pop(kind)))
     arrays |= _by_image(common, refusals.sound(positions), keys, notes)
     notes += unit_box_notes(arrays["boxes_xywh"])
     return arrays, facts
@@ -131,16 +134,16 @@ def _class_name(key: Any, category: dict[str, Any]) -> str:
 
 
 def _name(listed: RecordList, position: int) -> str:
-    if (own_id := listed[position].get("id")) is None:
+    if (ann_id := listed[position].get("id")) is None:
         return f"entry {listed.entries[position]} of 'annotations'"
-    return f"annotation {own_id!r:.80}"
+    return f"annotation {ann_id!r:.80}"
 
 
-def _runs(
+def _sound_chunks(
     listed: RecordList,
     refusals: Refusals,
-    row_of: Places,
-    faulty_images: set[Any],
+    row_of: IdLookup,
+    faulty_images: Collection[IdKey],
     sizes_wh: np.ndarray,
     lost: list[int],
 ) -> Iterator[tuple[Objects, np.ndarray]]:
@@ -149,14 +152,15 @@ def _runs(
     `lost` gets the positions of the annotations of unknown images.
     """
     first = 0
-    for run in listed.chunks(Annotation, ExportedAnnotation):
-        positions, first = first + np.arange(len(run)), first + len(run)
-        rows = row_of.of([record.image_id for record in run])
+    for chunk in listed.chunks(Annotation, ExportedAnnotation):
+        positions = first + np.arange(len(chunk))
+        first += len(chunk)
+        rows = row_of.of([record.image_id for record in chunk])
         for i in np.flatnonzero(rows < 0).tolist():
-            if id_key(run[i].image_id) not in faulty_images:
+            if id_key(chunk[i].image_id) not in faulty_images:
                 lost.append(int(positions[i]))
         known = np.flatnonzero((rows >= 0) & refusals.sound(positions))
-        kept = run if len(known) == len(run) else [run[i] for i in known.tolist()]
+        kept = chunk if len(known) == len(chunk) else [chunk[i] for i in known.tolist()]
         rows = rows[known]
         yield Objects(kept, sizes_wh.take(rows, axis=0), positions[known], refusals), rows
 
@@ -179,16 +183,18 @@ def _stable_order(rows: np.ndarray) -> np.ndarray:
     return np.sort(rows * count + np.arange(len(rows))) % count
 
 
-def _joined(runs: list[Arrays]) -> Arrays:
-    return {key: np.concatenate([run.pop(key) for run in runs]) for key in list(runs[0])}
+def _joined(chunks: list[Arrays]) -> Arrays:
+    return {key: np.concatenate([chunk.pop(key) for chunk in chunks]) for key in list(chunks[0])}
 
 
 def _annotation_ids(written: np.ndarray, positions: np.ndarray, notes: list[Note]) -> Arrays:
+    """Returns the ids for the index. An annotation that has none gets an unused number."""
     if written.dtype == np.int64 and written.all() and np.diff(np.sort(written)).all():
         return {"ann_ids": written}
     ids = written.tolist()
     counts = Counter(map(id_key, ids))
-    if odd := [key for key, count in counts.items() if key == 0 or (count > 1 and key is not None)]:
+    odd = [key for key, count in counts.items() if key == 0 or (count > 1 and key is not None)]
+    if odd:
         problem = "annotation ids are repeated or 0, which pycocotools' evaluation mishandles"
         notes.append(Note.about("annotation-ids", problem, odd))
     if None in counts:

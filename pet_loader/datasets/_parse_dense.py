@@ -27,11 +27,10 @@ def parse_parsing(objects: Objects) -> Arrays:
         for i, record in enumerate(objects.records)
         if record.parsing_id is not None or record.parsing is not None
     }
+    refuse = objects.refuser("record", "the parsing_id of")
     for i, value in values.items():
         if not isinstance(value, str) and value not in range(1, 256):
-            objects.refuser("record", "the parsing_id of")(
-                i, f"should be 1..255, got {value!r:.40}"
-            )
+            refuse(i, f"should be 1..255, got {value!r:.40}")
     return _packed(values, len(objects.records))
 
 

@@ -57,19 +57,19 @@ class Fields:
 
     def read(self, objects: Objects) -> tuple[np.ndarray, np.ndarray]:
         """Returns which objects are to be ignored, and by how many degrees each box is turned."""
-        run = objects.records
-        ignored, degrees = np.zeros(len(run), bool), np.zeros(len(run))
-        if not run or not isinstance(run[0], ExportedAnnotation):
+        records = objects.records
+        ignored, degrees = np.zeros(len(records), bool), np.zeros(len(records))
+        if not records or not isinstance(records[0], ExportedAnnotation):
             return ignored, degrees
-        rows = list(map(attrgetter(*_KEYS), run))
-        if rows.count(_ALL_ABSENT) == len(run):
+        rows = list(map(attrgetter(*_KEYS), records))
+        if rows.count(_ALL_ABSENT) == len(records):
             return ignored, degrees
         columns = dict(zip(_KEYS, zip(*rows, strict=True), strict=True))
         for field in self._read:
             for i, value in _set_values(field, columns):
                 if field == IGNORE:
                     ignored[i] = True
-                elif field == ROTATION and _is_angle(value) and _is_only_a_box(run[i]):
+                elif field == ROTATION and _is_angle(value) and _is_only_a_box(records[i]):
                     degrees[i] = float(value)
                 else:
                     self._unused[field].append(int(objects.positions[i]))
@@ -91,11 +91,11 @@ class Fields:
 
 
 def _set_values(field: str, columns: dict[str, Any]) -> list[tuple[int, Any]]:
-    """Returns the place and the value of each record in which a field is not at its default."""
+    """Returns the position and the value of each record in which a field is not at its default."""
     key, _, inner = field.partition(".")
     values = columns[key]
     if inner:
-        values = [own.get(inner) if type(own) is dict else None for own in values]
+        values = [value.get(inner) if type(value) is dict else None for value in values]
     if field == "bbox_mode":
         given = [(i, value) for i, value in enumerate(values) if value is not None]
         return [(i, value) for i, value in given if str(value).lower() not in _XYWH]

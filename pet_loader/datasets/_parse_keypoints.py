@@ -20,7 +20,7 @@ def parse_keypoints(objects: Objects) -> Arrays:
     if (flat := finite(lists)) is not None:
         return {"numbers": flat, "lengths": np.fromiter(map(len, lists), np.int64, len(lists))}
     refuse = objects.refuser("keypoints", "the keypoints of")
-    flat, lengths = numbers([_tidied(own) for own in lists], refuse)
+    flat, lengths = numbers([_tidied(values) for values in lists], refuse)
     return {"numbers": flat, "lengths": lengths}
 
 
@@ -57,7 +57,7 @@ def finish_keypoints(
     points = np.concatenate([np.zeros(3 * count, np.float32), flat]).reshape(-1, count, 3)
     np.maximum(points[..., 2], 0, out=points[..., 2])  # some write -1 for "not labelled"
 
-    facts["notes"] += _doubts(points[1:], positions[having], refusals)
+    facts["notes"] += _odd_keypoint_notes(points[1:], positions[having], refusals)
     facts |= _pairs(list(dict.fromkeys(skeletons)), count)
     return {
         "keypoints": points,
@@ -67,7 +67,7 @@ def finish_keypoints(
 
 
 def _tidied(values: Any) -> Any:
-    """Returns keypoints as one flat list, with zeros for each that has no place."""
+    """Returns keypoints as one flat list, with zeros for each that has no coordinates."""
     if type(values) is not list:
         return values
     if all(type(point) is list and len(point) == 3 for point in values):
@@ -105,7 +105,9 @@ def _pairs(skeletons: list[tuple[str, ...]], count: int) -> dict[str, Any]:
     }
 
 
-def _doubts(points: np.ndarray, positions: np.ndarray, refusals: Refusals) -> list[Note]:
+def _odd_keypoint_notes(
+    points: np.ndarray, positions: np.ndarray, refusals: Refusals
+) -> list[Note]:
     x, y, visibility = np.moveaxis(points, 2, 0)
     labelled, notes = visibility > 0, []
     at_origin = labelled & (x == y) & ((x == 0) | (x == -1))

@@ -19,14 +19,15 @@ from pet_loader.structures._rle import mask_api
 _POLYGONS = re.compile(rb'"segmentation"\s*:\s*\[([^:{}]*)')
 _ID = re.compile(rb'"id"\s*:\s*([^,}]{1,80})')
 _DIGIT = re.compile(rb"\d")
-_LIST, _NULL = b"[n"  # how such a text begins
+_LIST, _NULL = ord("["), ord("n")  # the first byte of such a text
 _FARTHEST = 1_000_000
 
 
 def check_polygon_sizes(listed: RecordList, refusals: Refusals) -> None:
-    """Refuses a polygon with too many vertices, from its text: as objects it is ten times that."""
+    """Refuses a polygon with too many vertices before decoding makes it ten times as large."""
     limit = limits.POLYGON_VERTICES
-    for position in np.flatnonzero(listed.sizes > 4 * limit.value).tolist():  # "0,0," is the least
+    could_exceed = listed.sizes > len("0,0,") * limit.value
+    for position in np.flatnonzero(could_exceed).tolist():
         text = listed.text(position)
         for polygons in _POLYGONS.findall(text):
             commas = max(ring.partition(b"]")[0].count(b",") for ring in polygons.split(b"["))
@@ -48,7 +49,8 @@ def parse_masks(objects: Objects) -> Arrays:
     texts: list[Any] = [record.segmentation for record in objects.records]
     starts = ragged.starts_of(np.fromiter(map(len, texts), np.int64))[:-1]
     firsts = np.frombuffer(b"".join(texts), np.uint8)[starts]
-    having, rles = _rles(objects, np.flatnonzero((firsts != _LIST) & (firsts != _NULL)).tolist())
+    may_be_rle = (firsts != _LIST) & (firsts != _NULL)
+    having, rles = _rles(objects, np.flatnonzero(may_be_rle).tolist())
     rle_lengths = np.zeros(len(texts), np.int64)
     rle_lengths[having] = list(map(len, rles))
 
@@ -121,7 +123,8 @@ def as_polygons(listed: list[Any]) -> list[Any]:
 
     Exporters also leave out the outer list, and write points as [x, y].
     """
-    if listed and (_are_points(listed) or not any(type(own) in (list, dict) for own in listed)):
+    is_flat = not any(type(value) in (list, dict) for value in listed)
+    if listed and (is_flat or _are_points(listed)):
         listed = [listed]
     return [list(chain.from_iterable(ring)) if _are_points(ring) else ring for ring in listed]
 
@@ -164,7 +167,7 @@ def _polygons(objects: Objects, chosen: np.ndarray) -> tuple[np.ndarray, np.ndar
 def _check_extent(
     objects: Objects, owners: np.ndarray, counts: np.ndarray, vertices: np.ndarray
 ) -> None:
-    """Refuses polygons that would crash pycocotools, which lists every fifth of a pixel on them."""
+    """Refuses polygons that would crash pycocotools, which stores five points per outline pixel."""
     reach = max(float(vertices.max(initial=0)), -float(vertices.min(initial=0)))
     allowed = _FARTHEST + objects.sizes_wh.max(initial=0).item()
     starts, too_far = ragged.starts_of(counts), np.zeros(len(counts), bool)
@@ -172,13 +175,15 @@ def _check_extent(
         refuse = objects.refuser("polygon", "a polygon of", owners)
         for vertex, axis in np.argwhere(np.abs(vertices) > allowed).tolist():
             ring = int(np.searchsorted(starts, vertex, side="right")) - 1
-            too_far[ring], outside = True, f"over {_FARTHEST:,} pixels outside its image"
+            too_far[ring] = True
+            outside = f"over {_FARTHEST:,} pixels outside its image"
             refuse(ring, f"has the coordinate {vertices[vertex, axis]:g}, which is {outside}")
     refuse = objects.refuser("limit", "a polygon of", owners)
     for ring in np.flatnonzero(counts > limits.POLYGON_VERTICES.value).tolist():
         refuse(ring, limits.POLYGON_VERTICES.problem(counts[ring]))
     most = limits.POLYGON_LENGTH.value
-    for ring in np.flatnonzero((2 * reach * counts > most) & ~too_far).tolist():
+    could_exceed = 2 * reach * counts > most  # no edge is longer than 2 * reach
+    for ring in np.flatnonzero(could_exceed & ~too_far).tolist():
         points = vertices[starts[ring] : starts[ring + 1]].astype(np.float64)
         steps = np.abs(points - np.roll(points, 1, axis=0))
         if (length := int(steps.max(axis=1).sum())) > most:

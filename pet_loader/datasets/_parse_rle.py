@@ -25,15 +25,15 @@ def checked_rles(rles: list[dict[str, Any]], sizes_wh: np.ndarray, refuse: Refus
     pycocotools leaves pixels uninitialised when the runs fall short.
     """
     written, sizes_hw = [rle.get("size") for rle in rles], sizes_wh[:, ::-1].tolist()
-    for i in range(len(rles)) if written != sizes_hw else ():
-        if written[i] not in (sizes_hw[i], list(map(str, sizes_hw[i]))):
-            needed = f"its image's [height, width] is {sizes_hw[i]}"
-            refuse(i, f"has size {written[i]!r:.40}, but {needed}")
+    for i, (size, size_hw) in enumerate(zip(written, sizes_hw, strict=True)):
+        if size != size_hw and size != list(map(str, size_hw)):
+            refuse(i, f"has size {size!r:.40}, but its image's [height, width] is {size_hw}")
     counts: list[Any] = [rle.get("counts") for rle in rles]
     texts = [
-        own.encode("ascii", "xmlcharrefreplace") if type(own) is str else b"" for own in counts
+        value.encode("ascii", "xmlcharrefreplace") if type(value) is str else b""
+        for value in counts
     ]
-    listed = [i for i, own in enumerate(counts) if type(own) is list]
+    listed = [i for i, value in enumerate(counts) if type(value) is list]
     for i, text in zip(listed, compressed([_as_runs(counts[i]) for i in listed]), strict=True):
         texts[i] = text
     for i in np.flatnonzero(pixel_counts(texts) != sizes_wh.prod(axis=1, dtype=np.int64)).tolist():
@@ -55,21 +55,21 @@ def compressed(runs: list[np.ndarray]) -> list[bytes]:
     """Returns what pycocotools writes for each array of run lengths."""
     if not runs:
         return []
-    flat, starts = np.concatenate(runs), ragged.starts_of([len(own) for own in runs])
+    flat, starts = np.concatenate(runs), ragged.starts_of(list(map(len, runs)))
     values = flat.copy()
     values[2:] -= flat[:-2]
-    for offset in range(3):
+    for offset in range(3):  # the first three numbers are no differences
         plain = (starts[:-1] + offset)[np.diff(starts) > offset]
         values[plain] = flat[plain]
     widths, magnitudes = np.ones(len(values), np.int64), np.maximum(values, ~values)
-    for width in range(1, _LONGEST_CODE):
-        widths += magnitudes >= 1 << 5 * width - 1
+    for width in range(1, _LONGEST_CODE):  # five bits to a character, and one bit is the sign
+        widths += magnitudes >= 1 << (5 * width - 1)
     ends = ragged.starts_of(widths)
-    codes, places = np.empty(ends[-1], np.uint8), ends[:-1]
-    while len(values):
+    codes, offsets = np.empty(ends[-1], np.uint8), ends[:-1]
+    while len(values):  # each round writes one character of every number that has one left
         more = widths > 1
-        codes[places] = (values & _BITS) + more * _MORE + _ZERO
-        values, places, widths = values[more] >> 5, places[more] + 1, widths[more] - 1
+        codes[offsets] = (values & _BITS) + more * _MORE + _ZERO
+        values, offsets, widths = values[more] >> 5, offsets[more] + 1, widths[more] - 1
     text = codes.tobytes()
     return [text[start:stop] for start, stop in pairwise(ends[starts].tolist())]
 
@@ -88,7 +88,7 @@ def _pixel_counts(texts: list[bytes]) -> np.ndarray:
     totals = numbers[starts]
     malformed |= totals < 0
     numbers[starts] = 0
-    # The other runs of a text are the running sums of its numbers at even and at odd places.
+    # The other runs of a text are the running sums of its numbers at even and odd positions.
     for parity in 0, 1:
         sums = np.concatenate([[0], numbers[parity::2]])
         np.cumsum(sums, out=sums)
@@ -111,11 +111,11 @@ def _numbers(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     inner = np.flatnonzero(continued)
     # Most numbers are one character. The others gain their lower digits, last to first.
     highest = np.flatnonzero(~continued[inner + 1])
-    places = inner[highest]
-    owners = places - highest
+    offsets = inner[highest]
+    owners = offsets - highest
     for _ in range(_LONGEST_CODE - 1):
-        numbers[owners] = (numbers[owners] << 5) + (codes[places] & _BITS)
-        longer = np.flatnonzero(continued[places - 1])
-        places, owners = places[longer] - 1, owners[longer]
-    malformed[np.searchsorted(lasts, places)] = True
+        numbers[owners] = (numbers[owners] << 5) + (codes[offsets] & _BITS)
+        longer = np.flatnonzero(continued[offsets - 1])
+        offsets, owners = offsets[longer] - 1, owners[longer]
+    malformed[np.searchsorted(lasts, offsets)] = True
     return numbers, firsts - np.searchsorted(inner, firsts), malformed

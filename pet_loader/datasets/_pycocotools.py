@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,8 @@ def _complete(records: list[dict[str, Any]], index: Index) -> None:
                 record["num_keypoints"] = int((points[:, 2] > 0).sum())
 
 
-def _are_numbers(values: Any) -> bool:
+def _are_numbers(values: object) -> bool:
     """Tells whether a value is a list of some finite numbers."""
     if not (values and isinstance(values, list)):
         return False
-    return all(type(value) in (int, float) and value - value == 0 for value in values)
+    return all(type(value) in (int, float) and abs(value) < math.inf for value in values)

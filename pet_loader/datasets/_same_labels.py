@@ -39,11 +39,11 @@ def _could_differ(
     tested: ImageFolderDataset, root: str, ann_file: str, ann_fields: Mapping[str, Any]
 ) -> bool:
     """Rules out the usual cases, so that they do not pay for reading the training set."""
-    own, other = tested.ann_fields.get("cls") or {}, ann_fields.get("cls") or {}
+    test_options, train_options = tested.ann_fields.get("cls") or {}, ann_fields.get("cls") or {}
     as_written = all(name == str(label) for name, label in tested.class_to_idx.items())
-    if own.get("class_map") or as_written or tested._labels_are_ids:
+    if test_options.get("class_map") or as_written or tested._labels_are_ids:
         return False
-    if other.get("class_map") or tested.ann_file != ann_file:
+    if train_options.get("class_map") or tested.ann_file != ann_file:
         return True
     return not ann_file and _folders(root) != set(tested.class_to_idx)
 

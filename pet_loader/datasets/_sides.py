@@ -27,31 +27,33 @@ class Pairing(NamedTuple):
 def pair_names(names: Sequence[str]) -> Pairing:
     """Pairs names that differ only in their side: left_eye, eyeLeft, leftear, lwrist, LF_paw."""
     words = [tuple(word.lower() for word in _WORD.findall(name)) for name in names]
-    place_of = {own: place for place, own in enumerate(words)}
-    if len(place_of) < len(words):
+    position_of = {name: i for i, name in enumerate(words)}
+    if len(position_of) < len(words):
         return Pairing(None, [])
-    mirrored = [tuple(_OTHER_SIDE.get(word, word) for word in own) for own in words]
-    partners = [place_of.get(other, place) for place, other in enumerate(mirrored)]
+    # First pair the names in which the side is a word to itself.
+    mirrored = [tuple(_OTHER_SIDE.get(word, word) for word in name) for name in words]
+    partners = [position_of.get(other, i) for i, other in enumerate(mirrored)]
 
-    alone = {own: place for own, place in place_of.items() if partners[place] == place}
+    # Of the rest, pair two names if each becomes only the other by changing one side in a word.
+    alone = {name: i for name, i in position_of.items() if partners[i] == i}
     options = {
-        place: [alone[other] for other in _with_one_side_changed(own) if other in alone]
-        for own, place in alone.items()
+        i: [alone[other] for other in _with_one_side_changed(name) if other in alone]
+        for name, i in alone.items()
     }
-    for place, others in options.items():
-        if len(others) == 1 and options[others[0]] == [place]:
-            partners[place] = others[0]
+    for i, others in options.items():
+        if len(others) == 1 and options[others[0]] == [i]:
+            partners[i] = others[0]
 
-    left_over = [place for place in alone.values() if partners[place] == place]
-    sided = [place for place in left_over if options[place] or mirrored[place] != words[place]]
-    doubtful = [place for place in left_over if any(map(_SPELLED_OUT.search, words[place]))]
+    left_over = [i for i in alone.values() if partners[i] == i]
+    sided = [i for i in left_over if options[i] or mirrored[i] != words[i]]
+    spelled_out = [i for i in left_over if any(map(_SPELLED_OUT.search, words[i]))]
     is_known = not sided and len(left_over) < len(names)
-    unpaired = [names[place] for place in sorted({*sided, *doubtful})]
+    unpaired = [names[i] for i in sorted({*sided, *spelled_out})]
     return Pairing(partners if is_known else None, unpaired)
 
 
 def _with_one_side_changed(words: _Words) -> Iterator[_Words]:
-    for place, word in enumerate(words):
+    for i, word in enumerate(words):
         for side in _SIDE_IN_A_WORD.finditer(word):
             changed = word[: side.start()] + _OTHER_SIDE[side[0]] + word[side.end() :]
-            yield *words[:place], changed, *words[place + 1 :]
+            yield *words[:i], changed, *words[i + 1 :]

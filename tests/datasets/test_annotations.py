@@ -177,12 +177,10 @@ def test_faults_in_unwanted_types_do_not_matter(tmp_path):
         (setting("annotations", segmentation=[[1] * 4, [1] * 6]), "under three points", [1, 1]),
     ],
 )
-def test_doubtful_records_warn_once_and_fields_stay_aligned(
-    edit, warning, objects, executor, tmp_path
-):
+def test_odd_records_warn_once_and_fields_stay_aligned(edit, warning, objects, executor, tmp_path):
     with pytest.warns(DataWarning, match=warning) as caught:
         dataset = dataset_of(tmp_path, edit)
-    assert sum(own.message.kind != "dropped" for own in caught) == 1
+    assert sum(record.message.kind != "dropped" for record in caught) == 1
     dataset.transforms = t.Compose([t.Resize(30, 50), t.RandomHorizontalFlip(1), t.ToTensor()])
     for targets in load_targets(dataset, executor), [target for _, target, _ in dataset]:
         assert [{len(entry) for _, entry in target.items()} for target in targets] == [
@@ -235,8 +233,8 @@ def test_runs_are_written_and_read_as_pycocotools_does(masks):
 @given(st.lists(RUNS, min_size=1, max_size=6), st.data())
 def test_a_malformed_rle_spoils_only_itself(masks, data):
     bad = data.draw(st.integers(0, len(masks) - 1))
-    texts, place = compressed([np.array(runs) for runs in masks]), len(masks[bad]) // 2
-    negative = compressed([np.insert(masks[bad], place, -1)])[0]
+    texts, position = compressed([np.array(runs) for runs in masks]), len(masks[bad]) // 2
+    negative = compressed([np.insert(masks[bad], position, -1)])[0]
     spoilt = negative, texts[bad] + b"P", b" " + texts[bad], b"PPPPPPP1" + texts[bad]
     texts[bad] = data.draw(st.sampled_from(spoilt))
     expected = [-1 if i == bad else sum(runs) for i, runs in enumerate(masks)]
@@ -405,8 +403,8 @@ OBJECTS = st.fixed_dictionaries(
 def test_runs_of_any_length_give_each_object_its_own_fields(tmp_path, drawn, run_bytes, indent):
     file, size = small_coco([(64, 48)] * 3), {"size": [48, 64]}
     file["annotations"] = records = [
-        own | {"id": i, "category_id": 1, "bbox": [i, 0, 5, 5], "keypoints": [i] * 51}
-        for i, own in enumerate(drawn, 1)
+        fields | {"id": i, "category_id": 1, "bbox": [i, 0, 5, 5], "keypoints": [i] * 51}
+        for i, fields in enumerate(drawn, 1)
     ]
     for record in records:
         if isinstance(area := record["segmentation"], int):

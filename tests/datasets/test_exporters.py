@@ -77,7 +77,7 @@ def test_a_turned_box_becomes_the_box_around_it(degrees, box, executor, tmp_path
 def test_a_field_that_is_not_honoured_warns_until_it_is_skipped(name, fields, tmp_path):
     with pytest.warns(DataWarning, match=rf"'{name}' suggests.*\(1: 'annotation 11'\)") as caught:
         dataset_with(tmp_path, **fields)
-    assert [own.message.kind for own in caught] == ["unused-field"]
+    assert [record.message.kind for record in caught] == ["unused-field"]
     dataset = dataset_with(tmp_path, options={"bbox": {"skip_fields": [name]}}, **fields)
     assert dataset[0][1]["bbox"].tensor.tolist() == [[8, 10, 30, 34]] * 6
 
@@ -155,7 +155,9 @@ def test_coordinates_that_must_be_wrong_warn(fields, kind, said, tmp_path):
     for _ in "built", "cached":
         with pytest.warns(DataWarning, match=said) as caught:
             COCODataset(*files, ALL, filter_empty_ann=False)
-        assert [(own.message.kind, own.message.path) for own in caught] == [(kind, str(files[1]))]
+        assert [(record.message.kind, record.message.path) for record in caught] == [
+            (kind, str(files[1]))
+        ]
 
 
 def test_a_detectors_boxes_in_0_to_1_warn(tmp_path):
@@ -181,7 +183,7 @@ def test_sided_names_are_paired_in_any_mix_and_order(pairs, rng):
     rng.shuffle(names)
     other = dict(pairs) | {right: left for left, right in pairs}
     partners, unpaired = pair_names(names)
-    assert [names[place] for place in partners] == [other.get(name, name) for name in names]
+    assert [names[position] for position in partners] == [other.get(name, name) for name in names]
     assert not unpaired
 
 
@@ -218,10 +220,10 @@ def test_keypoints_that_a_mirror_leaves_on_the_wrong_side_are_named(
 def test_label_maps_whose_foreground_is_ignored_warn(levels, options, warns, tmp_path, recwarn):
     files = write_coco(tmp_path, small_coco([(64, 48)] * 2))
     (tmp_path / "maps").mkdir()
-    for name, own in ("1.png", levels[:2]), ("2.png", levels):
-        Image.fromarray(np.resize(np.uint8(own), (48, 64))).save(tmp_path / "maps" / name)
+    for name, values in ("1.png", levels[:2]), ("2.png", levels):
+        Image.fromarray(np.resize(np.uint8(values), (48, 64))).save(tmp_path / "maps" / name)
     COCODataset(*files, ["semseg"], {"semseg": {"seg_root": tmp_path / "maps", **options}})
-    assert [own.message.kind for own in recwarn] == ["label-ignored"] * warns
+    assert [record.message.kind for record in recwarn] == ["label-ignored"] * warns
 
 
 def test_a_painted_class_that_is_ignored_warns(tmp_path):

@@ -69,7 +69,7 @@ FILTERS = st.fixed_dictionaries(
 def test_kept_and_dropped_add_up_to_the_file(tmp_path, objects, filters, switches):
     training, top_down, with_keypoints = switches
     file = with_skeleton(4, [4] * 5)
-    file["annotations"] = [own | {"id": key} for key, own in enumerate(objects, 1)]
+    file["annotations"] = [fields | {"id": key} for key, fields in enumerate(objects, 1)]
     write_coco(tmp_path, file)
     types = ["bbox"] + ["keypoints"] * with_keypoints
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -80,7 +80,7 @@ def test_kept_and_dropped_add_up_to_the_file(tmp_path, objects, filters, switche
     else:
         assert len(dataset) + lost["images"] == 5
         assert sum(len(target) for _, target, _ in dataset) + lost["objects"] == len(objects)
-    said = " ".join(str(own.message) for own in caught)
+    said = " ".join(str(record.message) for record in caught)
     for drop in dataset._dropped:
         assert drop.total == (5 if drop.unit == "images" else len(objects))
         assert (str(drop) in said) == (5 * drop.count > drop.total) or not drop.keep
@@ -124,7 +124,7 @@ def test_a_large_share_warns_and_names_its_key(bare, warns, tmp_path, recwarn):
     del file["annotations"][:bare]
     write_coco(tmp_path, file)
     assert len(build_dataset(config(tmp_path))) == 10 - bare
-    assert ["DATA.FILTER.EMPTY" in str(own.message) for own in recwarn] == [True] * warns
+    assert ["DATA.FILTER.EMPTY" in str(record.message) for record in recwarn] == [True] * warns
     assert len(build_dataset(config(tmp_path, EMPTY=False))) == 10
 
 

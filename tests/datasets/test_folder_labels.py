@@ -133,7 +133,7 @@ def test_hidden_folders_are_counted_and_are_not_classes(hidden, tmp_path):
 def test_every_listed_format_is_decoded(backend, tmp_path):
     Image.init()
     formats = Image.registered_extensions()
-    extensions = [own for own in IMAGE_EXTENSIONS if formats.get(own) in Image.SAVE]
+    extensions = [suffix for suffix in IMAGE_EXTENSIONS if formats.get(suffix) in Image.SAVE]
     (tmp_path / "ant").mkdir()
     for extension in extensions:
         image = Image.new("RGB", (16, 12), (200, 100, 50))
@@ -269,7 +269,7 @@ def test_splits_of_one_file_share_their_labels(tmp_path):
         ("l.txt", "a.jpg\tn01\t0\t9\nb.jpg\tn02\t3\t8\n", "column 2 is taken as the label"),
     ],
 )
-def test_a_doubtful_list_warns(name, text, warning, tmp_path):
+def test_an_odd_list_warns(name, text, warning, tmp_path):
     with pytest.warns(DataWarning, match=warning):
         with_list(tmp_path, text, name)
 
@@ -415,8 +415,8 @@ def two_sets(root, trained, tested, as_lists, **options):
     """Returns a config whose two phases have these classes, each a letter."""
     catalog = {}
     for name, classes in ("set", trained), ("val", tested):
-        touch(root / name, *(f"{own}/1.jpg" for own in classes))
-        (root / f"{name}.csv").write_text("".join(f"{own}/1.jpg,{own}\n" for own in classes))
+        touch(root / name, *(f"{label}/1.jpg" for label in classes))
+        (root / f"{name}.csv").write_text("".join(f"{label}/1.jpg,{label}\n" for label in classes))
         cfg = config(root / name, root / f"{name}.csv" if as_lists else None, **options)
         catalog[name] = cfg["DATA"]["CATALOG"]["set"]
     cfg["DATA"]["CATALOG"] = catalog
@@ -450,7 +450,7 @@ def test_every_faulty_row_is_reported(tmp_path):
     faults, text = [], 'file,label\na.jpg,ant\n,bee\nc.jpg,ant,bee\nd.jpg,bee\ne.jpg,"x\nf.jpg,y\n'
     with _faults.collecting(faults.append):
         assert listed(with_list(tmp_path, text)) == [("a.jpg", 0), ("d.jpg", 1)]
-    assert [(own.kind, own.path, own.record) for own in faults] == [
+    assert [(fault.kind, fault.path, fault.record) for fault in faults] == [
         ("label-list", str(tmp_path / "labels.csv"), f"line {line}") for line in (3, 4, 6)
     ]
     with pytest.raises(AnnotationError, match=r"Line 3 of .* got \['', 'bee'\]"):

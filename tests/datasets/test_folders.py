@@ -44,7 +44,13 @@ def test_order_classes_and_stray_files(backend, tmp_path):
         dataset.classes == ["linked", "tench, Tinca", "goldfish"]
         and dataset.imgs is dataset.samples
     )
-    assert [int(own["label"].tensor) for own in load_all(dataset, backend)[0][1]] == [1, 0, 1, 2, 2]
+    assert [int(target["label"].tensor) for target in load_all(dataset, backend)[0][1]] == [
+        1,
+        0,
+        1,
+        2,
+        2,
+    ]
     assert (dataset[3][1]["label"].tensor.tolist(), dataset.get_img_info(3)["width"]) == ([2], 8)
 
 
@@ -57,7 +63,7 @@ def test_order_classes_and_stray_files(backend, tmp_path):
         (["train/a/1.jpg", "val/a/1.jpg"], "one level too high"),
     ],
 )
-def test_doubtful_layouts_warn(names, warning, tmp_path):
+def test_odd_layouts_warn(names, warning, tmp_path):
     with pytest.warns(DataWarning, match=warning):
         assert ImageFolderDataset(write(tmp_path, *names)).class_to_idx == {"a": 0}
 
@@ -173,7 +179,7 @@ def test_market_and_duke_folders(backend, tmp_path):
     for is_train, labels in (True, [0, 1, 1]), (False, [2, 7, 7]):
         dataset = ImageFolderDataset(root, transforms=t.ToTensor(), is_train=is_train)
         for targets in load_all(dataset, backend)[0][1], [target for _, target, _ in dataset]:
-            assert [(int(own["label"].tensor), int(own["camera"])) for own in targets] == [
+            assert [(int(target["label"].tensor), int(target["camera"])) for target in targets] == [
                 *zip(labels, [1, 3, 8], strict=True)
             ]
 

@@ -114,7 +114,7 @@ def test_images_and_files_that_lack_each_other_are_told(tmp_path):
     write(tmp_path / "b.png", PICTURE)
     with pytest.warns(DataWarning) as caught:
         converted(tmp_path, "all")
-    missing, bare = (str(own.message) for own in caught)
+    missing, bare = (str(record.message) for record in caught)
     assert "(1: 'a.jpg')" in missing and "1 of 2 images have no annotation file" in bare
 
 

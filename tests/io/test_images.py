@@ -87,7 +87,7 @@ def test_only_the_file_that_dali_cannot_read_is_decoded_on_the_host(backend, tmp
     ],
     ids=["upside down", "sideways", "cut", "cut and padded"],
 )
-def test_doubtful_files_get_one_warning_and_a_summary(data, cause, backend, tmp_path, caplog):
+def test_odd_files_get_one_warning_and_a_summary(data, cause, backend, tmp_path, caplog):
     dataset = dataset_with(tmp_path, data)
     (tmp_path / "6.png").write_bytes(data)
     loader = make_test_data_loader({"DATA": {"BACKEND": backend}}, dataset)
@@ -101,7 +101,7 @@ def test_doubtful_files_get_one_warning_and_a_summary(data, cause, backend, tmp_
 
 
 @pytest.mark.parametrize(("side", "warns"), [(48, True), (64, False)])
-def test_a_sideways_tag_is_doubted_only_on_a_square(side, warns, backend, tmp_path):
+def test_a_sideways_tag_warns_only_on_a_square(side, warns, backend, tmp_path):
     files = write_coco(tmp_path, small_coco([(side, 48)]))
     (tmp_path / "1.png").write_bytes(tagged(PHOTO.resize((side, 48)), 6))
     dataset = COCODataset(*files, ["bbox"], {}, t.ToTensor())

@@ -89,7 +89,7 @@ def test_an_odd_file_gives_pillows_pixels(name, backend, tmp_path):
     np.testing.assert_allclose(pixels, expected, atol=1)
 
 
-def test_an_ignored_xmp_orientation_is_doubted(backend, tmp_path):
+def test_an_ignored_xmp_orientation_warns(backend, tmp_path):
     _, (warning,) = loaded(tmp_path, ODD["turned by xmp in jpeg"], backend)
     assert warning.kind == "exif-unconfirmed"
 
@@ -120,7 +120,7 @@ DEEP = {
 
 
 @pytest.mark.parametrize("name", DEEP)
-def test_a_picture_that_8_bits_cannot_show_is_doubted(name, backend, tmp_path):
+def test_a_picture_that_8_bits_cannot_show_warns(name, backend, tmp_path):
     data, kind = DEEP[name]
     pixels, caught = loaded(tmp_path, data, backend)
     expected = [] if kind is None else [(kind, str(tmp_path / "2.png"))]
@@ -128,7 +128,7 @@ def test_a_picture_that_8_bits_cannot_show_is_doubted(name, backend, tmp_path):
     assert (np.diff(pixels[..., 0].ravel()) >= 0).all()  # nothing wraps around
 
 
-def test_a_deep_picture_that_is_handed_to_a_transform_is_doubted():
+def test_a_deep_picture_that_is_handed_to_a_transform_warns():
     with pytest.warns(DataWarning, match="nearly black"):
         t.ToTensor()(Image.fromarray((LEVELS * 4095).astype(np.uint16)))
 

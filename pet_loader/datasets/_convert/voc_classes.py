@@ -72,7 +72,7 @@ def _names_in(files: Iterable[Path]) -> list[str]:
         # A fault matters only in the split that is converted, and is raised then.
         with contextlib.suppress(AnnotationError, OSError):
             names.update(
-                own.findtext("name", "").strip() for own in read_xml(path).findall("object")
+                element.findtext("name", "").strip() for element in read_xml(path).findall("object")
             )
     return sorted(names - {""}, key=lambda name: (natural_key(name), name))
 

@@ -130,9 +130,11 @@ def _is_split(folder: Path) -> bool:
 def _image_directory(folder: Path, xml_directory: Path) -> Path:
     if named := _named_subfolder(folder, _IMAGE_FOLDERS):
         return named
-    for place in xml_directory, folder:
-        if place.is_dir() and any(extension_of(n) in IMAGE_EXTENSIONS for n in os.listdir(place)):
-            return place
+    for candidate in xml_directory, folder:
+        if candidate.is_dir() and any(
+            extension_of(n) in IMAGE_EXTENSIONS for n in os.listdir(candidate)
+        ):
+            return candidate
     return folder / "JPEGImages"
 
 

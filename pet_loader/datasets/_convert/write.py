@@ -90,7 +90,7 @@ def _encode(value: Any) -> bytes:
 
 
 def _dropped_objects(remarks: Mapping[Remark, Sequence[str]], kept: int) -> list[Dropped]:
-    """Returns the counts. Those that are a surprise have had a warning of their own."""
+    """Returns the counts, as `asked_for`: `write_coco` has already warned of the others."""
     counts = {remark.text: len(names) for remark, names in remarks.items() if remark.drops}
     total = kept + sum(counts.values())
     return [

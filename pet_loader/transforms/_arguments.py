@@ -5,18 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader._base.checks import Check, Expected, many, number
-from pet_loader.errors import ConfigError, DataWarning
+from pet_loader._base.checks import checked, many, number
+from pet_loader.errors import DataWarning
 
 SHARE = number(0, 1)
-
-
-def checked(name: str, value: Any, check: Check) -> Any:
-    """Returns the clean value of an argument, or raises an error that names it."""
-    try:
-        return check(value)
-    except Expected as expected:
-        raise ConfigError(f"{name} takes {expected}, got {value!r}.", record=name) from None
 
 
 def pixels(name: str, sizes: Any) -> list[int]:

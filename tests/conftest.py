@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import threading
@@ -6,7 +7,7 @@ import pytest
 import simulation
 import torch
 from hypothesis import HealthCheck, settings
-from marks import NEEDS_DALI
+from marks import DALI_BACKENDS
 from paths import CONFIGS, SHARED
 from small_data import generate_shipped
 
@@ -21,6 +22,18 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+# Overrides that shrink the shipped configs whose sizes `TRAIN.RESIZE.SCALES` does not set.
+SMALLER = {
+    "reid": {"TEST.RESIZE.SCALE": [64, 32]},
+    "semseg": {"TRAIN.RANDOM_CROP.CROP_SCALES": [[112, 112]]},
+    "parsing": {"TRAIN.SCALES": [[192, 256]], "TEST.SCALE": [192, 256]},
+}
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all of torch again
 
 
 def pytest_runtest_setup(item):
@@ -56,13 +69,7 @@ def pytest_runtest_protocol(item):
         return (yield)
 
 
-@pytest.fixture(
-    params=[
-        "opencv",
-        pytest.param("dali-cpu", marks=NEEDS_DALI),
-        pytest.param("dali-gpu", marks=[pytest.mark.gpu, NEEDS_DALI]),
-    ]
-)
+@pytest.fixture(params=["opencv", *DALI_BACKENDS])
 def backend(request):
     return request.param
 
@@ -77,6 +84,12 @@ def isolated_environment(tmp_path_factory):
     os.environ["PET_LOADER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     for name in "PET_DATA_DIR", "RANK", "WORLD_SIZE", "LOCAL_RANK":
         os.environ.pop(name, None)
+
+
+@pytest.fixture
+def children_without_coverage(monkeypatch):
+    """For tests whose processes reach no new line: importing torch is much slower when traced."""
+    monkeypatch.delenv("COVERAGE_PROCESS_START", raising=False)
 
 
 @pytest.fixture(autouse=True)
@@ -110,10 +123,11 @@ def make_cfg(data_root):
             "DATA.LOADER_THREADS": 2,
             "TRAIN.BATCH_SIZE": 4,
             "TRAIN.RESIZE.SCALES": [96, 128],
-            "TEST.RESIZE.SCALE": [64, 32] if name == "reid" else 96,
+            "TEST.RESIZE.SCALE": 96,
             "SOLVER.SCHEDULER.TOTAL_EPOCHS": None,
             "SOLVER.SCHEDULER.TOTAL_ITERS": 6,
         }
+        keys |= SMALLER.get(name, {})
         keys |= {key.replace("__", "."): value for key, value in overrides.items()}
         return load_config(CONFIGS / f"{name}.yaml", [x for pair in keys.items() for x in pair])
 

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 Result = dict[str, Any]
 
 
-def run(arguments: Sequence[Any], limit_s: float) -> Result:
+def run(arguments: Sequence[Any], limit_s: float, env: Mapping[str, str] | None = None) -> Result:
     """Runs Python with these arguments, ending it and its children at the limit.
 
     The result's `status` is "passed", "failed", "crashed" or "out of time".
@@ -26,6 +26,7 @@ def run(arguments: Sequence[Any], limit_s: float) -> Result:
     with subprocess.Popen(
         [sys.executable, "-X", "faulthandler", *map(str, arguments)],
         cwd=ROOT,
+        env=env,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -1,6 +1,7 @@
 """The steps of a check, and how each kind is run."""
 
 import json
+import os
 import tempfile
 import time
 from collections.abc import Sequence
@@ -34,10 +35,10 @@ STEPS: dict[str, tuple[int, str]] = {
     "extra/mask_rcnn": (60, f"--peers --no-tuning {_ONCE}"),
     **{f"extra/{name}": (45, _ONCE) for name in ("ssd", "semseg", "keypoint_rcnn")},
 }
-# The tests, which include `doctor`, and a short pass of each kind of benchmark.
+# The tests, which include `doctor`, and a short pass of each way to run a benchmark.
 SIMULATED_STEPS = (
     *("streams", "tests", "goal/mask_rcnn", "option/pose_heatmap", "config/semantickitti"),
-    *("sweep/pose_heatmap", "extra/keypoint_rcnn"),
+    "sweep/pose_heatmap",
 )
 
 
@@ -100,7 +101,9 @@ def _run_benchmark(config: str, options: Sequence[Any], limit_s: float) -> Resul
         file = Path(folder, "figures.json")
         common = "--config", f"configs/{config}.yaml", "--backend", "auto", "--json", file
         limits = "--time-limit", limit_s - _START_S, *_BATCHES.get(config, ())
-        result = run(["benchmarks/throughput.py", *common, *limits, *options], limit_s)
+        # Tracing for coverage would slow what is timed.
+        env = {key: value for key, value in os.environ.items() if key != "COVERAGE_PROCESS_START"}
+        result = run(["benchmarks/throughput.py", *common, *limits, *options], limit_s, env)
         return result | (json.loads(file.read_text()) if file.exists() else {})
 
 

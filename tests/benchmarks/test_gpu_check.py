@@ -1,6 +1,8 @@
 """`scripts/gpu_check`, as far as it can be tried without a GPU."""
 
 import json
+import runpy
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +14,8 @@ from programs import run
 from benchmarks.gpu import child, page
 from benchmarks.gpu.goals import SYNC_TEST, goals
 from benchmarks.gpu.steps import SIMULATED_STEPS, STEPS, run_tests, without_speeds
+
+pytestmark = pytest.mark.usefixtures("children_without_coverage")
 
 SYNC = f"tests/dali_pipes/test_gpu.py::{SYNC_TEST}"
 
@@ -27,8 +31,14 @@ def test_it_fails_plainly_without_a_gpu(tmp_path):
     assert (report["gpu"], report["steps"]) == (None, {})
     assert report["modules"]["torch"] == torch.__version__
     assert [goal["verdict"] for goal in report["goals"]] == ["not measured"] * 8
+
+
+def test_an_earlier_report_is_kept_if_there_is_no_gpu(tmp_path, monkeypatch):
     (tmp_path / "report.json").write_text("earlier")
-    run("scripts/gpu_check", "--output", tmp_path / "report.json", status=1)
+    monkeypatch.setattr(child, "run", lambda *_: {"output": '{"gpu": null, "modules": {}}'})
+    monkeypatch.setattr(sys, "argv", ["gpu_check", "--output", str(tmp_path / "report.json")])
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    assert runpy.run_path(str(ROOT / "scripts/gpu_check"))["main"]() == 1
     assert (tmp_path / "report.json").read_text() == "earlier"
 
 

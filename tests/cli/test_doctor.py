@@ -130,6 +130,7 @@ nvidia.dali.fn.multi_paste = lambda *_, **__: ctypes.string_at(1)
 
 
 @NEEDS_DALI
+@pytest.mark.usefixtures("children_without_coverage")
 def test_a_crash_in_dali_is_reported_and_the_other_trials_run(monkeypatch):
     monkeypatch.setattr(_doctor, "_CHILD", CRASHING + _doctor._CHILD)
     status, out, _ = command("doctor", "TRAIN.RESIZE.SCALES", 64)

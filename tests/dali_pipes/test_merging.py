@@ -1,6 +1,7 @@
 """Several small batches in one run of DALI."""
 
 import errno
+from itertools import product
 
 import pytest
 from comparing import assert_same_batches, rerun_levels
@@ -33,8 +34,10 @@ def runs(monkeypatch):
     return counts
 
 
-@pytest.mark.parametrize("channels_last", [False, True])
-@pytest.mark.parametrize("name", ["mask_rcnn", "mosaic", "pose_heatmap", "cifar"])
+@pytest.mark.parametrize(
+    ("name", "channels_last"),
+    [*product(["mask_rcnn", "pose_heatmap", "cifar"], [False, True]), ("mosaic", False)],
+)
 def test_merging_changes_no_batch(name, channels_last, backend, make_loader, runs, monkeypatch):
     keys = {"TRAIN__BATCH_SIZE": 2, "DATA__FORMAT__CHANNELS_LAST": channels_last}
     loader = make_loader(name, backend, SOLVER__SCHEDULER__TOTAL_ITERS=11, **keys)

@@ -39,12 +39,15 @@ FAULTS = {
 
 
 @NEEDS_DALI
+@pytest.mark.usefixtures("children_without_coverage")
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_in_the_product_fails_a_test(fault, tmp_path):
     (file, sound, broken), test, said = FAULTS[fault]
     for folder in "dali_pipes", "pet_loader", "tests", "configs":
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    (ROOT / "build").mkdir(exist_ok=True)
+    (tmp_path / "build").symlink_to(ROOT / "build")  # the compiled kernels, named by their source
     source = (tmp_path / file).read_text()
     assert source.count(sound) == 1
     (tmp_path / file).write_text(source.replace(sound, broken))

@@ -44,6 +44,7 @@ def start_agents(tmp_path, monkeypatch):
             agent.wait()
 
 
+@pytest.mark.usefixtures("children_without_coverage")
 @pytest.mark.parametrize(("elastic", "ranks_after"), [(False, 4), (True, 2)])
 def test_a_killed_job_goes_on_with_the_unbroken_runs_batches(
     elastic, ranks_after, start_agents, data_root, tmp_path

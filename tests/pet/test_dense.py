@@ -299,8 +299,9 @@ def agreement(pixels, labels, colours):
 
 def test_semantic_maps_lie_on_their_pixels(backend, make_loader):
     chain = ["resize", "random_crop", "random_horizontal_flip", "random_vertical_flip", "to_tensor"]
+    sizes = {"TRAIN__RESIZE__SCALES": [400, 700], "TRAIN__RANDOM_CROP__CROP_SCALES": [[512, 512]]}
     for images, targets, _ in make_loader(
-        "semseg", backend, TRAIN__TRANSFORMS=chain, TRAIN__RESIZE__SCALES=[400, 700]
+        "semseg", backend, TRAIN__TRANSFORMS=chain, SOLVER__SCHEDULER__TOTAL_ITERS=3, **sizes
     ):
         for pixels, labels in zip(
             map(rgb, images), targets.stacked("semseg").cpu().numpy(), strict=True

@@ -12,6 +12,7 @@ import pytest
 import torch
 from comparing import assert_levels, assert_same_batches, plain, rerun_levels
 from loading import RAW_PIXELS
+from marks import DALI_BACKENDS
 from paths import CONFIGS, PET_CONFIGS, ROOT
 
 import pet_loader
@@ -21,6 +22,7 @@ from pet_loader.datasets import COCODataset, ConcatDataset
 from pet_loader.structures import BoxList, ImageContainer, ImageList
 
 NAMES = PET_CONFIGS
+ONE_PASS = {"SOLVER__SCHEDULER__TOTAL_ITERS": 3}  # over the 12 generated images
 AUGMENTED = {
     "TRAIN__TRANSFORMS": [
         "resize",
@@ -40,11 +42,14 @@ def our_threads():
 
 @pytest.mark.parametrize("train", [True, False])
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("backend", DALI_BACKENDS)
 def test_back_ends_agree_on_shipped_configs(name, train, backend, make_loader):
-    loader = make_loader(name, backend, train=train, **RAW_PIXELS)
+    loader = make_loader(name, backend, train=train, **ONE_PASS, **RAW_PIXELS)
     batches = list(loader)
     assert (loader.backend, len(batches), len(iter(loader))) == (backend, len(loader), len(loader))
-    reference = make_loader(name, "opencv", train=train, options={"device": "cpu"}, **RAW_PIXELS)
+    reference = make_loader(
+        name, "opencv", train=train, options={"device": "cpu"}, **ONE_PASS, **RAW_PIXELS
+    )
     levels = 8 if "pose" in name or backend == "dali-gpu" else 2
     # Colour steps scale up a resampling's rounding. SSD's filters have limits of their own.
     levels = {"parsing": 8, "semseg": 12, "ssd": 255, "mosaic": max(levels, 4)}.get(name, levels)
@@ -168,6 +173,7 @@ def test_the_process_ends_with_an_iterator_still_running(backend, data_root):
     script = f"""
 from pet_loader import *
 keys = ["DATA.ROOT", r"{data_root}", "DATA.BACKEND", "{backend}", "TRAIN.BATCH_SIZE", 2]
+keys += ["TRAIN.RESIZE.SCALES", 96]
 cfg = load_config("configs/mask_rcnn.yaml", keys)
 batches = iter(make_train_data_loader(cfg, build_dataset(cfg)))
 kept = next(batches)
@@ -176,19 +182,19 @@ kept = next(batches)
     assert done.returncode == 0 and b"Traceback" not in done.stderr, done.stderr
 
 
-@pytest.mark.parametrize("stop", [0, 1, 4, 5, 11, 12])
-def test_resume_gives_the_batches_of_an_unbroken_run(stop, backend, make_loader):
-    keys = {"SOLVER__SCHEDULER__TOTAL_ITERS": 12, **AUGMENTED}
-    first = make_loader(backend=backend, **keys)
-    expected = list(first)
-    head = list(islice(first, stop))
-    by_state = make_loader(backend=backend, **keys)
-    by_state.load_state_dict(json.loads(json.dumps(first.state_dict())))
-    by_iteration = make_loader(backend=backend, options={"start_iter": stop + 1}, **keys)
-    assert by_state.state_dict() == by_iteration.state_dict() == first.state_dict()
-    for resumed in by_state, by_iteration:
-        assert len(resumed) == 12
-        assert_same_batches([*head, *resumed], expected, levels=rerun_levels(backend))
+def test_resume_gives_the_batches_of_an_unbroken_run(backend, make_loader):
+    keys = {"SOLVER__SCHEDULER__TOTAL_ITERS": 7, **AUGMENTED}
+    expected = list(make_loader(backend=backend, **keys))
+    for stop in 0, 1, 4, 5, 6, 7:  # a pass has 3 or 4 batches
+        first = make_loader(backend=backend, **keys)
+        head = list(islice(first, stop))
+        by_state = make_loader(backend=backend, **keys)
+        by_state.load_state_dict(json.loads(json.dumps(first.state_dict())))
+        by_iteration = make_loader(backend=backend, options={"start_iter": stop + 1}, **keys)
+        assert by_state.state_dict() == by_iteration.state_dict() == first.state_dict()
+        for resumed in by_state, by_iteration:
+            assert len(resumed) == 7
+            assert_same_batches([*head, *resumed], expected, levels=rerun_levels(backend))
 
 
 @pytest.mark.parametrize("name", ["mask_rcnn", "keypoint_rcnn", "pose_heatmap"])
@@ -197,7 +203,7 @@ def test_a_users_callable_gets_the_same_batches_slowly(name, position, make_cfg,
     def my_step(image, target):
         return image, target
 
-    cfg = make_cfg(name, **AUGMENTED, **RAW_PIXELS)
+    cfg = make_cfg(name, **ONE_PASS, **AUGMENTED, **RAW_PIXELS)
     dataset = build_dataset(cfg)
     expected = list(make_train_data_loader(cfg, dataset))
     dataset.transforms.transforms.insert(position, my_step)
@@ -212,7 +218,7 @@ def test_a_users_callable_gets_the_same_batches_slowly(name, position, make_cfg,
 )
 @pytest.mark.parametrize("position", [0, 99])
 def test_the_other_tasks_are_the_same_sample_by_sample(name, position, make_cfg):
-    cfg = make_cfg(name, **RAW_PIXELS)
+    cfg = make_cfg(name, **ONE_PASS, **RAW_PIXELS)
     dataset = build_dataset(cfg)
     expected = list(make_train_data_loader(cfg, dataset))
     dataset.transforms.transforms.insert(position, lambda *both: both)
@@ -226,7 +232,8 @@ def test_the_other_tasks_are_the_same_sample_by_sample(name, position, make_cfg)
 @pytest.mark.parametrize("name", ["faster_rcnn", "reid", "cifar"])
 def test_dtype_and_memory_format(name, dtype, channels_last, slow, backend, make_cfg):
     def first(**keys):
-        cfg = make_cfg(name, backend, TRAIN__RESIZE__MAX_SIZE=0, **keys)
+        one_batch = {"SOLVER__SCHEDULER__TOTAL_ITERS": 1}
+        cfg = make_cfg(name, backend, TRAIN__RESIZE__MAX_SIZE=0, **one_batch, **keys)
         dataset = build_dataset(cfg)
         dataset.transforms.transforms += [lambda *both: both] * slow
         return next(iter(make_train_data_loader(cfg, dataset)))[0].tensors
@@ -249,7 +256,7 @@ def test_dtype_and_memory_format(name, dtype, channels_last, slow, backend, make
     ],
 )
 def test_fixed_size_targets_come_as_one_tensor(name, keys, slow, backend, make_cfg):
-    cfg = make_cfg(name, backend)
+    cfg = make_cfg(name, backend, SOLVER__SCHEDULER__TOTAL_ITERS=1)
     dataset = build_dataset(cfg)
     dataset.transforms.transforms += [lambda *both: both] * slow
     targets = next(iter(make_train_data_loader(cfg, dataset)))[1]

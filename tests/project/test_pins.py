@@ -21,11 +21,15 @@ def is_pixels(path):
 def test_the_first_batches_are_the_pinned_ones(case, backend, data_root, tmp_path):
     """Other tests hold the pixels of DALI's back ends to those of opencv."""
     expected = json.loads(pins.PINNED.read_text())[case]
-    found = pins.digests_of(pins.first_batches(case, data_root, tmp_path, backend))
+
+    def is_compared(path):
+        return backend == "opencv" or not is_pixels(path)
+
+    found = pins.digests_of(pins.first_batches(case, data_root, tmp_path, backend), is_compared)
     assert list(found) == list(expected)
     for path, (length, shapes, rms, *projections) in expected.items():
         assert found[path][:2] == [length, shapes], path
-        if backend == "opencv" or not is_pixels(path):
+        if is_compared(path):
             limit = rms * (PIXELS if is_pixels(path) else TARGETS)
             np.testing.assert_allclose(found[path][2:], [rms, *projections], 0, limit, err_msg=path)
 

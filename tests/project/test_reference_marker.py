@@ -1,16 +1,13 @@
 """A test against `../shared` skips without it, and in CI may not skip with it."""
 
 import os
-import shutil
-import subprocess
-import sys
 
+import paths
 import pytest
-from paths import ROOT
 
 TEST = """
-from paths import SHARED
 from marks import needs_shared
+from paths import SHARED
 
 @needs_shared(SHARED / "reference/gone")
 def test_it():
@@ -22,14 +19,14 @@ def test_it():
     ("ci", "has_shared", "outcome"),
     [("true", True, "may not skip in CI"), ("true", False, "1 skipped"), ("", True, "1 skipped")],
 )
-def test_a_missing_reference_fails_only_in_ci(ci, has_shared, outcome, tmp_path):
-    checkout = tmp_path / "checkout"
-    shutil.copytree(ROOT / "tests", checkout / "tests")
-    shutil.copy(ROOT / "pyproject.toml", checkout)
-    (checkout / "tests/test_it.py").write_text(TEST)
+def test_a_missing_reference_fails_only_in_ci(ci, has_shared, outcome, pytester, monkeypatch):
+    pytester.makeconftest((paths.ROOT / "tests/conftest.py").read_text())
+    pytester.makeini("[pytest]\nmarkers =\n  gpu\n  reference")
+    pytester.makepyfile(TEST)
+    monkeypatch.setattr(paths, "SHARED", pytester.path / "shared")
     if has_shared:
-        (tmp_path / "shared").mkdir()
-    command = [sys.executable, "-m", "pytest", "-q", "tests/test_it.py"]
-    environment = os.environ | {"CI": ci}
-    done = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, text=True)
-    assert outcome in done.stdout and done.returncode == (outcome != "1 skipped")
+        paths.SHARED.mkdir()
+    monkeypatch.setenv("CI", ci)
+    monkeypatch.setenv("PET_LOADER_CACHE", os.environ["PET_LOADER_CACHE"])  # the run may move it
+    done = pytester.runpytest_inprocess("-q", "--import-mode=importlib", "-p", "no:timeout")
+    assert outcome in done.stdout.str() and done.ret == (outcome != "1 skipped")

@@ -6,6 +6,10 @@ import pytest
 
 HAS_DALI = find_spec("nvidia") is not None and find_spec("nvidia.dali") is not None
 NEEDS_DALI = pytest.mark.skipif(not HAS_DALI, reason="DALI is not installed")
+DALI_BACKENDS = [
+    pytest.param("dali-cpu", marks=NEEDS_DALI),
+    pytest.param("dali-gpu", marks=[pytest.mark.gpu, NEEDS_DALI]),
+]
 
 
 def needs_shared(path):

@@ -24,6 +24,7 @@ from pet_loader.structures import ImageList
 PINNED = ROOT / "tests/fixtures/pins.json"
 BATCHES = 3
 
+_PIECE = 2**15
 _SMALL = {"TRAIN.BATCH_SIZE": 4, "TEST.IMS_PER_GPU": 2, "DATA.LOADER_THREADS": 2, "MISC.SEED": 5}
 _RESIZED = {"TRAIN.RESIZE.SCALES": [96, 128], "TRAIN.RESIZE.SCALES_SAMPLING": "choice"}
 _CROPPED = _RESIZED | {
@@ -100,27 +101,38 @@ def columns_of(batches):
                 collect(entry, path)
         elif isinstance(value, torch.Tensor | np.ndarray | np.generic | int | float):
             array = np.asarray(value.cpu() if isinstance(value, torch.Tensor) else value)
-            numbers[path].append(array.astype(np.float64).ravel())
+            numbers[path].append(array.ravel())
             shapes[path] += array.shape
 
     collect(batches, "")
-    return {path: (np.concatenate(numbers[path]), shapes[path]) for path in sorted(numbers)}
+    return {
+        path: (np.concatenate(numbers[path], dtype=np.float64), shapes[path])
+        for path in sorted(numbers)
+    }
 
 
-def digests_of(batches):
+def digests_of(batches, is_measured=lambda path: True):
     """Returns each column's length, a hash of its shapes, its RMS and three projections.
 
     A projection is a sum under random signs, over the root of the length. A change of the numbers
     moves it by about the change's RMS, so it can be held to a tolerance, unlike a hash.
+    A column that is not measured has just its length and the hash.
     """
     digests = {}
     for path, (numbers, shapes) in columns_of(batches).items():
-        signs = np.random.RandomState(0).randint(0, 2, (3, len(numbers)), np.int8) * 2 - 1
-        root = max(len(numbers), 1) ** 0.5
-        measures = [np.linalg.norm(numbers) / root, *(signs @ numbers / root)]
         shape_hash = sum(position * side for position, side in enumerate(shapes, 1))
-        digests[path] = [len(numbers), shape_hash, *(float(f"{m:.10g}") for m in measures)]
+        digests[path] = [len(numbers), shape_hash]
+        if is_measured(path):
+            digests[path] += [float(f"{measure:.10g}") for measure in _measures(numbers)]
     return digests
+
+
+def _measures(numbers):
+    """Returns the RMS and the projections. Small pieces stay in the processor's cache."""
+    bits = np.random.RandomState(0).randint(0, 2, (3, len(numbers)), np.int8)
+    pieces = (slice(start, start + _PIECE) for start in range(0, len(numbers), _PIECE))
+    sums = sum(((bits[:, piece] * 2 - 1) @ numbers[piece] for piece in pieces), np.zeros(3))
+    return np.array([np.linalg.norm(numbers), *sums]) / max(len(numbers), 1) ** 0.5
 
 
 if __name__ == "__main__":

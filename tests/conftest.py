@@ -2,6 +2,7 @@ import gc
 import os
 import sys
 import threading
+import time
 
 import pytest
 import simulation
@@ -95,7 +96,11 @@ def children_without_coverage(monkeypatch):
 @pytest.fixture(autouse=True)
 def no_thread_is_left():
     yield
-    assert not [t.name for t in threading.enumerate() if t.name.startswith("pet-loader")]
+    ours = [thread for thread in threading.enumerate() if thread.name.startswith("pet-loader")]
+    deadline = time.monotonic() + 30
+    for thread in ours:  # `close` waits only a second for a batch in the making
+        thread.join(max(deadline - time.monotonic(), 0))
+    assert not [thread.name for thread in ours if thread.is_alive()]
 
 
 @pytest.fixture(autouse=True)

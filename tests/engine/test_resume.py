@@ -102,7 +102,7 @@ def test_an_elastic_run_goes_on_with_any_number_of_ranks(run, data):
     before = loaders_of(dataset, ranks, cfg)
     expected = global_batches(before)
     assert {len(batch) for batch in expected} == {size}
-    assert {idx for batch in global_batches(before) for idx, _ in batch} <= set(range(len(dataset)))
+    assert {idx for batch in expected for idx, _ in batch} <= set(range(len(dataset)))
 
     stop = data.draw(st.integers(0, len(expected)))
     list(islice(before[-1], stop))

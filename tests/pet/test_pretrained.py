@@ -13,7 +13,9 @@ from pet_loader.datasets import ImageFolderDataset
 pytestmark = MARKS
 
 
-def test_a_pretrained_classifier_agrees_with_torchvisions_pipeline(backend):
+@pytest.fixture(scope="module")
+def classified():
+    """Returns the model, the dataset, and each image's top class through torchvision's pipeline."""
     timm, vision = pytest.importorskip("timm"), pytest.importorskip("torchvision.transforms")
     try:
         model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
@@ -29,8 +31,13 @@ def test_a_pretrained_classifier_agrees_with_torchvisions_pipeline(backend):
     )
     expected = torch.stack([theirs(Image.open(path).convert("RGB")) for path, _ in dataset.samples])
     with torch.no_grad():
-        top = [
-            model(batch).argmax(1) for batch in (load_all(dataset, backend)[0][0].tensors, expected)
-        ]
-    print("agreeing:", int((top[0] == top[1]).sum()))
-    assert len(dataset) == 30 and len(top[1].unique()) > 5 and (top[0] == top[1]).sum() >= 29
+        return model, dataset, model(expected).argmax(1)
+
+
+def test_a_pretrained_classifier_agrees_with_torchvisions_pipeline(backend, classified):
+    model, dataset, expected = classified
+    with torch.no_grad():
+        found = model(load_all(dataset, backend)[0][0].tensors).argmax(1)
+    agreeing = int((found == expected).sum())
+    print("agreeing:", agreeing)
+    assert len(dataset) == 30 and len(expected.unique()) > 5 and agreeing >= 29

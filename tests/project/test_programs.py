@@ -40,7 +40,9 @@ def test_two_ranks_train_on_disjoint_shards(backend, data_root, tmp_path):
 
 def test_the_demo_prints_a_rate_per_back_end(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(_demo, "_SECONDS", 0.1)
-    assert main(["demo", "--data-root", str(tmp_path)]) == 0
+    monkeypatch.setattr(_demo, "_WARM_UP_BATCHES", 1)
+    monkeypatch.setattr(_demo, "_BATCH_SIZES", dict.fromkeys(_demo._BATCH_SIZES, 2))
+    assert main(["demo", "--data-root", str(tmp_path), "TRAIN.RESIZE.SCALES", "96"]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert {line.split()[0] for line in lines[2:]} == {"dali-gpu", "opencv", "dali-cpu"}
     assert sum(line.startswith("opencv") and line.endswith("images/s") for line in lines) == 2

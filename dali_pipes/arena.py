@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import torch
 
-from dali_pipes.program import Layout
+from dali_pipes.target_plan import Layout
 from dali_pipes.views import standalone
 
 _ALIGNMENT = 16

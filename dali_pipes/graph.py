@@ -10,7 +10,8 @@ from nvidia.dali import Pipeline, fn, math, types
 
 from dali_pipes.feed import Columns, is_grey, jitter_slots
 from dali_pipes.private_api import merge, split
-from dali_pipes.program import HEAD_BYTES, Filter, Jitter, Program, Warp, Window
+from dali_pipes.program import HEAD_BYTES, Program
+from dali_pipes.steps import SSD_DISTORT, Filter, Recolour, Warp, Window
 
 Node = Any  # a DALI DataNode
 Inputs = dict[str, Node]
@@ -35,7 +36,7 @@ _PILLOW_FILTERS = {
 class Settings:
     """The settings of a pipeline."""
 
-    max_rows: int  # source images of one plan in a run
+    max_samples: int  # in a run
     threads: int
     device_id: int | None  # None: the CPU operators
     max_pixels: int  # a larger image fails its run before it is decoded
@@ -46,19 +47,19 @@ class Settings:
 
 def define(
     pipeline: Pipeline,
-    plans: Sequence[Program],
+    programs: Sequence[Program],
     example: Columns,
     source: Callable[[], Sequence[np.ndarray]],
     settings: Settings,
 ) -> None:
     """Gives `pipeline` its outputs.
 
-    They are each plan's padded images and then, for each plan that reads files, the shapes in
+    They are each program's images and then, for each program that reads files, the shapes in
     their headers, and their first `HEAD_BYTES` and last two bytes.
 
     Args:
         pipeline: An empty pipeline.
-        plans: The plans of any batch of the loader; only their structure is used.
+        programs: The programs of any batch of the loader; only their structure is used.
         example: Their columns.
         source: Returns the next run's columns, in the order of `example`.
         settings: With a device, decoding and everything after it runs on the GPU.
@@ -72,85 +73,64 @@ def define(
             ndim=[sample.ndim for sample in samples],
         )
         batches, facts, mean = [], [], None
-        for position, plan in enumerate(plans):
+        for position, program in enumerate(programs):
             inputs = _under(dict(zip(example, nodes, strict=True)), f"{position}/")
-            images, own_facts = _read(plan, inputs, settings)
-            if position == 0 and any(other.fills_with_mean for other in plans):
+            images, file_facts = _read(program, inputs, settings)
+            if position == 0 and any(other.fills_with_mean for other in programs):
                 # In floats, the mean of a plain colour can fall just short of it, and round down.
                 totals = fn.reductions.sum(images, axes=[0, 1], keep_dims=True, dtype=types.UINT64)
                 mean = totals // inputs["area"]
-            batches.append(_transform(images, plan, inputs, mean))
-            facts += own_facts
+            batches.append(_transform(images, program, inputs, mean))
+            facts += file_facts
         pipeline.set_outputs(*batches, *facts)
 
 
-def _read(plan: Program, inputs: Inputs, settings: Settings) -> tuple[Node, list[Node]]:
-    if plan.arrays is not None:
+def _read(program: Program, inputs: Inputs, settings: Settings) -> tuple[Node, list[Node]]:
+    if program.arrays is not None:
         images = inputs["pixels"] if settings.device_id is None else inputs["pixels"].gpu()
         return fn.reinterpret(images, layout="HWC"), []
     # A mapped file that shrinks, or whose server goes away, would kill the process.
     encoded = fn.io.file.read(inputs.pop("files"), dont_use_mmap=True)
     shapes = fn.peek_image_shape(
-        encoded, adjust_orientation=plan.exif_orientation, image_type=types.ANY_DATA
+        encoded, adjust_orientation=program.exif_orientation, image_type=types.ANY_DATA
     )
     heads = fn.slice(encoded, start=[0], shape=[HEAD_BYTES], axes=[0], out_of_bounds_policy="pad")
     ends = fn.cat(heads, encoded[-2:])
     # Reshaping to -1 passes the bytes on without a copy, and reshaping to 0 fails.
     allowed = shapes[0:1] * shapes[1:2] <= float(settings.max_pixels)
     encoded = fn.reshape(encoded, shape=allowed * -1)
-    first = _under(inputs, "0." if plan.mosaic is None else "tile.")
-    return _decode(encoded, plan, first, settings), [shapes, ends]
+    return _decode(encoded, program, _under(inputs, "0."), settings), [shapes, ends]
 
 
-def _transform(images: Node, plan: Program, inputs: Inputs, mean: Node) -> Node:
-    bgr = plan.format.bgr
-    if plan.mosaic is not None:
-        images, inputs = _paste(images, plan.mosaic.tiles, inputs, bgr=bgr)
-    for position, step in enumerate(plan.steps):
-        own = _under(inputs, f"{position}.")
+def _transform(images: Node, program: Program, inputs: Inputs, mean: Node) -> Node:
+    bgr = program.format.bgr
+    for position, step in enumerate(program.steps):
+        arguments = _under(inputs, f"{position}.")
         if isinstance(step, Window):
-            images = _window(images, step, own, bgr=bgr)
+            images = _window(images, step, arguments, bgr=bgr)
         elif isinstance(step, Warp):
-            images = _warp(images, step, own, mean)
-        elif isinstance(step, Jitter):
-            images = _jitter(images, step, own)
-        else:
-            images = _distort(images, own)
-    return _normalize(images, plan, inputs.get("padded"))
+            images = _warp(images, step, arguments, mean)
+        elif isinstance(step, Recolour):
+            is_ssd = step.uses == SSD_DISTORT
+            images = _distort(images, arguments) if is_ssd else _jitter(images, step, arguments)
+    if program.is_ragged:
+        return fn.copy(images)  # into one block of memory, whichever operator made them
+    return _normalize(images, program, inputs.get("padded"))
 
 
 def _under(inputs: Inputs, prefix: str) -> Inputs:
     return {k.removeprefix(prefix): node for k, node in inputs.items() if k.startswith(prefix)}
 
 
-def _paste(images: Node, tiles: Window, inputs: Inputs, *, bgr: bool) -> tuple[Node, Inputs]:
-    """Joins the tiles, and returns images and inputs with one row per sample."""
-    own = _under(inputs, "tile.")
-    pastes = own["pastes"][: own["count"]]
-    images = fn.multi_paste(
-        _window(images, tiles, own, bgr=bgr),
-        in_ids=pastes[:, 0],
-        out_anchors=pastes[:, 1:3],
-        shapes=pastes[:, 3:5],
-        output_size=own["canvas"],
-    )
-
-    def kept(node: Node) -> Node:
-        return split(node, own["first"])[0]
-
-    images = _cut(kept(images), [0, 0], kept(own["shown"]), [0])
-    return images, {k: kept(node) for k, node in inputs.items() if not k.startswith("tile.")}
-
-
-def _decode(encoded: Node, plan: Program, first: Inputs, settings: Settings) -> Node:
+def _decode(encoded: Node, program: Program, first: Inputs, settings: Settings) -> Node:
     """Returns the part of each picture that the first step reads, in the output's channel order."""
     window = {}
     if "decode_start" in first:
         window = {"start": first["decode_start"], "shape": first["decode_shape"], "axes": [0, 1]}
-    options: dict[str, Any] = {"adjust_orientation": plan.exif_orientation}
+    options: dict[str, Any] = {"adjust_orientation": program.exif_orientation}
     if settings.device_id is None:
         decoder = fn.decoders.image_slice if window else fn.decoders.image
-        order = types.BGR if plan.format.bgr else types.RGB
+        order = types.BGR if program.format.bgr else types.RGB
         return decoder(encoded, output_type=order, **window, **options)
 
     # Decoding to BGR would synchronise, and launch two kernels, for every image. With `affine`,
@@ -164,7 +144,7 @@ def _decode(encoded: Node, plan: Program, first: Inputs, settings: Settings) -> 
     else:
         images = fn.decoders.image(encoded, jpeg_fancy_upsampling=True, **options)  # as libjpeg
         images = fn.slice(images, **window) if window else images
-    if plan.format.bgr:
+    if program.format.bgr:
         images = fn.coord_transform(images, M=_SWAP_RED_AND_BLUE, dtype=types.UINT8)
     return images
 
@@ -180,32 +160,34 @@ def _cut(images: Node, start: Node, shape: Node, fill: Sequence[int]) -> Node:
     return fn.reshape(lines, rel_shape=[1, 1 / 3, -1], src_dims=[0, 1, -1], layout="HWC")
 
 
-def _window(images: Node, step: Window, own: Inputs, *, bgr: bool) -> Node:
+def _window(images: Node, step: Window, arguments: Inputs, *, bgr: bool) -> Node:
     if step.resizes:
-        images = _resize(images, step, own)
+        images = _resize(images, step, arguments)
     elif step.mirrors:
-        images = fn.flip(images, horizontal=own["mirror_x"], vertical=own["mirror_y"])
-    if "cut_start" in own:
+        images = fn.flip(images, horizontal=arguments["mirror_x"], vertical=arguments["mirror_y"])
+    if "cut_start" in arguments:
         fill = step.fill_rgb or (0, 0, 0)
-        images = _cut(images, own["cut_start"], own["cut_shape"], fill[::-1] if bgr else fill)
+        images = _cut(
+            images, arguments["cut_start"], arguments["cut_shape"], fill[::-1] if bgr else fill
+        )
     return images
 
 
-def _resize(images: Node, step: Window, own: Inputs) -> Node:
+def _resize(images: Node, step: Window, arguments: Inputs) -> Node:
     """Resizes and mirrors. Only samples that shrink pay for the correction of their edges."""
-    shrinks = own["shrinks"]
+    shrinks = arguments["shrinks"]
     region = ("roi_start", "roi_end", "size")
     shrinking, others = {}, {}
     for name in (*region, "rim_start", "rim_shape", "gains", "filter"):
-        if name in own:
-            shrinking[name], others[name] = split(own[name], shrinks)
+        if name in arguments:
+            shrinking[name], others[name] = split(arguments[name], shrinks)
     shrunk, rest = split(images, shrinks)
 
     kind = _PILLOW_FILTERS[step.pillow_filter]
-    if "filter" in own:
+    if "filter" in arguments:
         kind = fn.cast(others["filter"], dtype=types.DALIDataType.INTERP_TYPE)
     places = [{name: part[name] for name in region} for part in (shrinking, others)]
-    rest = fn.resize(rest, interp_type=kind, antialias="filter" not in own, **places[1])
+    rest = fn.resize(rest, interp_type=kind, antialias="filter" not in arguments, **places[1])
     shrunk = _cut(shrunk, shrinking["rim_start"], shrinking["rim_shape"], [0])
     shrunk = fn.resize(
         shrunk, dtype=types.FLOAT, interp_type=types.INTERP_LINEAR, antialias=True, **places[0]
@@ -217,12 +199,12 @@ def _resize(images: Node, step: Window, own: Inputs) -> Node:
     return merge(shrunk, rest, shrinks)
 
 
-def _warp(images: Node, step: Warp, own: Inputs, mean: Node) -> Node:
+def _warp(images: Node, step: Warp, arguments: Inputs, mean: Node) -> Node:
     warp = partial(
         fn.warp_affine,
         images,
-        matrix=own["matrix"],
-        size=step.size_wh[::-1],
+        matrix=arguments["matrix"],
+        size=step.output_wh[0, ::-1].tolist(),
         interp_type=types.INTERP_LINEAR,
     )
     if not step.mean_fill:
@@ -232,24 +214,24 @@ def _warp(images: Node, step: Warp, own: Inputs, mean: Node) -> Node:
     return fn.cast(black + (white - black) * (mean / 255.0), dtype=types.UINT8)
 
 
-def _jitter(images: Node, step: Jitter, own: Inputs) -> Node:
-    for position, slot in enumerate(jitter_slots(step.enabled)):
+def _jitter(images: Node, step: Recolour, arguments: Inputs) -> Node:
+    for position, slot in enumerate(jitter_slots(step.uses)):
         if slot == "matrix":
-            images = fn.coord_transform(images, M=own[f"matrix{position}"], dtype=types.UINT8)
+            images = fn.coord_transform(images, M=arguments[f"matrix{position}"], dtype=types.UINT8)
         elif slot == "contrast":
             mean = fn.reductions.mean(images, axes=[0, 1], keep_dims=True)
-            pivot = fn.coord_transform(mean, M=own[f"pivot{position}"])
-            images = fn.cast(images * own[f"contrast{position}"] + pivot, dtype=types.UINT8)
+            pivot = fn.coord_transform(mean, M=arguments[f"pivot{position}"])
+            images = fn.cast(images * arguments[f"contrast{position}"] + pivot, dtype=types.UINT8)
         else:
-            images = _turn_hue(images, own["peaks"])
+            images = _turn_hue(images, arguments["peaks"])
     return images
 
 
-def _distort(images: Node, own: Inputs) -> Node:
-    images = fn.coord_transform(images, T=own["brightness"], dtype=types.UINT8)
+def _distort(images: Node, arguments: Inputs) -> Node:
+    images = fn.coord_transform(images, T=arguments["brightness"], dtype=types.UINT8)
     # The operator rounds, and SSD truncates.
-    images = fn.coord_transform(images, M=own["contrast"], T=-0.499, dtype=types.UINT8)
-    return _turn_hue(images, own["peaks"], own["saturation"])
+    images = fn.coord_transform(images, M=arguments["contrast"], T=-0.499, dtype=types.UINT8)
+    return _turn_hue(images, arguments["peaks"], arguments["saturation"])
 
 
 def _turn_hue(images: Node, peaks: Node, saturation: Node | None = None) -> Node:
@@ -269,13 +251,13 @@ def _turn_hue(images: Node, peaks: Node, saturation: Node | None = None) -> Node
     return fn.cast(share * chroma + low, dtype=types.UINT8)
 
 
-def _normalize(images: Node, plan: Program, padded: Node | None) -> Node:
+def _normalize(images: Node, program: Program, padded: Node | None) -> Node:
     padding = {"crop_pos_x": 0.0, "crop_pos_y": 0.0, "out_of_bounds_policy": "pad"}
     return fn.crop_mirror_normalize(
         images,
-        mean=list(plan.format.mean),
-        std=list(plan.format.std),
-        dtype=_DTYPES[plan.format.dtype],
-        output_layout="HWC" if plan.format.channels_last else "CHW",
+        mean=list(program.format.mean),
+        std=list(program.format.std),
+        dtype=_DTYPES[program.format.dtype],
+        output_layout="HWC" if program.format.channels_last else "CHW",
         **({} if padded is None else {"crop": padded, "fill_values": 0.0, **padding}),
     )

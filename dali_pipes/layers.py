@@ -1,6 +1,6 @@
 """Layers: what each plane of a dense target (a mask or a label map) is drawn from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ OUTSIDE = -1e6  # a coordinate that misses every source
 
 @dataclass(frozen=True, kw_only=True)
 class Sampled:
-    """Output pixel (x, y) is the source's at `(xs[x] + shear[0] * y, ys[y] + shear[1] * x)`.
+    """Output pixel (x, y) is the source's at `(xs[x] + shear[0][y], ys[y] + shear[1][x])`.
 
     Whole coordinates are pixel centres. The nearest pixel is taken, so that ids stay exact.
     """
@@ -17,9 +17,14 @@ class Sampled:
     pixels: np.ndarray  # (h, w) uint8
     xs: np.ndarray  # (W,) float32
     ys: np.ndarray  # (H,) float32
-    shear: tuple[float, float] = (0.0, 0.0)
+    shear: tuple[np.ndarray, np.ndarray] | None = None  # (H,) and (W,) float32
     fill: int = 0  # the value outside the source
     smooth: bool = False  # for a mask without shear: sample bilinearly, and cut at one half
+
+    def window(self, columns: slice, lines: slice) -> "Sampled":
+        """Returns the layer of a part of the output."""
+        shear = self.shear and (self.shear[0][lines], self.shear[1][columns])
+        return replace(self, xs=self.xs[columns], ys=self.ys[lines], shear=shear)
 
 
 @dataclass(frozen=True, kw_only=True)

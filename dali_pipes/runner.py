@@ -1,4 +1,4 @@
-"""Runs a stream of pixel plans through DALI, and hands the batches to torch without a copy."""
+"""Runs a stream of programs through DALI, and hands the batches to torch without a copy."""
 
 import math
 import os
@@ -6,7 +6,7 @@ import tempfile
 import warnings
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,17 +26,21 @@ T = TypeVar("T")
 HOST_DECODING = "The loader decoded a batch on the host"
 NOT_MERGING = "The loader stopped merging small batches"
 
-_WARY_BATCHES = 32  # after a file that needed a stand-in, look at the headers of so many more
+_RECHECK_BATCHES = 32  # after a file that had to be recoded, look at the headers of so many more
 
 
 @dataclass(eq=False)
-class _Order(Generic[T]):
+class _Batch(Generic[T]):
     tag: T
-    plans: Sequence[Program]
+    programs: Sequence[Program]
     check_level: CheckLevel = CheckLevel.HEADERS  # the most that it has had
-    folder: tempfile.TemporaryDirectory[str] | None = None  # holds its stand-ins
+    folder: tempfile.TemporaryDirectory[str] | None = None  # holds its recoded files
     paths: dict[str, str] | None = None
     unexplained: Exception | None = None  # why DALI failed on its files, though they are sound
+
+    @property
+    def structure(self) -> list[Hashable]:
+        return [program.structure for program in self.programs]
 
 
 class _Mismatch(RuntimeError):
@@ -51,12 +55,12 @@ class Runner(Generic[T]):
     run go through it one by one. Only a batch that fails alone has its files examined on the host.
 
     Args:
-        batches: A tag and the plans of each batch. All batches have one structure.
+        batches: A tag and the programs of each batch. Another structure gets another pipeline.
         settings: Those of the pipeline.
         merged: How many batches make one run.
-        stand_ins: Returns, by path, the content to read in place of the files that DALI cannot
+        recode: Returns, by path, the content to read in place of the files that DALI cannot
             take, or raises an error that names a bad file.
-        trusts: Tells whether DALI read a plan's files, from their first and last bytes and their
+        trusts: Tells whether DALI read a program's files, from their first and last bytes and their
             numbers of channels.
         timed: Gives a context for the time spent here.
     """
@@ -67,19 +71,20 @@ class Runner(Generic[T]):
         settings: graph.Settings,
         *,
         merged: int,
-        stand_ins: Callable[[Sequence[Program], CheckLevel], dict[str, bytes]],
+        recode: Callable[[Sequence[Program], CheckLevel], dict[str, bytes]],
         trusts: Callable[[Program, np.ndarray, np.ndarray], bool],
         timed: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._batches, self._settings, self._merged = batches, settings, merged
-        self._stand_ins, self._trusts, self._timed = stand_ins, trusts, timed
-        self._waiting: deque[list[_Order[T]]] = deque()
-        self._fed: deque[tuple[list[_Order[T]], list[Program]]] = deque()
+        self._recode, self._trusts, self._timed = recode, trusts, timed
+        self._waiting: deque[list[_Batch[T]]] = deque()
+        self._fed: deque[tuple[list[_Batch[T]], list[Program]]] = deque()
         self._pipeline: Pipeline | None = None
         self._built_for = 0  # the batches in the pipeline's first run
+        self._structure: list[Hashable] = []  # that the pipeline was built for
         self._has_run = False
-        self._wary = 0
-        self._unexplained: tuple[_Order[T], Exception] | None = None
+        self._recheck_batches = 0
+        self._unexplained: tuple[_Batch[T], Exception] | None = None
         self._warned: set[str] = set()
         _runners.add(self)
 
@@ -95,24 +100,33 @@ class Runner(Generic[T]):
 
     def files_in_flight(self) -> list[str]:
         """Returns the files that DALI may be reading. Any thread may ask."""
-        return [path for _, plans in list(self._fed) for plan in plans for path in plan.paths]
+        return [
+            path
+            for _, programs in list(self._fed)
+            for program in programs
+            for path in program.paths
+        ]
 
     def close(self) -> None:
         """Ends DALI's threads. Batches that were handed out stay valid."""
         self._stop()
         for run in self._waiting:
-            for order in run:
-                _drop_stand_ins(order)
+            for batch in run:
+                _drop_copies(batch)
 
     def _fill(self) -> bool:
         while len(self._waiting) + len(self._fed) < self._settings.queue_depth:
-            run: list[_Order[T]] = []
-            for tag, plans in self._batches:
-                run.append(_Order(tag, plans))
-                if self._wary:
-                    self._wary -= 1
+            run: list[_Batch[T]] = []
+            for tag, programs in self._batches:
+                batch = _Batch(tag, programs)
+                if run and batch.structure != run[0].structure:
+                    self._waiting.append(run)
+                    run = []
+                run.append(batch)
+                if self._recheck_batches:
+                    self._recheck_batches -= 1
                     with suppress(OSError):  # it comes again in the batch's own turn
-                        self._examine(run[-1], CheckLevel.HEADERS)
+                        self._examine(batch, CheckLevel.HEADERS)
                 if len(run) == self._merged:
                     break
             if not run:
@@ -120,11 +134,13 @@ class Runner(Generic[T]):
             self._waiting.append(run)
         return bool(self._waiting or self._fed)
 
-    def _execute(self, run: list[_Order[T]]) -> list[tuple[T, list[torch.Tensor] | Exception]]:
+    def _execute(self, run: list[_Batch[T]]) -> list[tuple[T, list[torch.Tensor] | Exception]]:
         # A pipeline's first run fixes how many images of any run the hardware decoder gets.
-        if self._settings.device_id is not None and len(run) > self._built_for:
+        has_grown = self._settings.device_id is not None and len(run) > self._built_for
+        if has_grown or run[0].structure != self._structure:
             self._stop()
         if self._pipeline is None:
+            self._structure = run[0].structure
             self._pipeline, self._built_for = self._build(run), len(run)
         try:
             outputs = self._pipeline.run()
@@ -134,64 +150,67 @@ class Runner(Generic[T]):
             return self._after_failure(error)
         self._fed.popleft()
         self._has_run = True
-        for order in run:
-            _drop_stand_ins(order)
-            if order.unexplained is not None:
-                detail = f"which is slow. It had the files {_files(order)}"
-                self._warn(HOST_DECODING, detail, order.unexplained)
+        for batch in run:
+            _drop_copies(batch)
+            if batch.unexplained is not None:
+                detail = f"which is slow. It had the files {_files(batch)}"
+                self._warn(HOST_DECODING, detail, batch.unexplained)
         if self._unexplained is not None and self._unexplained[0] is run[-1]:
             self._merged = 1
             self._warn(NOT_MERGING, "which fail together but not alone", self._unexplained[1])
         columns = (
-            _to_torch(own, [order.plans[i] for order in run]) for i, own in enumerate(images)
+            _to_torch(output, [batch.programs[i] for batch in run])
+            for i, output in enumerate(images)
         )
-        return [(order.tag, own) for order, *own in zip(run, *columns, strict=True)]
+        return [(batch.tag, tensors) for batch, *tensors in zip(run, *columns, strict=True)]
 
-    def _checked(self, plans: list[Program], outputs: Sequence[Any]) -> Sequence[Any]:
+    def _checked(self, programs: list[Program], outputs: Sequence[Any]) -> Sequence[Any]:
         """Returns the images, once sure that their files have the planned sizes."""
-        rest = iter(outputs[len(plans) :])
-        for plan in (plan for plan in plans if plan.arrays is None):
+        rest = iter(outputs[len(programs) :])
+        for program in (program for program in programs if program.arrays is None):
             shapes, ends = next(rest).as_array(), next(rest).as_array()
-            if not np.array_equal(shapes[:, 1::-1], plan.source_wh):
+            if not np.array_equal(shapes[:, 1::-1], program.source_wh):
                 raise _Mismatch("A file has another size than its record says.")
-            if not self._trusts(plan, ends, shapes[:, 2]):
+            if not self._trusts(program, ends, shapes[:, 2]):
                 raise _Mismatch("A file is cut off, or of a format that the host decodes.")
-        return outputs[: len(plans)]
+        return outputs[: len(programs)]
 
     def _after_failure(self, error: Exception) -> list[tuple[T, list[torch.Tensor] | Exception]]:
         run, self._unexplained = self._waiting.popleft(), None
         if len(run) > 1:
-            self._waiting.extendleft([order] for order in reversed(run))
+            self._waiting.extendleft([batch] for batch in reversed(run))
             self._unexplained = run[-1], error
             return []
-        (order,) = run
+        (batch,) = run
         try:
-            if order.check_level == CheckLevel.RECODE and not self._has_run:
+            if batch.check_level == CheckLevel.RECODE and not self._has_run:
                 raise StartError("DALI", error) from error
-            if order.check_level == CheckLevel.RECODE:
+            if batch.check_level == CheckLevel.RECODE:
                 raise RuntimeError(
-                    f"DALI failed on a batch whose files are all sound ({_files(order)}), so the "
+                    f"DALI failed on a batch whose files are all sound ({_files(batch)}), so the "
                     f"cause lies elsewhere, such as a lack of memory. It said: {error}"
                 ) from error
-            if order.check_level == CheckLevel.DECODE or not self._examine(
-                order, CheckLevel.DECODE
+            if batch.check_level == CheckLevel.DECODE or not self._examine(
+                batch, CheckLevel.DECODE
             ):
-                self._examine(order, CheckLevel.RECODE)
-                order.unexplained = error
+                self._examine(batch, CheckLevel.RECODE)
+                batch.unexplained = error
         except Exception as fault:
-            _drop_stand_ins(order)
-            return [(order.tag, fault)]
+            _drop_copies(batch)
+            return [(batch.tag, fault)]
         self._waiting.appendleft(run)
         return []
 
-    def _examine(self, order: _Order[T], check_level: CheckLevel) -> bool:
-        """Gives an order the stand-ins that it needs, and tells whether there are any."""
-        contents = self._stand_ins(order.plans, check_level)
-        _drop_stand_ins(order)
-        order.check_level = check_level
+    def _examine(self, batch: _Batch[T], check_level: CheckLevel) -> bool:
+        """Gives a batch the recoded files that it needs, and tells whether there are any."""
+        contents = self._recode(batch.programs, check_level)
+        _drop_copies(batch)
+        batch.check_level = check_level
         if contents:
-            self._wary = self._wary if check_level == CheckLevel.RECODE else _WARY_BATCHES
-            _write_stand_ins(order, contents)
+            self._recheck_batches = (
+                self._recheck_batches if check_level == CheckLevel.RECODE else _RECHECK_BATCHES
+            )
+            _write_copies(batch, contents)
         return bool(contents)
 
     def _warn(self, what: str, detail: str, error: Exception) -> None:
@@ -208,24 +227,24 @@ class Runner(Generic[T]):
         self._fed.clear()
 
     def _next_columns(self) -> list[np.ndarray]:
-        if not self._waiting:
+        if not self._waiting or self._waiting[0][0].structure != self._structure:
             raise StopIteration
         run = self._waiting.popleft()
-        plans = _joined(run)
-        self._fed.append((run, plans))
-        return list(feed.columns(plans).values())
+        programs = _joined(run)
+        self._fed.append((run, programs))
+        return list(feed.columns(programs).values())
 
-    def _build(self, run: list[_Order[T]]) -> Pipeline:
-        settings, plans = self._settings, _joined(run)
+    def _build(self, run: list[_Batch[T]]) -> Pipeline:
+        settings, programs = self._settings, _joined(run)
         # Only the dynamic executor lets the caller keep its outputs.
         pipeline = Pipeline(
-            batch_size=settings.max_rows,
+            batch_size=settings.max_samples * programs[0].most_sources,
             num_threads=settings.threads,
             device_id=settings.device_id,
             prefetch_queue_depth=settings.queue_depth,
             exec_dynamic=True,
         )
-        graph.define(pipeline, plans, feed.columns(plans), self._next_columns, settings)
+        graph.define(pipeline, programs, feed.columns(programs), self._next_columns, settings)
         with starting("DALI"):
             pipeline.build()
         return pipeline
@@ -244,29 +263,29 @@ def abandon_pipelines() -> None:
 os.register_at_fork(after_in_child=abandon_pipelines)
 
 
-def _files(order: _Order[Any]) -> str:
-    return ", ".join(repr(path) for plan in order.plans for path in plan.paths)
+def _files(batch: _Batch[Any]) -> str:
+    return ", ".join(repr(path) for program in batch.programs for path in program.paths)
 
 
-def _joined(run: list[_Order[Any]]) -> list[Program]:
-    """Returns one plan for each image tensor, with the rows of all batches."""
+def _joined(run: list[_Batch[Any]]) -> list[Program]:
+    """Returns one program for each image tensor, with the rows of all batches."""
     batches = (
-        order.plans
-        if order.paths is None
-        else [replace(p, paths=[order.paths.get(f, f) for f in p.paths]) for p in order.plans]
-        for order in run
+        batch.programs
+        if batch.paths is None
+        else [replace(p, paths=[batch.paths.get(f, f) for f in p.paths]) for p in batch.programs]
+        for batch in run
     )
-    return [Program.join(plans) for plans in zip(*batches, strict=True)]
+    return [Program.join(programs) for programs in zip(*batches, strict=True)]
 
 
-def _write_stand_ins(order: _Order[Any], contents: dict[str, bytes]) -> None:
+def _write_copies(batch: _Batch[Any], contents: dict[str, bytes]) -> None:
     try:
-        order.folder = tempfile.TemporaryDirectory(prefix="pet-loader-")
-        order.paths = {path: f"{order.folder.name}/{i}.bmp" for i, path in enumerate(contents)}
+        batch.folder = tempfile.TemporaryDirectory(prefix="pet-loader-")
+        batch.paths = {path: f"{batch.folder.name}/{i}.bmp" for i, path in enumerate(contents)}
         for path, data in contents.items():
-            Path(order.paths[path]).write_bytes(data)
+            Path(batch.paths[path]).write_bytes(data)
     except OSError as error:
-        _drop_stand_ins(order)
+        _drop_copies(batch)
         raise OSError(
             error.errno,
             f"DALI cannot read {next(iter(contents))!r} as it is, and a recoded copy could not be "
@@ -275,16 +294,19 @@ def _write_stand_ins(order: _Order[Any], contents: dict[str, bytes]) -> None:
         ) from error
 
 
-def _drop_stand_ins(order: _Order[Any]) -> None:
-    if order.folder is not None:
-        order.folder.cleanup()
-    order.folder = order.paths = None
+def _drop_copies(batch: _Batch[Any]) -> None:
+    if batch.folder is not None:
+        batch.folder.cleanup()
+    batch.folder = batch.paths = None
 
 
-def _to_torch(images: Any, plans: list[Program]) -> list[torch.Tensor]:
-    """Returns each plan's batch without a copy. Any of them keeps the whole run's memory."""
+def _to_torch(images: Any, programs: list[Program]) -> list[torch.Tensor]:
+    """Returns each program's batch without a copy. Any of them keeps the whole run's memory."""
     # `run()` without a stream returns finished batches, which are safe on any stream.
-    shapes = [plan.shape for plan in plans]
+    if programs[0].is_ragged:
+        lengths = [3 * int(program.output_wh.prod(axis=1).sum()) for program in programs]
+        return list(torch.from_dlpack(images.as_reshaped_tensor([sum(lengths)])).split(lengths))
+    shapes = [program.shape for program in programs]
     sizes = list(map(math.prod, shapes))
     alike = len({shape[1:] for shape in shapes}) == 1
     whole = torch.from_dlpack(
@@ -292,7 +314,7 @@ def _to_torch(images: Any, plans: list[Program]) -> list[torch.Tensor]:
     )
     batches, start = [], 0
     for (count, channels, height, width), size in zip(shapes, sizes, strict=True):
-        last = plans[0].format.channels_last
+        last = programs[0].format.channels_last
         strides = (1, width * channels, channels) if last else (height * width, width, 1)
         shape = count, channels, height, width
         batches.append(standalone(whole.as_strided(shape, (size // count, *strides), start)))

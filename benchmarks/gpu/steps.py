@@ -13,8 +13,12 @@ from benchmarks.gpu import case_log
 from benchmarks.gpu.child import Result, run
 from benchmarks.gpu.goals import LEAST_RATES
 
-# Faster forms of the GPU path that are off by default, with their overrides.
-OPTIONS = {"window decoding": ["DATA.GPU_WINDOW_DECODING", "true"]}
+# For each config, the forms of the GPU path that are off by default, with their overrides.
+_WINDOWS = {"window decoding": ["DATA.GPU_WINDOW_DECODING", "true"]}
+OPTIONS = {
+    **dict.fromkeys(("pose_heatmap", "imagenet", "mosaic"), _WINDOWS),
+    "semseg": {"colour kernel": ["DATA.GPU_COLOUR_KERNEL", "true"]},
+}
 
 _START_S = 15  # of a benchmark's limit, for its imports and its last timing
 _BATCHES = {"mask_rcnn": ["--batch-size", "16"]}
@@ -28,12 +32,12 @@ STEPS: dict[str, tuple[int, str]] = {
     "streams": (120, "tests/dali_pipes/test_gpu.py"),
     **{f"goal/{name}": (90, _GOAL) for name in LEAST_RATES},
     "tests": (300, "--ignore tests/dali_pipes/test_gpu.py"),
-    **{f"option/{name}": (90, _ONCE) for name in ("pose_heatmap", "imagenet", "mosaic")},
+    **{f"option/{name}": (90, _ONCE) for name in OPTIONS},
     **{f"config/{name}": (45, _ONCE) for name in ("siamfcpp", "cyclegan", "semantickitti")},
     **{f"sweep/{name}": (60, "--sweep --seconds 1") for name in LEAST_RATES},
     "extra/mosaic": (50, _GOAL),
     "extra/mask_rcnn": (60, f"--peers --no-tuning {_ONCE}"),
-    **{f"extra/{name}": (45, _ONCE) for name in ("ssd", "semseg", "keypoint_rcnn")},
+    **{f"extra/{name}": (45, _ONCE) for name in ("ssd", "keypoint_rcnn")},
 }
 # The tests, which include `doctor`, and a short pass of each way to run a benchmark.
 SIMULATED_STEPS = (
@@ -64,7 +68,7 @@ def run_step(name: str, setup: Setup, limit_s: float) -> Result:
     options += _SHORT if setup.short else ()
     if kind != "option":
         return _run_benchmark(config, options, limit_s)
-    forms, options = {"default": [], **OPTIONS}, [*options, "--no-baseline"]
+    forms, options = {"default": [], **OPTIONS[config]}, [*options, "--no-baseline"]
     results = {
         form: _run_benchmark(config, [*options, *overrides], limit_s / len(forms))
         for form, overrides in forms.items()

@@ -1,4 +1,4 @@
-"""Turns a pixel plan into the per-sample arguments of the DALI graph, in DALI's (y, x) order."""
+"""Turns a program into the per-sample arguments of the DALI graph, in DALI's (y, x) order."""
 
 import os
 from collections.abc import Sequence
@@ -6,55 +6,50 @@ from collections.abc import Sequence
 import numpy as np
 
 from dali_pipes.feed._colour import distort_columns, jitter_columns, jitter_slots
-from dali_pipes.feed._window import BYTES_XY, Columns, is_grey, window_columns, yx
-from dali_pipes.program import Jitter, Mosaic, Program, Warp, Window
+from dali_pipes.feed._window import Columns, is_grey, window_columns, yx
+from dali_pipes.program import Program
+from dali_pipes.steps import SSD_DISTORT, Recolour, Warp, Window
 
 __all__ = ["Columns", "columns", "is_grey", "jitter_slots"]
 
-# DALI's pasting kernel looks up a patch for all 32 threads of a block's line, even those beyond
-# the canvas, and would read past its table. So canvases are that wide, or a multiple.
-_PASTE_UNIT = 32
 
+def columns(programs: Sequence[Program]) -> Columns:
+    """Returns the graph's inputs by name: "p/i.name" for step i of program p.
 
-def columns(plans: Sequence[Program]) -> Columns:
-    """Returns the graph's inputs by name. Those of plan p start with "p/", then step i's with "i.".
-
-    All columns have one entry per source image. In a mosaic, a sample's own values stand at each
-    of its sources, and the graph keeps the first. Each is one array, because DALI takes a list
+    All columns have one entry per source image. Each is one array, because DALI takes a list
     sample by sample, in Python.
     """
-    needs_mean = any(plan.fills_with_mean for plan in plans)
+    needs_mean = any(program.fills_with_mean for program in programs)
     return {
         f"{position}/{name}": column
-        for position, plan in enumerate(plans)
-        for name, column in _columns(plan, whole=needs_mean and position == 0).items()
+        for position, program in enumerate(programs)
+        for name, column in _columns(program, whole=needs_mean and position == 0).items()
     }
 
 
-def _columns(plan: Program, *, whole: bool) -> Columns:
+def _columns(program: Program, *, whole: bool) -> Columns:
     result: Columns = {}
-    for position, step in enumerate(plan.steps):
-        decodes = position == 0 and plan.mosaic is None and plan.arrays is None and not whole
+    for position, step in enumerate(program.steps):
+        decodes = position == 0 and program.arrays is None and not whole
         if isinstance(step, Window):
-            own = window_columns(step, decodes=decodes)
+            arguments = window_columns(step, decodes=decodes)
         elif isinstance(step, Warp):
-            own = _warp(step, decodes=decodes)
-        elif isinstance(step, Jitter):
-            own = jitter_columns(step, bgr=plan.format.bgr)
-        else:
-            own = distort_columns(step, bgr=plan.format.bgr)
-        result.update({f"{position}.{name}": column for name, column in own.items()})
+            arguments = _warp(step, decodes=decodes)
+        elif isinstance(step, Recolour):
+            colour_columns = distort_columns if step.uses == SSD_DISTORT else jitter_columns
+            arguments = colour_columns(step, bgr=program.format.bgr)
+        result.update({f"{position}.{name}": column for name, column in arguments.items()})
     if whole:
-        result["area"] = plan.source_wh.prod(axis=1).astype(np.int32).reshape(-1, 1, 1, 1)
-    if _pads(plan):
-        padded = result["padded"] = np.empty((len(plan.output_wh), 2), np.float32)
-        padded[:] = plan.shape[2:] if plan.padded_hw is None else plan.padded_hw
-    if plan.mosaic is not None:
-        result = _per_source(result, plan.mosaic)
-    if plan.arrays is not None:
-        result["pixels"] = np.ascontiguousarray(plan.arrays[..., :: -1 if plan.format.bgr else 1])
+        result["area"] = program.source_wh.prod(axis=1).astype(np.int32).reshape(-1, 1, 1, 1)
+    if not program.is_ragged and _pads(program):
+        padded = result["padded"] = np.empty((len(program.output_wh), 2), np.float32)
+        padded[:] = program.shape[2:] if program.padded_hw is None else program.padded_hw
+    if program.arrays is not None:
+        result["pixels"] = np.ascontiguousarray(
+            program.arrays[..., :: -1 if program.format.bgr else 1]
+        )
     else:
-        result["files"] = _paths(plan.paths)
+        result["files"] = _paths(program.paths)
     return result
 
 
@@ -69,33 +64,11 @@ def _paths(paths: Sequence[str]) -> np.ndarray:
     return np.frombuffer(joined, np.uint8).reshape(len(names), length)
 
 
-def _per_source(per_sample: Columns, mosaic: Mosaic) -> Columns:
-    """Returns the columns spread over the sources, with those of the tiles and their pasting."""
-    counts = np.diff(mosaic.starts)
-    owners = np.repeat(np.arange(len(counts)), counts)
-    # A sample's first source pastes all of its tiles. The others paste a pixel, and are dropped.
-    sources = np.arange(len(owners))
-    first = sources == mosaic.starts[owners]
-    ids = np.minimum(sources[:, None] + np.arange(counts.max()), len(owners) - 1)
-    places = np.column_stack([sources, yx(mosaic.corner_xy), yx(mosaic.tiles.output_wh)])
-    shown_wh = np.where(first[:, None], mosaic.canvas_wh[owners], 1)
-    canvas_wh = shown_wh + -shown_wh % [_PASTE_UNIT, 1]
-    own = window_columns(mosaic.tiles, decodes=True) | {
-        "first": first,
-        "count": np.where(first, counts[owners], 1).astype(np.int32),
-        "pastes": np.where(first[:, None, None], places[ids], [0, 0, 0, 1, 1]).astype(np.int32),
-        "canvas": yx(canvas_wh),
-        "shown": yx(shown_wh * BYTES_XY),
-    }
-    spread = {name: column[owners] for name, column in per_sample.items()}
-    return spread | {f"tile.{name}": column for name, column in own.items()}
-
-
-def _pads(plan: Program) -> bool:
+def _pads(program: Program) -> bool:
     # DALI's fastest normalising kernel does not pad, so ask for padding only if it can be needed.
-    last = plan.steps[-1] if plan.steps else None
-    unit = max(plan.size_divisible, 1)
-    return not isinstance(last, Warp) or any(side % unit for side in last.size_wh)
+    last = program.steps[-1] if program.steps else None
+    unit = max(program.size_divisible, 1)
+    return not isinstance(last, Warp) or bool((last.output_wh[0] % unit).any())
 
 
 def _warp(step: Warp, *, decodes: bool) -> Columns:

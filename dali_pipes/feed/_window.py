@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dali_pipes.program import Filter, Window
+from dali_pipes.steps import Filter, Window
 
 Columns = dict[str, np.ndarray]
 

@@ -6,20 +6,26 @@ from importlib import resources
 
 import numpy as np
 
-from dali_pipes.program import OP_WIDTH, Op
 from dali_pipes.setup_errors import starting
+from dali_pipes.steps import Colour, Filter
+from dali_pipes.target_plan import OP_WIDTH, Op
 
 # Raw kernels check no types: pointers are np.uint64, and numbers have the kernel's exact type.
 Launch = Callable[[str, int, tuple[np.generic, ...]], None]
 
 BLOCK_THREADS = 128
-DEFINES = (*(f"-DOP_{op.name}={op.value}" for op in Op), f"-DOP_WIDTH={OP_WIDTH}")
+DEFINES = (
+    *(f"-DOP_{op.name}={op.value}" for op in Op),
+    *(f"-DCOLOUR_{op.name}={op.value}" for op in Colour),
+    *(f"-DFILTER_{kind.name}={kind.value}" for kind in Filter),
+    f"-DOP_WIDTH={OP_WIDTH}",
+)
 # A fused multiply-add rounds otherwise than NumPy, which could move a peak to the next cell.
 OPTIONS = ("--fmad=false", *DEFINES)
 
 
 def source() -> str:
-    """Returns all kernels as one translation unit."""
+    """Returns all kernels as one translation unit. What they share comes first, in `_common.cu`."""
     files = sorted(resources.files(__name__).iterdir(), key=lambda file: file.name)
     return "\n".join(file.read_text("utf-8") for file in files if file.name.endswith(".cu"))
 

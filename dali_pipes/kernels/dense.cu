@@ -4,7 +4,7 @@
 struct SampledRow {
     long long out, width, height, item_bytes;  // items of 1, 4 and 8 bytes: uint8, float, int64
     long long pixels, source_width, source_height;
-    long long axes;  // two shears, then the xs, then the ys
+    long long axes, is_sheared;  // the xs, the ys, and with shear its terms by line and by column
     long long fill, smooth;
 };
 
@@ -17,12 +17,13 @@ extern "C" __global__ void sample_planes(const SampledRow* table, const unsigned
                                          const float* axes, unsigned char* outputs, int blocks) {
     const SampledRow row = table[blockIdx.x / blocks];
     const int width = (int)row.width, count = (int)(row.width * row.height);
-    const float *shear = axes + row.axes, *xs = shear + 2, *ys = xs + width;
+    const float *xs = axes + row.axes, *ys = xs + width;
+    const float *xs_by_line = ys + row.height, *ys_by_column = xs_by_line + row.height;
     unsigned char* out = outputs + row.out;
-    const int first = blockIdx.x % blocks * blockDim.x + threadIdx.x;
-    for (int i = first; i < count; i += blocks * blockDim.x) {
+    FOR_EACH_PIXEL(i, count, blocks) {
         const int column = i % width, line = i / width;
-        const float x = xs[column] + shear[0] * line, y = ys[line] + shear[1] * column;
+        float x = xs[column], y = ys[line];
+        if (row.is_sheared) x += xs_by_line[line], y += ys_by_column[column];
         int value;
         if (row.smooth) {
             const float left = floorf(x), top = floorf(y), right = x - left, below = y - top;

@@ -8,7 +8,7 @@ import numpy as np
 from dali_pipes.arena import Arena, reserved_bytes
 from dali_pipes.kernels import BLOCK_THREADS, Launch
 from dali_pipes.layers import Rasterized, Sampled
-from dali_pipes.program import TargetPlan
+from dali_pipes.target_plan import TargetPlan
 
 _BLOCKS_PER_PLANE = 32
 
@@ -28,17 +28,18 @@ def pack(plan: TargetPlan) -> dict[str, np.ndarray]:
     )
     for layer in plan.layers:
         (_, height, width), dtype = plan.dense[layer.output]
-        place = offsets[layer.output] + layer.plane * height * width * dtype.itemsize, width, height
+        plane = offsets[layer.output] + layer.plane * height * width * dtype.itemsize, width, height
         source = layer.source
         if isinstance(source, Sampled):
             origin = pixels.add(source.pixels), *source.pixels.shape[::-1]
-            coordinates = axes.add(np.concatenate([source.shear, source.xs, source.ys]))
+            shear = source.shear or ()
+            coordinates = axes.add(np.concatenate([source.xs, source.ys, *shear])), bool(shear)
             sampled.append(
-                (*place, dtype.itemsize, *origin, coordinates, source.fill, source.smooth)
+                (*plane, dtype.itemsize, *origin, *coordinates, source.fill, source.smooth)
             )
         else:
             first = rings.add(source.ring_starts + vertices.add(source.vertices) // 2)
-            rasterized.append((*place, first, len(source.ring_starts) - 1, *source.bounds))
+            rasterized.append((*plane, first, len(source.ring_starts) - 1, *source.bounds))
     return {
         "sampled.table": np.array(sampled, np.int64),
         "sampled.pixels": pixels.joined(),

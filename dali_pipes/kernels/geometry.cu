@@ -1,5 +1,5 @@
 // Applies each row's steps to its boxes, keypoints and polygon vertices. One block serves one row.
-// The OP_ names are defined from plan.py at compile time. The arithmetic is in the order of the
+// The OP_ names are defined from target_plan.py at compile time. The arithmetic is in the order of the
 // NumPy executor's, so that both round alike.
 
 __device__ inline float limit(float value, float high) { return fminf(fmaxf(value, 0.0f), high); }

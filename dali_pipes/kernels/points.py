@@ -13,7 +13,7 @@ import torch
 from dali_pipes.arena import Arena, reserved_bytes
 from dali_pipes.kernels import BLOCK_THREADS, Launch
 from dali_pipes.kernels.point_picks import Pick
-from dali_pipes.program import Layout
+from dali_pipes.target_plan import Layout
 
 POINTS = "points"
 HEIGHT_COLUMN = 3

@@ -5,7 +5,7 @@ import torch
 
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch, dense
-from dali_pipes.program import Layout, TargetPlan
+from dali_pipes.target_plan import Layout, TargetPlan
 
 _FLOAT = np.dtype(np.float32)
 

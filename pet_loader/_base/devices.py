@@ -5,14 +5,20 @@ from typing import Any
 
 import torch
 
+from pet_loader._base.user_code import is_users
+
 Device = torch.device | str | int
 
 
-def to_device(batch: Any, device: Device, **options: Any) -> Any:
-    """Returns the batch with everything that has a `to` method on `device`."""
+def to_device(batch: Any, device: Device, *, users_too: bool = True, **options: Any) -> Any:
+    """Returns the batch with everything that has a `to` method on `device`.
+
+    Without `users_too`, that is only tensors and objects of our own classes.
+    """
 
     def move(leaf: Any) -> Any:
-        return leaf.to(device, **options) if hasattr(leaf, "to") else leaf
+        may_move = users_too or isinstance(leaf, torch.Tensor) or not is_users(leaf)
+        return leaf.to(device, **options) if may_move and hasattr(leaf, "to") else leaf
 
     return _map_leaves(batch, move)
 

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _MASK = 2**64 - 1
@@ -22,9 +23,10 @@ def _mix(keys: np.ndarray, counter: int) -> np.ndarray:
 
 
 class Draws:
-    """One independent stream per sample. Each call takes the next value of every stream.
+    """One random stream for each row of a scene. Each call takes the next value of every stream.
 
-    A sample's values do not depend on which others are drawn with it.
+    A sample's values depend on the seed, its position in the run and the transform's slot, and not
+    on which others are drawn with it. Bounds may be numbers, or arrays with one for each stream.
     """
 
     def __init__(self, keys: np.ndarray):
@@ -35,17 +37,24 @@ class Draws:
         """Returns streams for one transform, which may take any number of values from them."""
         return Draws(self._bits())
 
-    def where(self, rows: np.ndarray) -> "Draws":
-        """Returns the streams of some samples, where they now stand."""
-        chosen = Draws(self._keys[rows])
-        chosen._count = self._count
-        return chosen
+    def where(self, chosen: ArrayLike) -> "Draws":
+        """Returns the streams of the rows for which `chosen` is true, to go with `Scene.where`.
+
+        They go on from where these stand, so draw from either, not from both.
+        """
+        streams = Draws(self._keys[np.asarray(chosen)])
+        streams._count = self._count
+        return streams
 
     def branch(self, count: int) -> "Draws":
-        """Returns `count` new streams per sample, whose values come as (samples, count) arrays."""
+        """Returns `count` new streams per row, whose values come as (rows, count) arrays."""
         return Draws(
             _mix(self._bits()[:, None] + np.arange(count, dtype=np.uint64) * np.uint64(_GOLDEN), 0)
         )
+
+    def repeat(self, count: int) -> "Draws":
+        """Returns `count` new streams per row, one after another, to go with `Scene.others`."""
+        return Draws(self.branch(count)._keys.ravel())
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0) -> np.ndarray:
         """Returns reals from `low` up to but excluding `high`."""

@@ -15,10 +15,9 @@ def draw_layer(source: Sampled | Rasterized, out: np.ndarray) -> None:
         out[...] = source.fill
     elif source.smooth:
         _blend(source, out)
-    elif any(source.shear):
-        columns, lines = (np.arange(side, dtype=np.float32) for side in out.shape[::-1])
-        xs = np.floor(source.xs + (source.shear[0] * lines)[:, None] + 0.5)
-        ys = np.floor(source.ys[:, None] + source.shear[1] * columns + 0.5)
+    elif source.shear:
+        xs = np.floor(source.xs + source.shear[0][:, None] + 0.5)
+        ys = np.floor(source.ys[:, None] + source.shear[1] + 0.5)
         out[...] = cv2.remap(source.pixels, xs, ys, cv2.INTER_NEAREST, borderValue=[source.fill])
     else:
         framed = _framed(source)
@@ -26,6 +25,14 @@ def draw_layer(source: Sampled | Rasterized, out: np.ndarray) -> None:
             np.floor(axis + 0.5).astype(np.int64) + 1 for axis in (source.xs, source.ys)
         )
         out[...] = framed.take(columns, axis=1, mode="clip").take(lines, axis=0, mode="clip")
+
+
+def drawn(source: Sampled) -> np.ndarray:
+    """Returns a layer as (H, W) uint8 pixels."""
+    plane = np.empty((len(source.ys), len(source.xs)), np.uint8)
+    if plane.size:
+        draw_layer(source, plane)
+    return plane
 
 
 def _framed(source: Sampled) -> np.ndarray:

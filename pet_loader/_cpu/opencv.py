@@ -4,15 +4,16 @@ import weakref
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import cv2
 import numpy as np
 import torch
 
-from dali_pipes.program import Program, Warp, Window
+from dali_pipes.program import Program, TensorFormat
+from dali_pipes.steps import Warp, Window
 from pet_loader._base.process import keep_temporaries
-from pet_loader._cpu.render import compose, mean_colour, render_arrays, render_into
+from pet_loader._cpu.pasting import Composer
+from pet_loader._cpu.render import mean_colour, render_arrays, render_into
 from pet_loader._io.images import read_image
 
 _MOST_WATCHED = 64  # batches that the user keeps for longer are left to the allocator
@@ -26,48 +27,59 @@ class Renderer:
         self._buffers: defaultdict[int, _Buffers] = defaultdict(_Buffers)
         keep_temporaries()
 
-    def tasks(self, plans: Sequence[Program]) -> tuple[list[torch.Tensor], list[partial[None]]]:
-        """Returns each plan's empty batch, and the tasks that fill them."""
-        batches = [self._empty(plan, position) for position, plan in enumerate(plans)]
-        outs, (first, *others) = [batch.numpy() for batch in batches], plans
+    def tasks(self, programs: Sequence[Program]) -> tuple[list[torch.Tensor], list[partial[None]]]:
+        """Returns each program's empty batch, and the tasks that fill them."""
+        batches = [self._empty(program, position) for position, program in enumerate(programs)]
+        outs, (first, *others) = [batch.numpy() for batch in batches], programs
         windows = None if others or first.arrays is None else _plain_windows(first)
         if first.arrays is not None and windows is not None:
             return batches, [partial(render_arrays, outs[0], first.arrays, windows, first.format)]
-        whole = any(plan.fills_with_mean for plan in plans)
-        readers = [_Reader(plan, whole=whole and plan is first) for plan in plans]
+        whole = any(program.fills_with_mean for program in programs)
+        readers = [_Reader(program, whole=whole and program is first) for program in programs]
         return batches, [partial(_fill, outs, readers, row) for row in range(len(outs[0]))]
 
-    def _empty(self, plan: Program, position: int) -> torch.Tensor:
-        count, channels, height, width = plan.shape
-        dtype = getattr(torch, plan.format.dtype)
+    def tasks_after_dali(
+        self, program: Program, begun: Program, decoded: torch.Tensor
+    ) -> tuple[torch.Tensor, list[partial[None]]]:
+        """Does the same for one program whose first steps, `begun`, have given `decoded`."""
+        batch, sizes = self._empty(program, 0), begun.output_wh.tolist()
+        parts = np.split(decoded.numpy(), np.cumsum(3 * begun.output_wh.prod(axis=1))[:-1])
+        pictures = [part.reshape(h, w, 3) for part, (w, h) in zip(parts, sizes, strict=True)]
+        finish = partial(_finish, program.format, Composer(program, len(begun.steps)), pictures)
+        return batch, [partial(finish, out, sample) for sample, out in enumerate(batch.numpy())]
+
+    def _empty(self, program: Program, position: int) -> torch.Tensor:
+        count, channels, height, width = program.shape
+        dtype = getattr(torch, program.format.dtype)
         size = count * channels * height * width * dtype.itemsize
         if self._pinned:  # torch recycles pinned memory by itself
             memory = torch.empty(size, dtype=torch.uint8, pin_memory=True)
         else:
             memory = self._buffers[position].take(size)
-        if plan.format.channels_last:
+        if program.format.channels_last:
             return memory.view(dtype).view(count, height, width, channels).permute(0, 3, 1, 2)
-        return memory.view(dtype).view(plan.shape)
+        return memory.view(dtype).view(program.shape)
 
 
-def _plain_windows(plan: Program) -> list[Window] | None:
+def _plain_windows(program: Program) -> list[Window] | None:
     """Returns the steps, if they only mirror, and cut all rows to one size."""
     windows = [
         step
-        for step in plan.steps
+        for step in program.steps
         if isinstance(step, Window)
         and not step.resizes
         and not np.ptp(step.output_wh, axis=0).any()
     ]
-    return windows if len(windows) == len(plan.steps) else None
+    return windows if len(windows) == len(program.steps) else None
 
 
 class _Reader:
-    """Reads a plan's sources, as far down as its first step needs them."""
+    """Reads a program's sources, as far down as its first step needs them."""
 
-    def __init__(self, plan: Program, *, whole: bool):
-        self.plan, self.whole, self._sizes = plan, whole, plan.source_wh.tolist()
-        step = plan.mosaic.tiles if plan.mosaic is not None else next(iter(plan.steps), None)
+    def __init__(self, program: Program, *, whole: bool):
+        self.program, self.whole, self._sizes = program, whole, program.source_wh.tolist()
+        self.composer = Composer(program)
+        step = next(iter(program.steps), None)
         self._lines = [height for _, height in self._sizes]
         # Resizing and mirroring upside down go by the picture's height.
         self._pads = isinstance(step, Window) and (step.resizes or step.mirror_xy[:, 1].any())
@@ -75,27 +87,34 @@ class _Reader:
             self._lines = step.reads()[1][:, 1].astype(int).tolist()
 
     def __call__(self, source: int) -> np.ndarray:
-        plan, size_wh = self.plan, self._sizes[source]
-        if plan.arrays is not None:
-            return plan.arrays[source]
-        exif, lines = plan.exif_orientation, self._lines[source]
-        pixels = read_image(plan.paths[source], size_wh, exif_orientation=exif, lines=lines)
+        program, size_wh = self.program, self._sizes[source]
+        if program.arrays is not None:
+            return program.arrays[source]
+        exif, lines = program.exif_orientation, self._lines[source]
+        pixels = read_image(program.paths[source], size_wh, exif_orientation=exif, lines=lines)
         if self._pads and (missing := size_wh[1] - len(pixels)):
             return cv2.copyMakeBorder(pixels, 0, missing, 0, 0, cv2.BORDER_CONSTANT)
         return pixels
 
 
-def _fill(outs: list[np.ndarray], readers: list[_Reader], row: int) -> None:
-    mean, whole = None, dict[str, Any]()
+def _fill(outs: list[np.ndarray], readers: list[_Reader], sample: int) -> None:
+    mean, whole = None, dict[str, np.ndarray]()
     for out, read in zip(outs, readers, strict=True):
-        plan = read.plan
-        if plan.mosaic is not None:
-            pixels = compose(plan.mosaic, row, read)
-        else:  # a pair may be of one image
-            pixels = whole[plan.paths[row]] if plan.paths[row] in whole else read(row)
+        program = read.program
+        if program.paths[sample] in whole:  # a pair of one image
+            pixels, row = whole[program.paths[sample]], sample
+        else:
+            pixels, row = read.composer.compose(sample, read)
         if read.whole:
-            mean, whole = mean_colour(pixels), {plan.paths[row]: pixels}
-        render_into(out[row], pixels, plan.steps, row, plan.format, mean)
+            mean, whole = mean_colour(pixels), {program.paths[row]: pixels}
+        render_into(out[sample], pixels, read.composer.rest, row, program.format, mean)
+
+
+def _finish(
+    form: TensorFormat, composer: Composer, pictures: list[np.ndarray], out: np.ndarray, sample: int
+) -> None:
+    pixels, row = composer.compose(sample, pictures.__getitem__)
+    render_into(out, pixels, composer.rest, row, form)
 
 
 class _Buffers:

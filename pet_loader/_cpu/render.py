@@ -1,55 +1,40 @@
-"""Executes one row of a pixel plan with OpenCV. Pixels are (H, W, 3) uint8 RGB throughout."""
+"""Executes one row of a program with OpenCV. Pixels are (H, W, 3) uint8 RGB throughout."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from dali_pipes.program import Filter, Jitter, Mosaic, Step, TensorFormat, Warp, Window
-from pet_loader._cpu.colour import distort, jitter
+from dali_pipes.program import TensorFormat
+from dali_pipes.steps import Filter, Recolour, Step, Warp, Window
+from pet_loader._cpu.colour import recolour
 from pet_loader._cpu.resample import resample, resample_visible
 
-Colour = tuple[int, ...]
+RGB = tuple[int, ...]
 
 _WHOLE_PIXELS = 2**22  # up to here, resizing all of a picture is as fast as resizing a part
 _FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}
 
 
-def compose(mosaic: Mosaic, row: int, read: Callable[[int], np.ndarray]) -> np.ndarray:
-    """Returns a sample's picture. `read` gives the pixels of a source."""
-    first, last = mosaic.starts[row : row + 2].tolist()
-    if last - first == 1:
-        return read(first)
-    tiles, (width, height) = mosaic.tiles, mosaic.canvas_wh[row].tolist()
-    line = np.tile(np.array(tiles.fill_rgb or (0, 0, 0), np.uint8), width)
-    canvas = np.tile(line, height).reshape(height, width, 3)
-    for source in range(first, last):
-        shown = _shown(read(source), tiles, source)
-        left, top = (mosaic.corner_xy[source] + np.maximum(-tiles.origin_xy[source], 0)).tolist()
-        canvas[top : top + shown.shape[0], left : left + shown.shape[1]] = shown
-    return canvas
-
-
-def mean_colour(pixels: np.ndarray) -> Colour:
+def mean_colour(pixels: np.ndarray) -> RGB:
     """Returns each channel's mean, rounded down."""
     count = pixels.shape[0] * pixels.shape[1]
     return tuple(int(total) // count for total in cv2.sumElems(pixels)[:3])
 
 
 def render(
-    pixels: np.ndarray, steps: Sequence[Step], row: int, mean_rgb: Colour | None = None
+    pixels: np.ndarray, steps: Sequence[Step], row: int, mean_rgb: RGB | None = None
 ) -> np.ndarray:
     """Returns the pixels after the steps. The input is never changed, but may be returned."""
     for step in steps:
         if isinstance(step, Window):
             pixels = _window(pixels, step, row)
         elif isinstance(step, Warp):
-            fill = mean_rgb if step.mean_fill and mean_rgb else (0, 0, 0)
-            pixels = cv2.warpAffine(pixels, step.matrix[row], step.size_wh, borderValue=fill)
-        elif isinstance(step, Jitter):
-            pixels = jitter(pixels, step, row)
-        else:
-            pixels = distort(pixels, step, row)
+            fill = mean_rgb if step.mean_fill and mean_rgb else step.fill_rgb
+            size = step.output_wh[row].tolist()
+            pixels = cv2.warpAffine(pixels, step.matrix[row], size, borderValue=fill)
+        elif isinstance(step, Recolour):
+            pixels = recolour(pixels, step, row)
     return pixels
 
 
@@ -59,7 +44,7 @@ def render_into(
     steps: Sequence[Step],
     row: int,
     form: TensorFormat,
-    mean_rgb: Colour | None = None,
+    mean_rgb: RGB | None = None,
 ) -> None:
     """Fills (3, H, W) planes with the normalised result, and the rest of them with 0."""
     last = steps[-1] if steps else None
@@ -158,9 +143,11 @@ def render_arrays(
         )
         axes = []
         for axis, (side, stride) in enumerate([(width, 1), (height, width)]):
-            places = step.origin_xy[:, axis, None] + np.arange(step.output_wh[0, axis])
-            places = np.where(step.mirror_xy[:, axis, None], side - 1 - places, places)
-            axes.append(np.where((places >= 0) & (places < side), places * stride, len(colours)))
+            positions = step.origin_xy[:, axis, None] + np.arange(step.output_wh[0, axis])
+            positions = np.where(step.mirror_xy[:, axis, None], side - 1 - positions, positions)
+            axes.append(
+                np.where((positions >= 0) & (positions < side), positions * stride, len(colours))
+            )
         lines = axes[1] + np.arange(count)[:, None] * width * height
         arrays = colours.take(lines[:, :, None] + axes[0][:, None], axis=0, mode="clip")
     height, width = arrays.shape[1:3]

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
-from dali_pipes.program import Filter, Window
+from dali_pipes.steps import Filter, Window
 
 _PILLOW = {
     Filter.LINEAR: Image.Resampling.BILINEAR,

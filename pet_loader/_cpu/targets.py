@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dali_pipes.program import Op, TargetPlan
+from dali_pipes.target_plan import Op, TargetPlan
 from pet_loader._base import ragged
 from pet_loader._cpu.layers import draw_layer
 from pet_loader.structures._heatmaps import render_heatmaps

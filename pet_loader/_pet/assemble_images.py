@@ -9,19 +9,22 @@ import numpy as np
 import torch
 
 from dali_pipes.layers import Layer
-from dali_pipes.program import Layout, Program, TargetPlan
+from dali_pipes.program import Program
+from dali_pipes.target_plan import Layout, TargetPlan
 from dali_pipes.views import standalone
 from pet_loader._cpu.targets import move_vertices
 from pet_loader._pet.assemble import Results, assemble, id_column, keypoint_fields
 from pet_loader._pet.collate import in_form
+from pet_loader._plan import densepose
 from pet_loader._plan.layers import Geometry
 from pet_loader._plan.samples import Samples
-from pet_loader._plan.structures import image_target, keypoints_of, label_maps_of
+from pet_loader._plan.structures import keypoints_of, label_maps_of
 from pet_loader.engine._annotations import AnnotationWork
 from pet_loader.engine._work import Work
 from pet_loader.structures import (
     BinaryMaskList,
     BoxList,
+    DenseposeUVs,
     ImageContainer,
     Label,
     PolygonList,
@@ -29,26 +32,20 @@ from pet_loader.structures import (
 )
 from pet_loader.structures._container import Deferred
 from pet_loader.structures._rings import Rings
-from pet_loader.transforms._replay import replay
 
 
 class ImageBatch:
     """The batch that is `rows` of `samples`, whose steps are `ops`."""
 
     def __init__(self, pixels: Program, samples: Samples, rows: slice, ops: np.ndarray, form: str):
-        self._pixels, self._samples, self._rows, self._ops, self._form = (
-            pixels,
-            samples,
-            rows,
-            ops,
-            form,
-        )
+        self._pixels, self._samples, self._form = pixels, samples, form
+        self._rows, self._ops = rows, ops
         self._schema, self._sizes = samples.schema, list(map(tuple, pixels.output_wh.tolist()))
         starts = samples.object_starts[rows.start : rows.stop + 1]
         self._objects = slice(starts[0], starts[-1])
         self._starts = (starts - starts[0]).tolist()
         self._rings = None if samples.rings is None else samples.rings.span(starts[0], starts[-1])
-        self._uvs: dict[int, Any] = {}
+        self._uvs: dict[int, DenseposeUVs] = {}
 
     def work(self, idxs: Sequence[int]) -> Work:
         """Returns what the engine has to do."""
@@ -94,17 +91,17 @@ class ImageBatch:
     def _load(self, row: int) -> list[Layer]:
         """Reads one image's label files, on a thread."""
         samples, schema, at = self._samples, self._schema, self._rows.start + row
-        geometry, own = Geometry(self._ops[row], samples.size(at)), samples.objects(at)
+        geometry, objects = Geometry(self._ops[row], samples.size(at)), samples.objects(at)
         files: dict[Any, Any] = {}
         sources: dict[str, list[Any]] = {}
         if self._draws_masks(row) and samples.rings is not None and samples.bitmaps is not None:
-            polygons = geometry.polygons(samples.rings.span(own.start, own.stop))
-            pairs = zip(samples.bitmaps[own], polygons, strict=True)
+            polygons = geometry.polygons(samples.rings.span(objects.start, objects.stop))
+            pairs = zip(samples.bitmaps[objects], polygons, strict=True)
             sources["mask"] = [
                 geometry.bitmap(load(files)) if load else drawn for load, drawn in pairs
             ]
         if samples.parsing is not None:
-            maps = (load(files) for load in samples.parsing[own])
+            maps = (load(files) for load in samples.parsing[objects])
             sources["parsing"] = [
                 geometry.labels(pixels, schema.parsing_flip_map) for pixels in maps
             ]
@@ -113,8 +110,10 @@ class ImageBatch:
             sources["semseg"] = [
                 geometry.labels(pixels, schema.semseg_flip_map, schema.ignore_label)
             ]
-        if samples.uv is not None:
-            self._uvs[row] = replay(image_target(samples, at, ("bbox", "uv")), self._ops[row])["uv"]
+        if samples.uv is not None and samples.boxes is not None:
+            entries = [load(files) for load in samples.uv[objects]]
+            entries, flip = densepose.moved(entries, samples.boxes[objects], self._ops[row])
+            self._uvs[row] = DenseposeUVs(entries, self._sizes[row], flip, uv_root=schema.uv_root)
         return [
             Layer(f"{kind}{row}", plane, source)
             for kind, planes in sources.items()
@@ -137,27 +136,27 @@ class ImageBatch:
         ]
 
     def _entry(self, results: Results, device: torch.device, kind: str, row: int) -> Any:
-        own, size, schema = slice(*self._starts[row : row + 2]), self._sizes[row], self._schema
+        objects, size, schema = slice(*self._starts[row : row + 2]), self._sizes[row], self._schema
         if kind == "label":
-            return Label(size, standalone(results["label"][own]))
+            return Label(size, standalone(results["label"][objects]))
         if kind == "bbox":
-            return BoxList(standalone(results["boxes"][own]), size, to_remove=schema.to_remove)
+            return BoxList(standalone(results["boxes"][objects]), size, to_remove=schema.to_remove)
         if kind == "keypoints":
-            return keypoints_of(schema, standalone(results["keypoints"][own]), size)
+            return keypoints_of(schema, standalone(results["keypoints"][objects]), size)
         if kind == "mask":
-            return SegmentationMask._of(self._masks(results, row, own))
+            return SegmentationMask._of(self._masks(results, row, objects))
         if kind == "uv":
             return self._uvs[row].to(device)
         if kind == "camera":
             return standalone(results["camera"][row])
         return label_maps_of(schema, kind, results[f"{kind}{row}"], size)
 
-    def _masks(self, results: Results, row: int, own: slice) -> PolygonList | BinaryMaskList:
+    def _masks(self, results: Results, row: int, objects: slice) -> PolygonList | BinaryMaskList:
         size, to_remove, batch = self._sizes[row], self._schema.to_remove, self._rings
         if batch is None or self._draws_masks(row):
             return BinaryMaskList._of(results[f"mask{row}"], size, to_remove)
-        rings = batch.span(own.start, own.stop)
-        start = int(batch.ring_starts[batch.object_starts[own.start]])
+        rings = batch.span(objects.start, objects.stop)
+        start = int(batch.ring_starts[batch.object_starts[objects.start]])
         vertices = standalone(results["vertices"][start : start + len(rings.vertices)])
         # The host copy repeats the kernel's arithmetic, so nothing comes back from the device.
         return PolygonList._of(

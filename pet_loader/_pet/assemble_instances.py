@@ -8,11 +8,12 @@ import numpy as np
 import torch
 
 from dali_pipes.layers import Layer
-from dali_pipes.program import Layout, Program, TargetPlan
+from dali_pipes.program import Program
+from dali_pipes.target_plan import Layout, TargetPlan
 from dali_pipes.views import standalone
 from pet_loader._pet.assemble import Results, assemble, id_column, keypoint_fields
+from pet_loader._plan.recording import Instances
 from pet_loader._plan.samples import Samples
-from pet_loader._plan.scene import Instances
 from pet_loader._plan.structures import instance_target
 from pet_loader.engine._annotations import AnnotationWork
 from pet_loader.engine._work import Work

@@ -14,7 +14,7 @@ from pet_loader.datasets._base import PlannedDataset
 from pet_loader.engine._state import NOTES, RETIRED, SCHEDULED, digest
 from pet_loader.engine._step_facts import step_facts
 from pet_loader.samplers._wrapped import innermost, subset_indices
-from pet_loader.transforms._base import flatten
+from pet_loader.transforms._base import flatten, walk
 
 _NOT_COMPARED = ".DATASETS", ".SIZE_DIVISIBILITY", ".INSTANCE_BBOX_FILE"
 _ALWAYS_COMPARED = "TRAIN.BATCH_SIZE", "TEST.IMS_PER_", "DATA.SAMPLER.", "MISC."
@@ -85,7 +85,7 @@ class StepSettings:
         """Returns the built-in steps' settings and the other steps' classes, quick to compare."""
         members = self._members.values()
         steps = [*(self._planned or ()), *(step for member in members for step in _steps(member))]
-        settings = [type(step) if is_users(step) else repr(step) for step in steps]
+        settings = list(map(_built_in_settings, walk(steps)))
         return [*settings, *(getattr(member, "mosaic_prob", 0) for member in members)]
 
     def _described(self) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -95,9 +95,18 @@ class StepSettings:
         for prefix, member in self._members.items():
             steps = _steps(member) if self._planned is None else self._planned
             facts |= _step_facts_of(member, steps, prefix)
-            numbers = [number for number, step in enumerate(steps) if is_users(step)]
+            numbers = [
+                number for number, step in enumerate(steps) if any(map(is_users, walk([step])))
+            ]
             users_steps += [f"{prefix}transforms[{number}]." for number in numbers]
         return facts, tuple(users_steps)
+
+
+def _built_in_settings(step: Any) -> object:
+    if is_users(step):
+        return type(step)
+    # The steps inside a container speak for themselves.
+    return type(step), repr([value for name, value in vars(step).items() if name != "transforms"])
 
 
 def _config_values(cfg: Config, training: bool) -> dict[str, Any]:

@@ -2,43 +2,117 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from dali_pipes.program import Op, Program
+from dali_pipes.target_plan import Op
 from pet_loader._base import ragged
 from pet_loader._base.draws import Draws, draws_at
-from pet_loader._base.pool import Pool
 from pet_loader._base.user_code import users_methods
 from pet_loader._cpu.targets import padded_edges
 from pet_loader._pet.assemble_images import ImageBatch
 from pet_loader._pet.assemble_instances import instance_work
 from pet_loader._pet.job import Job
+from pet_loader._plan.lowering import lower
+from pet_loader._plan.recording import Instances, Mirror, Recording, Shared, check_calls
 from pet_loader._plan.samples import Samples, Schema
-from pet_loader._plan.scene import Instances, Planner
+from pet_loader._plan.scene import Scene
 from pet_loader.datasets import ConcatDataset
-from pet_loader.datasets._base import PlannedDataset
-from pet_loader.datasets._mosaic import mosaic_plan
+from pet_loader.datasets._base import DatasetMosaic, PlannedDataset
 from pet_loader.engine._recipe import OffFastPath, Planned
 from pet_loader.engine._work import Work
 from pet_loader.errors import ConfigError
 from pet_loader.structures._densepose import symmetry_tables
 from pet_loader.structures._rings import NO_EDGES
-from pet_loader.transforms import Flip
-from pet_loader.transforms._base import Transform, flatten, is_built_in, plan_steps
+from pet_loader.transforms._base import (
+    Transform,
+    first_unplannable,
+    flatten,
+    is_plannable,
+    name_of,
+    plan_steps,
+)
 
 _CHUNK_SAMPLES = 512
 _SEMSEG_CHUNK_SAMPLES = 16  # a crop may have to hold their label maps
 
 
-def plannable_steps(job: Job) -> list[Transform]:
-    """Returns the dataset's transforms, after a trial plan that shows faults in their order.
+class FastPath:
+    """Plans chunks of a job's samples with the transforms that its dataset has now.
+
+    A trial without samples shows faults in their order, and declares the calls that they make.
 
     Raises:
-        OffFastPath: The dataset or a transform runs code of the user's.
+        OffFastPath: The dataset or a transform cannot be planned.
     """
+
+    def __init__(self, job: Job):
+        self._job, self.steps = job, _plannable_steps(job)
+        self._schema: Schema = members(job.dataset)[0]._schema
+        trial = self._trial()
+        shared = trial.shared
+        if shared.format is None or shared.as_bgr_array:
+            raise ConfigError(
+                "The dataset's transforms give no tensor, so its images cannot be batched. Add "
+                "to_tensor (ToTensor), or BGR_Normalize for instances."
+            )
+        if (instances := shared.instances) is not None:
+            if not instances.extracted or instances.matrix is None:
+                raise OffFastPath("the transforms lack Affine or ExtractTargetTensor")
+            if "uv" in self._schema.kinds and any(isinstance(s, Mirror) for s in trial.steps):
+                symmetry_tables(self._schema.uv_root)  # say now if they are missing
+        self._declared = shared.calls
+
+    def plan(self, items: np.ndarray, draws: Draws) -> Planned:
+        """Plans the samples with these dataset indices."""
+        job, recording = self._job, self._record(items, draws)
+        shared, ops = recording.shared, recording.ops
+        if shared.calls != self._declared:  # rightly so, if a setting has changed
+            self._declared = self._trial().shared.calls
+            check_calls(self._declared, shared.calls)
+        _warn_of_idle_steps(job, self.steps)
+        _warn_of_padding(job, self._schema, recording.size_wh)
+        if shared.format is None:
+            raise ConfigError("The transforms give no tensor.")
+        form = replace(shared.format, dtype=job.dtype, channels_last=job.channels_last)
+        program = lower(recording, form, job.size_divisible)
+        samples, instances = recording.targets.keep(recording.kept), shared.instances
+        if instances is None and job.form != "torchvision":
+            samples = _off_the_padding(samples, ops)
+
+        def work_of(rows: slice) -> Work:
+            idxs, pixels = items[rows].tolist(), program.rows(rows)
+            if instances is None:
+                return ImageBatch(pixels, samples, rows, ops[rows], job.form).work(idxs)
+            return instance_work(pixels, samples, rows, ops[rows], idxs, instances)
+
+        return work_of
+
+    def _trial(self) -> Recording:
+        try:
+            return self._record(np.arange(0), draws_at(0, []))
+        except (IndexError, ValueError) as error:
+            if not isinstance(error, ConfigError):
+                error.add_note("A transform's plan must also work for a scene without rows.")
+            raise
+
+    def _record(self, items: np.ndarray, draws: Draws) -> Recording:
+        dataset = self._job.dataset
+        samples: Samples = dataset._samples(items)
+        shared = Shared(dataset=dataset, threads=self._job.threads)
+        if self._schema.instances and samples.boxes is not None:
+            image_ids, rotation = samples.image_ids.tolist(), np.zeros(len(items))
+            shared.instances = Instances(
+                boxes_xywh=samples.boxes, image_ids=image_ids, rotation=rotation
+            )
+        recording = Recording(samples, shared, items)
+        mosaic = [DatasetMosaic(dataset)] if self._schema.mosaic else []
+        plan_steps([*mosaic, *self.steps], Scene(recording), draws)
+        return recording
+
+
+def _plannable_steps(job: Job) -> list[Transform]:
     first, *others = members(job.dataset)
     schema = first._schema
     if job.form != "container" and (schema.instances or "bbox" not in schema.kinds):
@@ -47,26 +121,13 @@ def plannable_steps(job: Job) -> list[Transform]:
             "MODEL.HAS_BOX."
         )
     steps = list(flatten(first.transforms))
-    for step in steps:
-        if not is_built_in(step):
-            name = getattr(step, "__qualname__", type(step).__name__)
-            raise OffFastPath(f"the step {name} is not a built-in transform")
-    for other in others:
-        if other._schema != schema or _recipe(other) != _recipe(first):
-            raise OffFastPath("the joined datasets differ in their transforms or targets")
-
-    _, plan = _plan(first, np.arange(0), steps, draws_at(0, []), job.threads)
-    if plan.format is None or plan.as_bgr_array:
-        raise ConfigError(
-            "The dataset's transforms give no tensor, so its images cannot be batched. Add "
-            "to_tensor (ToTensor), or BGR_Normalize for instances."
+    if (step := first_unplannable(steps)) is not None:
+        raise OffFastPath(
+            f"the step {name_of(step)} is not a built-in transform, or a Transform with a plan"
         )
-    if plan.instances is not None and (
-        not plan.instances.extracted or plan.instances.matrix is None
-    ):
-        raise OffFastPath("the transforms lack Affine or ExtractTargetTensor")
-    if "uv" in schema.kinds and any(isinstance(step, Flip) and step.flip for step in steps):
-        symmetry_tables(schema.uv_root)  # say now if they are missing
+    for other in others:
+        if other._schema != schema or not _have_the_same_steps(first, other):
+            raise OffFastPath("the joined datasets differ in their transforms or targets")
     return steps
 
 
@@ -74,26 +135,6 @@ def chunk_samples(dataset: Any) -> int:
     """Returns about how many samples to plan at once."""
     has_semseg = "semseg" in members(dataset)[0]._schema.kinds
     return _SEMSEG_CHUNK_SAMPLES if has_semseg else _CHUNK_SAMPLES
-
-
-def plan_chunk(job: Job, steps: Sequence[Transform], items: np.ndarray, draws: Draws) -> Planned:
-    """Plans the samples with these dataset indices."""
-    samples, plan = _plan(job.dataset, items, steps, draws, job.threads)
-    _warn_of_idle_steps(job, steps)
-    _warn_of_padding(job, samples.schema, plan.size_wh)
-    pixels, ops = _pixel_plan(job, samples, plan), plan.ops()
-    if plan.labels is not None:
-        samples = replace(samples, labels=plan.labels).keep(plan.kept)
-    if plan.instances is None and job.form != "torchvision":
-        samples = _off_the_padding(samples, ops)
-
-    def work_of(rows: slice) -> Work:
-        idxs = items[rows].tolist()
-        if plan.instances is None:
-            return ImageBatch(pixels.rows(rows), samples, rows, ops[rows], job.form).work(idxs)
-        return instance_work(pixels.rows(rows), samples, rows, ops[rows], idxs, plan.instances)
-
-    return work_of
 
 
 def gives_crops(schema: Schema) -> bool:
@@ -126,7 +167,7 @@ def _off_the_padding(samples: Samples, ops: np.ndarray) -> Samples:
 
 def _warn_of_idle_steps(job: Job, steps: Sequence[Transform]) -> None:
     first, *others = members(job.dataset)
-    differ = any(_recipe(other) != _recipe(first) for other in others)
+    differ = not all(_have_the_same_steps(first, other) for other in others)
     if differ or list(flatten(first.transforms)) != list(steps):
         job.warn_once(
             "The dataset's transforms have changed, but this loader keeps those that it was built "
@@ -144,62 +185,9 @@ def _warn_of_padding(job: Job, schema: Schema, size_wh: np.ndarray) -> None:
         )
 
 
-def _plan(
-    dataset: Any, items: np.ndarray, steps: Sequence[Transform], draws: Draws, threads: int
-) -> tuple[Samples, Planner]:
-    mosaic = members(dataset)[0]._schema.mosaic
-    samples: Samples = dataset._samples(items, draws.next_slot() if mosaic else None)
-    schema, options = samples.schema, dict[str, Any]()
-    if schema.instances and samples.boxes is not None:
-        options["instances"] = Instances(
-            boxes_xywh=samples.boxes, image_ids=samples.image_ids.tolist()
-        )
-    elif samples.boxes is not None:
-        options.update(
-            boxes=samples.boxes, object_starts=samples.object_starts, labels=samples.labels
-        )
-    if samples.semseg is not None:
-        options["semseg"] = cache(partial(_read_now, samples.semseg, schema.ignore_label, threads))
-    paired = schema.partners is not None
-    plan = Planner(
-        samples.size_wh, to_remove=schema.to_remove, kinds=schema.kinds, paired=paired, **options
-    )
-    if "boxes" in options:
-        plan.clip()
-    plan_steps(steps, plan, draws)
-    return samples, plan
+def _have_the_same_steps(first: Any, second: Any) -> bool:
+    def described(dataset: Any) -> list[object]:
+        steps = flatten(dataset.transforms)
+        return [(type(step), is_plannable(step) and Transform.__repr__(step)) for step in steps]
 
-
-def _read_now(loads: np.ndarray, ignore_label: int, threads: int) -> tuple[list[np.ndarray], int]:
-    """Returns the semantic maps, and makes their `Load`s give them without reading again."""
-    with Pool(threads) as pool:
-        maps = pool.submit([partial(load, {}) for load in loads]).results()
-    for row, labels in enumerate(maps):
-        loads[row] = lambda _, labels=labels: labels
-    return maps, ignore_label
-
-
-def _pixel_plan(job: Job, samples: Samples, plan: Planner) -> Program:
-    if plan.format is None:
-        raise ConfigError("The transforms give no tensor.")
-    paths, source_wh, mosaic = samples.paths, samples.size_wh, None
-    if samples.tiles is not None and samples.tile_paths is not None:
-        mosaic, used = mosaic_plan(samples.tiles)
-        paths, source_wh = samples.tile_paths[used], mosaic.tiles.input_wh
-    return Program(
-        paths=paths.tolist(),
-        source_wh=source_wh,
-        arrays=samples.arrays,
-        mosaic=mosaic,
-        steps=tuple(plan.steps),
-        output_wh=plan.size_wh,
-        format=replace(plan.format, dtype=job.dtype, channels_last=job.channels_last),
-        erased=plan.erased,
-        size_divisible=job.size_divisible,
-        exif_orientation=samples.schema.exif_orientation,
-    )
-
-
-def _recipe(dataset: Any) -> list[Any]:
-    steps = flatten(dataset.transforms)
-    return [(type(step), vars(step)) if is_built_in(step) else None for step in steps]
+    return first.transforms is second.transforms or described(first) == described(second)

@@ -18,7 +18,6 @@ from pet_loader.engine._schedule import Schedule
 from pet_loader.errors import ImageError
 from pet_loader.samplers._wrapped import image_info, innermost, locate
 from pet_loader.structures import ImageContainer, ImageList, Label, SegmentationMask
-from pet_loader.transforms._base import Transform
 
 
 class PetRecipe(Recipe):
@@ -42,15 +41,16 @@ class PetRecipe(Recipe):
         self._fingerprint = fingerprint(
             cfg, dataset, training=schedule.is_training, world_size=world_size
         )
-        self._settings = StepSettings(dataset, None if self.off_fast_path else self._steps)
+        self._settings = StepSettings(
+            dataset, None if self.off_fast_path else self._fast_path.steps
+        )
 
     def prepare(self) -> None:
-        self._steps: list[Transform] = planned.plannable_steps(self._job)
+        self._fast_path = planned.FastPath(self._job)
         self.chunk_samples = planned.chunk_samples(self.dataset)
-        self.sources_per_sample = 4 if planned.members(self.dataset)[0]._schema.mosaic else 1
 
     def plan(self, items: np.ndarray, draws: Draws) -> Planned:
-        return planned.plan_chunk(self._job, self._steps, items, draws)
+        return self._fast_path.plan(items, draws)
 
     def load(self, item: int) -> tuple[Any, Any, int]:
         image, target, *_ = self.dataset[item]

@@ -1,13 +1,33 @@
 """Works out where each pixel of a dense target comes from, given one row's steps."""
 
+from dataclasses import dataclass, replace
+
 import cv2
 import numpy as np
 
 from dali_pipes.layers import OUTSIDE, Rasterized, Sampled
-from dali_pipes.program import Op
+from dali_pipes.target_plan import Op
 from pet_loader._cpu.targets import move_vertices
 from pet_loader.structures._label_maps import FlipMap, mirror_table
 from pet_loader.structures._rings import Rings
+
+
+@dataclass(frozen=True)
+class Warped:
+    """A plane under a matrix, which is not drawn yet: the executor samples it through that."""
+
+    pixels: np.ndarray  # (h, w) uint8
+    matrix: np.ndarray  # (2, 3), from those pixels to ours; whole coordinates are pixel centres
+    size_wh: tuple[int, ...]
+    fill: int = 0
+
+
+Plane = np.ndarray | Warped
+
+
+def size_of(plane: Plane) -> tuple[int, ...]:
+    """Returns a plane's (width, height)."""
+    return plane.size_wh if isinstance(plane, Warped) else plane.shape[::-1]
 
 
 class Geometry:
@@ -31,15 +51,21 @@ class Geometry:
         self._size = size
         self._nearest = self._axis(0, smooth=False), self._axis(1, smooth=False)
 
-    def labels(self, pixels: np.ndarray, flip_map: FlipMap = (), fill: int = 0) -> Sampled:
+    def labels(self, plane: Plane, flip_map: FlipMap | None = (), fill: int = 0) -> Sampled:
         """Returns the layer of a label map, whose ids stay exact."""
-        if len(flip_map) and (self._ops[:, 0] == Op.FLIP_X).sum() % 2:
+        pixels = plane.pixels if isinstance(plane, Warped) else plane
+        if flip_map is not None and len(flip_map) and (self._ops[:, 0] == Op.FLIP_X).sum() % 2:
             pixels = cv2.LUT(pixels, mirror_table(flip_map))
+        if isinstance(plane, Warped):
+            return _through(replace(plane, pixels=pixels), *self._nearest)
         return _trimmed(pixels, *self._nearest, fill=fill)
 
-    def bitmap(self, pixels: np.ndarray) -> Sampled:
+    def bitmap(self, plane: Plane) -> Sampled:
         """Returns the layer of a mask that is given as pixels."""
-        return _trimmed(pixels, self._axis(0, smooth=True), self._axis(1, smooth=True), smooth=True)
+        xs, ys = self._axis(0, smooth=True), self._axis(1, smooth=True)
+        if isinstance(plane, Warped):
+            return _through(plane, xs, ys)
+        return _trimmed(plane, xs, ys, smooth=True)
 
     def polygons(self, rings: Rings) -> list[Rasterized]:
         """Returns each object's layer. Polygons are moved first, and drawn last."""
@@ -58,27 +84,35 @@ class Geometry:
     def _axis(self, axis: int, *, smooth: bool) -> np.ndarray:
         """Follows each output pixel of an axis back to the source."""
         after = self._size[axis]
-        places, inside = np.arange(after), np.ones(after, bool)
+        positions, inside = np.arange(after), np.ones(after, bool)
         for code, values, size in reversed(self._steps):
             before = size[axis]
             if code == Op.SCALE and smooth:
-                places = np.clip((places + 0.5) * (before / after) - 0.5, 0, before - 1)
+                positions = np.clip((positions + 0.5) * (before / after) - 0.5, 0, before - 1)
             elif code == Op.SCALE:
-                places = places * before // after
+                positions = positions * before // after
             elif code == Op.FLIP_X + axis:
-                places = before - 1 - places
+                positions = before - 1 - positions
             elif code == Op.CROP:
-                places = places + values[axis]
-                inside &= (places >= -0.5) & (places <= before - 0.5)
+                positions = positions + values[axis]
+                inside &= (positions >= -0.5) & (positions <= before - 0.5)
             after = before
-        return np.where(inside, places, OUTSIDE).astype(np.float32)
+        return np.where(inside, positions, OUTSIDE).astype(np.float32)
 
 
 def warped(pixels: np.ndarray, matrix: np.ndarray, size_wh: tuple[int, ...]) -> Sampled:
     """Returns the layer of labels under a (2, 3) matrix from source to output, with 0 outside."""
-    (a, b, c), (d, e, f) = cv2.invertAffineTransform(matrix.astype(np.float64)).tolist()
-    xs, ys = a * np.arange(size_wh[0]) + c, e * np.arange(size_wh[1]) + f
-    return _trimmed(pixels, xs, ys, shear=(float(np.float32(b)), float(np.float32(d))))
+    return _through(Warped(pixels, matrix, size_wh), np.arange(size_wh[0]), np.arange(size_wh[1]))
+
+
+def _through(plane: Warped, columns: np.ndarray, lines: np.ndarray) -> Sampled:
+    """Returns the layer that shows these columns and lines of a warped plane."""
+    (a, b, c), (d, e, f) = cv2.invertAffineTransform(plane.matrix.astype(np.float64)).tolist()
+    has_column, has_line = columns != OUTSIDE, lines != OUTSIDE
+    xs = np.where(has_column, a * columns.astype(np.float64) + c, OUTSIDE)
+    ys = np.where(has_line, e * lines.astype(np.float64) + f, OUTSIDE)
+    shear = b * (lines * has_line).astype(np.float32), d * (columns * has_column).astype(np.float32)
+    return _trimmed(plane.pixels, xs, ys, shear=shear if b or d else None, fill=plane.fill)
 
 
 def _trimmed(
@@ -86,7 +120,7 @@ def _trimmed(
     xs: np.ndarray,
     ys: np.ndarray,
     *,
-    shear: tuple[float, float] = (0.0, 0.0),
+    shear: tuple[np.ndarray, np.ndarray] | None = None,
     fill: int = 0,
     smooth: bool = False,
 ) -> Sampled:
@@ -94,19 +128,19 @@ def _trimmed(
     left, top, width, height = (0, 0, *pixels.shape[::-1]) if fill else cv2.boundingRect(pixels)
     kept = pixels[top : top + height, left : left + width]
     axes = [(ys - top).astype(np.float32), (xs - left).astype(np.float32)]
-    for axis, places in enumerate(axes):
-        if not any(shear) and kept.shape[axis] > 2 * len(places):
-            lines, axes[axis] = _lines_read(places, kept.shape[axis])
+    for axis, positions in enumerate(axes):
+        if shear is None and kept.shape[axis] > 2 * len(positions):
+            lines, axes[axis] = _lines_read(positions, kept.shape[axis])
             kept = kept.take(lines, axis=axis)
     if kept.size < pixels.size and np.may_share_memory(kept, pixels):
         kept = kept.copy()
     return Sampled(pixels=kept, xs=axes[1], ys=axes[0], shear=shear, fill=fill, smooth=smooth)
 
 
-def _lines_read(places: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Returns which of `count` lines lie beside the places, and the places among just those."""
-    before = np.floor(places)
+def _lines_read(positions: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns which of `count` lines lie beside the positions, and the positions among those."""
+    before = np.floor(positions)
     lines = np.unique(np.clip([before, before + 1], 0, count - 1)).astype(np.int64)
-    among = np.searchsorted(lines, before) + (places - before)
-    moved = np.select([before < 0, before >= count], [places, OUTSIDE], among)
+    among = np.searchsorted(lines, before) + (positions - before)
+    moved = np.select([before < 0, before >= count], [positions, OUTSIDE], among)
     return lines, moved.astype(np.float32)

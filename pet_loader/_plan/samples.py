@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,17 +12,7 @@ from pet_loader.structures._rings import Rings
 # Reads one annotation from disk when called. Those of one image share a dict of decoded files.
 Load = Callable[[dict[Any, Any]], Any]
 
-_PER_ROW = (
-    "paths",
-    "arrays",
-    "size_wh",
-    "image_ids",
-    "cameras",
-    "dense",
-    "semseg",
-    "tiles",
-    "tile_paths",
-)
+_PER_ROW = "paths", "arrays", "size_wh", "image_ids", "cameras", "dense", "semseg"
 _PER_OBJECT = "labels", "boxes", "scores", "keypoints", "bitmaps", "parsing", "uv"
 
 
@@ -38,10 +28,16 @@ class Schema:
     semseg_flip_map: tuple[tuple[int, ...], ...] = ()
     ignore_label: int = 255
     uv_root: str | None = None
-    mosaic: bool = False
+    mosaic: bool = False  # the dataset makes mosaics before its transforms
     in_memory: bool = False  # pixels are arrays, not files
     to_remove: int = 0
     exif_orientation: bool = False
+    # Entries of a target in a direct call that `Samples` cannot hold.
+    plain_fields: tuple[str, ...] = ()  # a value for each object, without geometry
+    users_structures: tuple[str, ...] = ()
+
+
+_NO_TARGETS = Schema(kinds=())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,9 +51,7 @@ class Samples:
     image_ids: np.ndarray  # (n,) objects
     cameras: np.ndarray | None = None  # (n,) int64
     dense: np.ndarray | None = None  # (n,) bool: the row's masks are pixels, not polygons
-    semseg: np.ndarray | None = None  # (n,) `Load` of (H, W) labels
-    tiles: np.ndarray | None = None  # (n, 4) records; see `_mosaic`
-    tile_paths: np.ndarray | None = None  # (n, 4) str objects
+    semseg: np.ndarray | None = None  # (n,) `Load` of a `Plane` of labels
 
     object_starts: np.ndarray  # (n + 1,)
     labels: np.ndarray  # (objects,) int64
@@ -66,8 +60,21 @@ class Samples:
     keypoints: np.ndarray | None = None  # (objects, K, 3) float32
     rings: Rings | None = None
     bitmaps: np.ndarray | None = None  # (objects,) `Load` of a mask, or None if it is polygons
-    parsing: np.ndarray | None = None  # (objects,) `Load` of (H, W) labels
+    parsing: np.ndarray | None = None  # (objects,) `Load` of a `Plane` of labels
     uv: np.ndarray | None = None  # (objects,) `Load` of a DensePose entry
+
+    @staticmethod
+    def pictures(size_wh: np.ndarray, paths: Sequence[str] | None = None) -> "Samples":
+        """Returns samples without targets, and perhaps without files."""
+        nothing = np.full(len(size_wh), None)
+        return Samples(
+            schema=_NO_TARGETS,
+            paths=nothing if paths is None else objects_array(paths),
+            size_wh=size_wh,
+            image_ids=nothing,
+            object_starts=np.zeros(len(size_wh) + 1, np.int64),
+            labels=np.empty(0, np.int64),
+        )
 
     @staticmethod
     def join(parts: Sequence["Samples"]) -> "Samples":
@@ -86,13 +93,29 @@ class Samples:
     def take(self, rows: np.ndarray) -> "Samples":
         """Returns the chosen rows."""
         fields = {name: vars(self)[name][rows] for name in self._present(*_PER_ROW)}
-        return replace(self._with_objects(*ragged.select(self.object_starts, rows)), **fields)
+        return replace(self.with_objects(*ragged.select(self.object_starts, rows)), **fields)
 
     def keep(self, kept: np.ndarray) -> "Samples":
         """Returns the same rows with only the objects for which `kept` is true."""
         if kept.all():
             return self
-        return self._with_objects(ragged.starts_of(kept)[self.object_starts], np.flatnonzero(kept))
+        return self.with_objects(ragged.starts_of(kept)[self.object_starts], np.flatnonzero(kept))
+
+    def with_objects(
+        self, starts: np.ndarray, objects: np.ndarray, of: "Samples | None" = None
+    ) -> "Samples":
+        """Returns the rows with the chosen objects, which are their own or those `of` others."""
+        of = of or self
+        fields = {name: vars(of)[name][objects] for name in of._present(*_PER_OBJECT)}
+        rings = None if of.rings is None else of.rings.take(objects)
+        return replace(self, object_starts=starts, rings=rings, **fields)
+
+    def like(self, model: "Samples") -> "Samples":
+        """Returns these samples without the fields that `model` lacks."""
+        absent: dict[str, Any] = {
+            name: None for name, value in vars(model).items() if value is None
+        }
+        return replace(self, **absent)
 
     def objects(self, row: int) -> slice:
         """Returns one row's objects."""
@@ -105,10 +128,15 @@ class Samples:
     def _present(self, *names: str) -> list[str]:
         return [name for name in names if vars(self)[name] is not None]
 
-    def _with_objects(self, starts: np.ndarray, objects: np.ndarray) -> "Samples":
-        fields = {name: vars(self)[name][objects] for name in self._present(*_PER_OBJECT)}
-        rings = None if self.rings is None else self.rings.take(objects)
-        return replace(self, object_starts=starts, rings=rings, **fields)
+
+class Dataset(Protocol):
+    """Says what exists, and draws nothing."""
+
+    def _samples(self, items: np.ndarray) -> Samples:
+        """Returns the items, without reading their files."""
+
+    def _member_ranges(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the first item and the length of the joined dataset that holds each item."""
 
 
 def objects_array(values: Sequence[Any]) -> np.ndarray:

@@ -1,110 +1,206 @@
-"""The plan under construction, into which transforms write their draws."""
+"""The scene: what a transform sees of many samples, and what it can do to them."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dali_pipes.program import (
-    OP_WIDTH,
-    Distort,
-    Filter,
-    Heatmaps,
-    Jitter,
-    Op,
-    Step,
-    TensorFormat,
-    Warp,
-    Window,
-)
-from pet_loader._cpu.targets import move_boxes
-from pet_loader.errors import ConfigError, with_kind
-from pet_loader.structures import _densepose, _keypoints
+from dali_pipes.layers import Sampled
+from dali_pipes.steps import SSD_DISTORT, Colour, Filter, Recolour, Warp
+from dali_pipes.target_plan import Op
+from pet_loader._base import ragged
+from pet_loader._base.draws import Draws
+from pet_loader._base.pool import Pool
+from pet_loader._plan import geometry, pasting, planes
+from pet_loader._plan.arguments import Arguments
+from pet_loader._plan.geometry import Move
+from pet_loader._plan.layers import Geometry
+from pet_loader._plan.recording import Crop, Mirror, Overlay, Recorded, Recording, Resize
+from pet_loader.errors import ConfigError
 
-
-@dataclass(kw_only=True)
-class Instances:
-    """One object per row, on its way to a crop."""
-
-    boxes_xywh: np.ndarray
-    image_ids: list[Any]
-    center: np.ndarray | None = None
-    scale: np.ndarray | None = None
-    rotation: Any = 0.0  # degrees
-    pixel_std: float = 200.0
-    matrix: np.ndarray | None = None
-    heatmaps: Heatmaps | None = None
-    extracted: bool = False
+FILTERS = {
+    "bilinear": Filter.LINEAR,
+    "bicubic": Filter.CUBIC,
+    "nearest": Filter.NEAREST,
+    "lanczos": Filter.LANCZOS,
+}
+_COLOURS = {op.name.lower(): op for op in Colour if op and op not in SSD_DISTORT}
 
 
-class Planner:
-    """Records what happens to many samples at once, without touching a pixel.
+class Scene:
+    """Many samples in the making, one per row. Its methods only record; no pixel is read.
 
-    Each geometric method writes one pixel step and the matching step on coordinates from the same
-    numbers, so the two cannot drift apart.
-
-    Args:
-        size_wh: (n, 2) sizes of the source images.
-        boxes: (objects, 4) xyxy boxes, from which crops decide what survives.
-        object_starts: (n + 1,) offsets of each row's boxes.
-        labels: The class of each box.
-        to_remove: The targets' convention.
-        kinds: The entries that the targets have.
-        paired: Whether their keypoints can be mirrored.
-        semseg: Returns each row's semantic map before any step, and the label that pads it.
-        instances: The objects, for instance transforms.
+    Each geometric method moves every target with the pixels, or raises `ConfigError`. An argument
+    has one value for each row, or one for all. Sizes are (width, height), the top-left pixel spans
+    0 to 1, and a fill is one RGB colour in levels of 255. A scene may have no rows.
     """
 
-    def __init__(
-        self,
-        size_wh: np.ndarray,
-        *,
-        boxes: np.ndarray | None = None,
-        object_starts: np.ndarray | None = None,
-        labels: np.ndarray | None = None,
-        to_remove: int = 0,
-        kinds: Collection[str] = (),
-        paired: bool = True,
-        semseg: Callable[[], tuple[list[np.ndarray], int]] | None = None,
-        instances: Instances | None = None,
-    ):
-        self.size_wh = np.asarray(size_wh, np.int64)
-        if boxes is None or object_starts is None:
-            boxes, object_starts = np.empty((0, 4), np.float32), np.zeros(len(self) + 1, np.int64)
-        self.object_starts = object_starts
-        self.labels = labels
-        self.to_remove = to_remove
-        self.kinds = kinds
-        self.semseg = semseg
-        self.instances = instances
-        self.kept = np.ones(len(boxes), bool)
-        self.steps: list[Step] = []
-        self.format: TensorFormat | None = None  # None while the image is 8-bit
-        self.as_bgr_array = False  # SSD's form of the image, whether 8-bit or not
-        self.erased: np.ndarray | None = None
-        self._boxes = boxes
-        self._paired = paired
-        self._ops = [np.empty((len(self), 0, OP_WIDTH), np.float32)]
-        self._canvas: int | None = None  # the position of a step that `expand` made
-        self._final: str | None = None  # the transform after which the geometry is fixed
+    def __init__(self, recording: Recording, rows: np.ndarray | None = None):
+        self._recording, self._shared = recording, recording.shared
+        self._schema = recording.targets.schema
+        self._has_all_rows = rows is None  # whatever the draws are
+        self._rows = np.arange(len(recording)) if rows is None else rows
 
     def __len__(self) -> int:
-        return len(self.size_wh)
+        return len(self._rows)
 
-    def ops(self) -> np.ndarray:
-        """Returns the steps on coordinates so far."""
-        return np.concatenate(self._ops, axis=1)
+    @property
+    def size_wh(self) -> np.ndarray:
+        """The (rows, 2) sizes of the pictures as they are now."""
+        return self._recording.size_wh[self._rows]
 
+    @property
     def boxes(self) -> np.ndarray:
-        """Returns all boxes as they are now, whether `kept` or not."""
-        return move_boxes(self._boxes, self.object_starts, self.ops())
+        """The (objects, 4) xyxy boxes of all rows as they are now. Without boxes it is empty."""
+        return self._recording.boxes()[self._objects()]
 
-    def clip(self) -> None:
-        """Clamps the boxes to the image."""
-        self._add_op(Op.CLIP, self.size_wh - self.to_remove)
+    @property
+    def labels(self) -> np.ndarray:
+        """The class of each of `boxes`."""
+        return self._recording.targets.labels[self._objects()]
 
-    def resize(
+    @property
+    def box_rows(self) -> np.ndarray:
+        """The row of each of `boxes`, in ascending order."""
+        return np.searchsorted(self._rows, self._recording.owners()[self._objects()])
+
+    def where(self, chosen: ArrayLike) -> "Scene":
+        """Returns the rows for which `chosen` is true. What is done to them is done here."""
+        return Scene(self._recording, self._rows[self._checked("where").flags("chosen", chosen)])
+
+    def resize(self, size_wh: ArrayLike, interpolation: str = "bilinear") -> None:
+        """Resizes with Pillow's "bilinear", "bicubic", "nearest" or "lanczos" filter."""
+        check = self._checked("resize")
+        kind = check.named("interpolation", interpolation, FILTERS)
+        self._resize(check.sizes("size_wh", size_wh), pillow_filter=kind)
+
+    def mirror(self, *, vertically: bool = False) -> None:
+        """Mirrors left to right, which exchanges paired keypoints and labels; or top to bottom."""
+        self._refuse_instances("mirror")
+        self._mirror(int(vertically), self._schema.to_remove)
+
+    def crop(self, origin_xy: ArrayLike, size_wh: ArrayLike, fill: ArrayLike = 0) -> None:
+        """Cuts out a window, which may overhang. Objects with nothing left of their box go."""
+        check = self._checked("crop")
+        origin, size = check.points("origin_xy", origin_xy), check.sizes("size_wh", size_wh)
+        self._crop(origin, size, check.colour(fill))
+        self.keep(pasting.has_area(self.boxes))
+
+    def pad(self, inset_xy: ArrayLike, size_wh: ArrayLike, fill: ArrayLike = 0) -> None:
+        """Sets each picture on a canvas that holds it whole, with its corner at `inset_xy`."""
+        check = self._checked("pad")
+        inset, size = check.points("inset_xy", inset_xy), check.sizes("size_wh", size_wh)
+        fits = (inset >= 0) & (inset + self.size_wh <= size)
+        check.require(fits, "size_wh", "a canvas that holds the picture at inset_xy", size)
+        self._crop(-inset, size, check.colour(fill), is_canvas=True)
+
+    def warp(
+        self, matrix: ArrayLike, size_wh: ArrayLike | None = None, fill: ArrayLike = 0
+    ) -> None:
+        """Maps each picture bilinearly through a (2, 3) matrix, from old positions to new.
+
+        A box becomes the hull of its corners, and its object goes if that misses the picture. The
+        matrix must not mirror, since left and right would not be exchanged.
+        """
+        check, recording = self._checked("warp"), self._recording
+        matrices = check.numbers("matrix", matrix, (2, 3))
+        keeps_sides = np.linalg.det(matrices[:, :, :2]) > 1e-12
+        check.require(keeps_sides, "matrix", "a map that neither mirrors nor flattens", matrices)
+        size = self.size_wh if size_wh is None else check.sizes("size_wh", size_wh)
+        matrices = self._among(np.tile(np.eye(2, 3), (len(recording), 1, 1)), matrices)
+        step = Warp(
+            input_wh=recording.size_wh,
+            matrix=planes.between_centres(matrices),
+            output_wh=self._among(recording.size_wh, size),
+            fill_rgb=check.colour(fill),
+        )
+        self._record(Move.WARP, step, step.fill_rgb)
+        chosen = self._among(np.zeros(len(recording), bool), True)
+        pasting.settle(recording, chosen, recording.size_wh)
+        change = geometry.Warping(recording.targets, chosen, matrices, step.output_wh)
+        recording.targets, recording.size_wh = geometry.warped(change), step.output_wh
+        self.keep(pasting.has_area(self.boxes))
+
+    def colour(self, op: str, values: ArrayLike) -> None:
+        """Changes the colours as torchvision's function of the same name does.
+
+        Args:
+            op: "brightness", "contrast", "saturation", "hue" or "solarize".
+            values: The factor; for "hue" the shift in turns, and for "solarize" the threshold.
+        """
+        check = self._checked("colour")
+        code, amounts = check.named("op", op, _COLOURS), check.numbers("values", values)
+        self._recolour((code,), np.full((len(self), 1), code), amounts[:, None, None] * [1, 0])
+
+    def keep(self, objects: ArrayLike) -> None:
+        """Drops each of `boxes` for which `objects` is false, with all its other targets."""
+        present = self._objects()
+        check = Arguments(f"{self._shared.transform}: keep", len(present), "box")
+        self._recording.kept[present] = check.flags("objects", objects)
+
+    def others(self, count: int, draws: Draws) -> "Scene":
+        """Returns `count` random samples of each row's dataset, untransformed, to paste.
+
+        The others of row i are the rows from `i * count` on. `draws` has a stream for each row,
+        and `draws.repeat(count)` gives one for each of the others.
+        """
+        recording, dataset, name = self._recording, self._shared.dataset, self._shared.transform
+        self._refuse_instances("paste")
+        if dataset is None or recording.items is None:
+            raise ConfigError(
+                f"{name} needs other samples, so it works only among the transforms of one of "
+                "pet_loader's datasets."
+            )
+        check = self._checked("others")
+        count = check.count(count)
+        check.streams(draws)
+        first, length = dataset._member_ranges(recording.items[self._rows])
+        items = (first[:, None] + draws.branch(count).integers(0, length[:, None] - 1)).ravel()
+        self._shared.calls.append((name, ("others", recording.number, count)))
+        others = Recording(dataset._samples(items), self._shared, items)
+        others.parent, others.parent_rows = recording, np.repeat(self._rows, count)
+        others.rows_per_sample = recording.rows_per_sample * count
+        return Scene(others)
+
+    def paste(self, others: "Scene", *, at: ArrayLike = 0, weight: ArrayLike | None = None) -> None:
+        """Lays each of `others` on the row that drew it, in order, and adds its objects.
+
+        Objects with nothing left of their box go, whether they were pasted or beneath.
+
+        Args:
+            others: What `others` gave, or some rows of that. They are used up.
+            at: The position of each one's top-left corner. It may overhang.
+            weight: Its share in a blend, between 0 and 1. Without one it is opaque, and what it
+                covers is taken from the targets beneath.
+        """
+        recording, other, check = self._recording, others._recording, others._checked("paste")
+        self._check_pasting(others)
+        corner = check.points("at", at)
+        weights = check.numbers("weight", 1 if weight is None else weight)
+        if weight is not None:
+            check.require((weights > 0) & (weights < 1), "weight", "a share of a blend", weights)
+
+        # Only the part that lies on the canvas is made, and a picture without one is not read.
+        canvas_wh = recording.size_wh[other.parent_rows[others._rows]]
+        start = np.clip(-corner, 0, others.size_wh)
+        shown_wh = np.minimum(canvas_wh - corner, others.size_wh) - start
+        shows = (shown_wh > 0).all(axis=1)
+        step = Overlay(
+            other=other,
+            rows=others._rows[shows],
+            corner_xy=(corner + start)[shows],
+            weight=weights[shows],
+        )
+        self._record(Move.PASTE if weight is None else Move.BLEND, step, other.number)
+        others.where(shows)._record_crop(start[shows], shown_wh[shows], None)
+        pasting.paste_targets(recording, other, others._rows, corner, opaque=weight is None)
+        other.is_pasted[others._rows] = True
+
+    # What only the built-in transforms use. Its arguments are not checked.
+
+    def _resize(
         self,
         size_wh: np.ndarray,
         *,
@@ -112,132 +208,180 @@ class Planner:
         opencv_filters: np.ndarray | None = None,
         to_unit: bool = False,
     ) -> None:
-        """Resamples each row to its new size. With `to_unit`, boxes go to 0..1 instead."""
-        ratios = (1 if to_unit else size_wh) / self.size_wh
-        self._add_op(Op.SCALE, ratios, size_wh, np.full(len(self), to_unit))
-        filters = np.full(len(self), pillow_filter) if opencv_filters is None else opencv_filters
-        reach = 1 + np.ceil(2 * self.size_wh / size_wh) * (opencv_filters is None)
-        held = self._shrink_canvas(reach, to_right_edge=filters == Filter.NEAREST)
-        # Picking the nearest pixel does not commute with a mirror.
-        symmetric = opencv_filters is None and pillow_filter != Filter.NEAREST
-        window = self._window(reuse=symmetric and self._ends_in_mirror())
-        kinds: dict[str, Any] = {"pillow_filter": pillow_filter, "opencv_filters": opencv_filters}
-        self.steps[-1] = replace(
-            window, scaled_wh=size_wh, output_wh=size_wh, resizes=True, **held, **kinds
+        """Resizes, with one of OpenCV's filters per row if given. `to_unit` puts boxes in 0..1."""
+        recording = self._recording
+        if opencv_filters is not None:
+            self._require_all_rows()
+        step = Resize(
+            input_wh=recording.size_wh,
+            output_wh=self._among(recording.size_wh, size_wh),
+            pillow_filter=pillow_filter,
+            opencv_filters=opencv_filters,
         )
-        self.size_wh = size_wh
-        self._final = "SSD_Resize" if to_unit else None
+        self._record(Move.RESIZE, step, pillow_filter, opencv_filters is None)
+        self._add_op(Op.SCALE, (1 if to_unit else size_wh) / self.size_wh, size_wh, to_unit)
+        recording.size_wh = step.output_wh
+        if to_unit:
+            self._fix_geometry()
 
-    def mirror(self, axis: int, rows: np.ndarray, *, to_remove: int | None = None) -> None:
-        """Mirrors the chosen rows along x (0) or y (1)."""
-        for kind, module in ("keypoints", _keypoints), ("uv", _densepose):
-            if axis == 1 and kind in self.kinds:
-                raise with_kind(NotImplementedError(module.NO_VERTICAL_FLIP), "config")
-        if "keypoints" in self.kinds and not self._paired:
-            raise _keypoints.no_pairs()
-        offset = np.full(len(self), self.to_remove if to_remove is None else to_remove)
-        code = np.where(rows, Op.FLIP_Y if axis else Op.FLIP_X, Op.NONE)
-        self._add_op(code, self.size_wh[:, axis], offset)
+    def _mirror(self, axis: int, to_remove: int) -> None:
+        size_wh = self._recording.size_wh
+        mirror_xy = self._among(np.zeros(size_wh.shape, bool), np.arange(2) == axis)
+        step = Mirror(input_wh=size_wh, mirror_xy=mirror_xy)
+        self._record(Move.MIRROR_Y if axis else Move.MIRROR_X, step)
+        self._add_op(Op.FLIP_Y if axis else Op.FLIP_X, self.size_wh[:, axis], to_remove)
 
-        # A mirror commutes with colour steps, so it joins the window before them for free.
-        colours: list[Step] = []
-        while self.steps and isinstance(self.steps[-1], Jitter | Distort):
-            colours.insert(0, self.steps.pop())
-        window = self._window(reuse=True)
-        flipped = rows[:, None] & (np.arange(2) == axis)
-        opposite = window.scaled_wh - window.origin_xy - window.output_wh
-        origin = np.where(flipped, opposite, window.origin_xy)
-        window = replace(
-            window, mirror_xy=window.mirror_xy ^ flipped, origin_xy=origin, mirrors=True
-        )
-        self.steps[-1:] = [window, *colours]
-
-    def crop(
-        self, origin_xy: np.ndarray, size_wh: np.ndarray, fill_rgb: tuple[int, ...] | None
+    def _crop(
+        self,
+        origin_xy: np.ndarray,
+        size_wh: np.ndarray,
+        fill_rgb: tuple[int, ...] | None,
+        *,
+        is_canvas: bool = False,
     ) -> None:
-        """Cuts a window out of each row. With a fill, it may overhang the picture."""
+        """Crops, and drops no object. Without a fill, the window must lie in the picture."""
+        step = self._record_crop(origin_xy, size_wh, fill_rgb, is_canvas)
         self._add_op(Op.CROP, origin_xy, origin_xy + size_wh)
-        last = self.steps[-1] if self.steps else None
-        # A resize from a canvas has to make all of its output.
-        whole = isinstance(last, Window) and not last.crops and last.held_wh is last.input_wh
-        window = self._window(reuse=whole)
-        self.steps[-1] = replace(
-            window, origin_xy=origin_xy, output_wh=size_wh, crops=True, fill_rgb=fill_rgb
-        )
-        self.size_wh = size_wh
+        self._recording.size_wh = step.output_wh
 
-    def expand(self, inset_xy: np.ndarray, size_wh: np.ndarray, fill_rgb: tuple[int, ...]) -> None:
-        """Sets each row on a plain canvas. If a resize comes next, the canvas is never built."""
-        self.crop(-inset_xy, size_wh, fill_rgb)
-        self._canvas = len(self.steps) - 1
-
-    def warp(self, matrix: np.ndarray, size_wh: tuple[int, int]) -> None:
-        """Maps each row through its (2, 3) matrix onto a picture of one size."""
+    def _frame(self, matrix: np.ndarray, size_wh: tuple[int, int]) -> None:
+        """Warps every row's one object onto a crop. Whole coordinates are pixel centres."""
+        step = Warp.onto(size_wh, self.size_wh, matrix, mean_fill=False)
+        self._record(Move.WARP, step, size_wh)
         self._add_op(Op.AFFINE, matrix.reshape(-1, 6))
-        last = self.steps[-1] if self.steps else None
-        if isinstance(last, Window) and self._ends_in_mirror():
-            self.steps.pop()
-            mirrored = matrix[:, :, :2] * last.mirror_xy[:, None, :]
-            shift = mirrored @ (self.size_wh - 1)[:, :, None]
-            matrix = matrix + np.concatenate([-2 * mirrored, shift], axis=2)
-        self.steps.append(Warp(input_wh=self.size_wh, matrix=matrix, size_wh=size_wh))
-        self.size_wh = np.tile(size_wh, (len(self), 1))
-        self._final = "Affine"
+        self._recording.size_wh = step.output_wh
+        self._fix_geometry()
 
-    def recolour(self, step: Jitter | Distort) -> None:
-        """Changes the colours."""
-        self._check_8_bit()
-        self.steps.append(step)
+    def _recolour(self, uses: tuple[Colour, ...], codes: np.ndarray, values: np.ndarray) -> None:
+        shape = len(self._recording), len(uses)
+        step = Recolour(
+            codes=self._among(np.zeros(shape, np.int64), codes),
+            values=self._among(np.zeros((*shape, 2)), values),
+            uses=uses,
+            on_all_rows=self._has_all_rows,
+        )
+        self._record(None, step, uses, self._has_all_rows)
 
-    def fix_geometry(self, name: str) -> None:
-        """Refuses geometric steps from now on, in the name of a transform."""
-        self._final = name
+    def _relabel(self, labels: np.ndarray) -> None:
+        recording = self._recording
+        changed = recording.targets.labels.copy()
+        changed[self._objects()] = labels
+        recording.targets = replace(recording.targets, labels=changed)
 
-    def _shrink_canvas(self, reach: np.ndarray, to_right_edge: np.ndarray) -> dict[str, Any]:
-        """Cuts a canvas that is about to be resized down to a rim, and says where that lies.
+    def _box_starts(self) -> np.ndarray:
+        """Returns the offsets of each row's `boxes`."""
+        return ragged.starts_of(np.bincount(self.box_rows, minlength=len(self)))
 
-        DALI's nearest filter reads past the end of a line, where the others repeat the border, so
-        its rows keep the rim `to_right_edge`. Antialiasing treats the canvas's own edge otherwise
-        than a rim, so an edge within `reach` is kept.
-        """
-        position, self._canvas = self._canvas, None
-        if position is None or not all(isinstance(s, Distort) for s in self.steps[position + 1 :]):
-            return {}
-        window = self.steps[position]
-        if not isinstance(window, Window):
-            return {}
-        first, last = window.origin_xy, window.origin_xy + window.output_wh
-        start = np.where(first >= -reach, first, -1)
-        size = np.where(last <= window.scaled_wh + reach, last, window.scaled_wh + 1) - start
-        size[to_right_edge, 0] = (last - start)[to_right_edge, 0]
-        self.steps[position] = replace(window, origin_xy=start, output_wh=size)
-        return {"held_xy": start - window.origin_xy, "held_wh": size}
+    def _semantic_maps(self) -> Sequence[Sampled]:
+        """Returns each row's labels as they are now, if it has any. Files are read only once."""
+        targets, threads = self._recording.targets, self._shared.threads
+        if targets.semseg is None:
+            return []
+        reads = [partial(load, {}) for load in targets.semseg[self._rows]]
+        with Pool(max(threads, 1)) as pool:
+            maps = pool.submit(reads).results() if threads else [read() for read in reads]
+        layers = []
+        for row, labels in zip(self._rows.tolist(), maps, strict=True):
+            targets.semseg[row] = lambda _, labels=labels: labels
+            moves = Geometry(self._recording.ops[row], targets.size(row))
+            layers.append(moves.labels(labels, fill=self._schema.ignore_label))
+        return layers
 
-    def _ends_in_mirror(self) -> bool:
-        last = self.steps[-1] if self.steps else None
-        return isinstance(last, Window) and not last.resizes and not last.crops
+    def _require_all_rows(self) -> None:
+        """Refuses a step that some samples cannot have without the rest."""
+        if not self._has_all_rows or self._recording.parent is not None:
+            raise ConfigError(
+                f"{self._shared.transform} must apply to every sample, so it cannot stand inside "
+                "RandomApply, RandomChoice or another transform that chooses samples."
+            )
 
-    def _window(self, *, reuse: bool) -> Window:
-        """Returns the last step, which is a window: if need be a new one that changes nothing."""
-        last = self.steps[-1] if self.steps else None
-        if reuse and isinstance(last, Window):
-            return last
-        self.steps.append(window := Window.identity(self.size_wh))
-        return window
+    def _fix_geometry(self) -> None:
+        """Refuses geometric steps from now on."""
+        self._require_all_rows()
+        self._shared.final = self._shared.transform
 
-    def _check_8_bit(self) -> None:
-        if self.format is not None:
+    def _objects(self) -> np.ndarray:
+        """Returns the positions of `boxes` among all objects of the recording."""
+        recording = self._recording
+        if not recording.has_boxes:
+            return np.empty(0, np.int64)
+        if self._has_all_rows:
+            return np.flatnonzero(recording.kept)
+        objects = ragged.select(recording.targets.object_starts, self._rows)[1]
+        return objects[recording.kept[objects]]
+
+    def _among(self, for_all_rows: np.ndarray, values: ArrayLike) -> np.ndarray:
+        """Returns a copy of an array over the recording's rows, with `values` in ours."""
+        merged = for_all_rows.copy()
+        merged[self._rows] = values
+        return merged
+
+    def _checked(self, method: str) -> Arguments:
+        if method in ("resize", "crop", "pad", "warp"):
+            self._refuse_instances(method)
+        return Arguments(f"{self._shared.transform}: {method}", len(self))
+
+    def _refuse_instances(self, verb: str) -> None:
+        if self._shared.instances is not None:
+            raise ConfigError(
+                f"{self._shared.transform} cannot {verb} the samples of a top-down dataset, which "
+                "only Flip and Affine move."
+            )
+
+    def _check_pasting(self, others: "Scene") -> None:
+        other, name = others._recording, self._shared.transform
+        is_ours = other.parent is self._recording
+        if not (is_ours and np.isin(other.parent_rows[others._rows], self._rows).all()):
+            raise ConfigError(f"{name}: paste takes only others that this scene's rows have drawn.")
+        others._refuse_pasted_rows()
+        if missing := [kind for kind in self._schema.kinds if kind not in others._schema.kinds]:
+            raise ConfigError(
+                f"{name} cannot paste the dataset's samples, which lack this target's {missing}."
+            )
+
+    def _refuse_pasted_rows(self) -> None:
+        if self._recording.is_pasted[self._rows].any():
+            raise ConfigError(f"{self._shared.transform} uses others after it has pasted them.")
+
+    def _add_op(self, code: Op, *parameters: np.ndarray | int) -> None:
+        columns = [np.full(len(self), p) if isinstance(p, int) else p for p in parameters]
+        self._recording.add_op(code, *columns, rows=self._rows)
+
+    def _record_crop(
+        self,
+        origin_xy: np.ndarray,
+        size_wh: np.ndarray,
+        fill_rgb: tuple[int, ...] | None,
+        is_canvas: bool = False,
+    ) -> Crop:
+        before = self._recording.size_wh
+        step = Crop(
+            input_wh=before,
+            origin_xy=self._among(np.zeros_like(before), origin_xy),
+            output_wh=self._among(before, size_wh),
+            fill_rgb=fill_rgb,
+            is_canvas=is_canvas,
+        )
+        self._record(Move.CROP, step, fill_rgb, is_canvas)
+        return step
+
+    def _record(self, move: Move | None, step: Recorded, *settings: Hashable) -> None:
+        """Appends a step. `settings` are all about it that must not depend on draws."""
+        shared = self._shared
+        if shared.format is not None:
             raise ConfigError(
                 "Geometric and colour transforms work on 8-bit images, so they must come before "
                 "ToTensor or BGR_Normalize."
             )
-
-    def _add_op(self, code: Any, *parameters: np.ndarray) -> None:
-        self._check_8_bit()
-        if self._final is not None:
-            raise ConfigError(f"No geometric transform can come after {self._final}.")
-        op = np.zeros((len(self), 1, OP_WIDTH), np.float32)
-        values = np.column_stack(parameters)
-        op[:, 0, 0] = code
-        op[:, 0, 1 : 1 + values.shape[1]] = values
-        self._ops.append(op)
+        if move is not None:
+            if shared.final is not None:
+                raise ConfigError(f"No geometric transform can come after {shared.final}.")
+            geometry.check_move(self._schema, move, shared.transform)
+        self._refuse_pasted_rows()
+        self._recording.steps.append(step)
+        shared.calls.append(
+            (
+                shared.transform,
+                (move.value if move else "colour", self._recording.number, *settings),
+            )
+        )

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from pet_loader import structures as s
-from pet_loader._plan.samples import Samples, Schema
+from pet_loader._plan.planes import pixels_of
+from pet_loader._plan.samples import Load, Samples, Schema
 from pet_loader.structures._base import Size
 from pet_loader.structures._keypoints import PERSON_PARTNERS
 from pet_loader.structures._rings import Rings
@@ -29,26 +30,28 @@ def label_maps_of(schema: Schema, kind: str, maps: Any, size: Size) -> Any:
 
 def image_target(samples: Samples, row: int, kinds: tuple[str, ...]) -> s.ImageContainer:
     """Returns the named entries of a whole image's target, with its boxes clipped."""
-    schema, own, files = samples.schema, samples.objects(row), dict[Any, Any]()
+    schema, objects, files = samples.schema, samples.objects(row), dict[Any, Any]()
     target = s.ImageContainer(size := samples.size(row))
     for kind in kinds:
         values: Any = vars(samples).get({"label": "labels", "bbox": "boxes"}.get(kind, kind))
         if kind == "label":
-            target[kind] = s.Label(size, values[own])
+            target[kind] = s.Label(size, values[objects])
         elif kind == "bbox":
-            target[kind] = s.BoxList(values[own].copy(), size, to_remove=schema.to_remove)
+            target[kind] = s.BoxList(values[objects].copy(), size, to_remove=schema.to_remove)
         elif kind == "mask":
             target[kind] = s.SegmentationMask._of(_masks(samples, row))
         elif kind == "keypoints":
-            target[kind] = keypoints_of(schema, torch.from_numpy(values[own]), size)
+            target[kind] = keypoints_of(schema, torch.from_numpy(values[objects]), size)
         elif kind == "uv":
-            entries = [load(files) for load in values[own]]
+            entries = [load(files) for load in values[objects]]
             target[kind] = s.DenseposeUVs(entries, size, uv_root=schema.uv_root)
         elif kind == "camera" and samples.cameras is not None:
             target.add_extra_data(kind, torch.tensor(samples.cameras[row]))
         else:
-            loads = values[own] if kind == "parsing" else [values[row]]
-            target[kind] = label_maps_of(schema, kind, [load(files) for load in loads], size)
+            loads = values[objects] if kind == "parsing" else [values[row]]
+            target[kind] = label_maps_of(
+                schema, kind, [pixels_of(load(files)) for load in loads], size
+            )
     return target.clip_to_image(remove_empty=False)
 
 
@@ -82,15 +85,19 @@ def instance_target(samples: Samples, row: int) -> s.KeypointsInstance:
 def _masks(samples: Samples, row: int) -> s.PolygonList | s.BinaryMaskList:
     if samples.rings is None or samples.bitmaps is None or samples.dense is None:
         raise ValueError("These samples have no masks.")
-    own, size, to_remove = samples.objects(row), samples.size(row), samples.schema.to_remove
-    rings = samples.rings.span(own.start, own.stop)
+    objects, size, to_remove = samples.objects(row), samples.size(row), samples.schema.to_remove
+    rings = samples.rings.span(objects.start, objects.stop)
     if not samples.dense[row]:
         return s.PolygonList._of(rings, size, to_remove)
     planes = [
-        partial(load, {}) if load else partial(_drawn, rings.span(i, i + 1), size)
-        for i, load in enumerate(samples.bitmaps[own])
+        partial(_loaded, load) if load else partial(_drawn, rings.span(i, i + 1), size)
+        for i, load in enumerate(samples.bitmaps[objects])
     ]
     return s.BinaryMaskList._lazy(planes, size, to_remove)
+
+
+def _loaded(load: Load) -> np.ndarray:
+    return pixels_of(load({}))
 
 
 def _drawn(rings: Rings, size: Size) -> np.ndarray:

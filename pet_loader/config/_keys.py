@@ -55,6 +55,7 @@ KEYS: dict[str, tuple[Any, Check]] = {
     "DATA.TIMEOUT": (300.0, number(0)),
     "DATA.HW_DECODER_LOAD": (None, optional(number(0, 1))),
     "DATA.GPU_WINDOW_DECODING": (False, boolean),
+    "DATA.GPU_COLOUR_KERNEL": (False, boolean),
     "DATA.DALI_QUEUE_DEPTH": (3, integer(1, 8)),
     "DATA.FILTER.CROWD": (True, boolean),
     "DATA.FILTER.EMPTY": (True, boolean),

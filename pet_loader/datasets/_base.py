@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Dataset
 
-from pet_loader._base.draws import Draws
 from pet_loader._base.user_code import is_users
 from pet_loader._plan.samples import Samples, Schema
+from pet_loader._plan.scene import Scene
 from pet_loader._plan.structures import image_target
 from pet_loader.errors import DataWarning
 from pet_loader.transforms._base import call_any
+from pet_loader.transforms._direct import lending
+from pet_loader.transforms._mixing import Mosaic
 
 _TORCHVISION_NAMES = "transform", "target_transform"
 
@@ -36,8 +38,11 @@ class PlannedDataset(Dataset[Any], ABC):
     def __getitem__(self, idx: int) -> Any:
         idx = self._checked(idx)
         image, target = self._item(idx)
-        if self.transforms is not None:
-            image, target = call_any(self.transforms, image, target, self)
+        mosaic = DatasetMosaic(self) if self._schema.mosaic else None
+        with lending(self, idx):
+            for step in mosaic, self.transforms:
+                if step is not None:
+                    image, target = call_any(step, image, target, self)
         return image, target, idx
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -62,12 +67,18 @@ class PlannedDataset(Dataset[Any], ABC):
 
     def _item(self, idx: int) -> tuple[Any, Any]:
         """Returns an item's untransformed image and target."""
-        sample = self._samples(np.array([idx]), None)
+        sample = self._samples(np.array([idx]))
         return self.pull_image(idx), image_target(sample, 0, self._schema.kinds)
 
     @abstractmethod
-    def _samples(self, items: np.ndarray, draws: Draws | None) -> Samples:
-        """Returns the items. `draws` has a stream for each if the schema has mosaics."""
+    def _samples(self, items: np.ndarray) -> Samples:
+        """Returns the items, without reading their files."""
+
+    def _member_ranges(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros_like(items), np.full_like(items, len(self))
+
+    def _mosaic_shares(self, items: np.ndarray) -> np.ndarray:
+        return np.full(len(items), getattr(self, "mosaic_prob", 0))
 
     @abstractmethod
     def _sizes_wh(self) -> np.ndarray:
@@ -105,3 +116,14 @@ class LabelledImages(PlannedDataset):
             labels=self._labels[items].astype(np.int64),
             **fields,
         )
+
+
+class DatasetMosaic(Mosaic):
+    """The mosaics that a dataset's `mosaic_prob` asks for. Each joined dataset has its own."""
+
+    def __init__(self, dataset: Any):
+        super().__init__()
+        self._dataset = dataset
+
+    def _shares(self, scene: Scene) -> np.ndarray:
+        return self._dataset._mosaic_shares(scene._recording.items)

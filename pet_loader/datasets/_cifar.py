@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from pet_loader._base.draws import Draws
 from pet_loader._io.pickles import read_plain_pickle
 from pet_loader._plan.samples import Samples, Schema, objects_array
 from pet_loader.datasets._base import LabelledImages
@@ -89,7 +88,7 @@ class CifarDataset(LabelledImages):
         """Returns an item's untransformed RGB image."""
         return Image.fromarray(self.data[idx])
 
-    def _samples(self, items: np.ndarray, draws: Draws | None) -> Samples:
+    def _samples(self, items: np.ndarray) -> Samples:
         paths = objects_array([self._folder] * len(items))
         sizes = np.full((len(items), 2), _SIDE)
         return self._labelled(items, paths=paths, size_wh=sizes, arrays=self.data[items])

@@ -9,20 +9,14 @@ import numpy as np
 from PIL import Image
 
 from pet_loader._base import ragged
-from pet_loader._base.checks import integer, number, optional
-from pet_loader._base.draws import Draws, current_draws
+from pet_loader._base.checks import checked, integer, number, optional
 from pet_loader._base.dropped import Tally
-from pet_loader._cpu.render import compose
 from pet_loader._io.findings import Note
-from pet_loader._io.images import to_rgb
 from pet_loader._plan.samples import Samples
-from pet_loader._plan.structures import image_target
 from pet_loader.datasets import _filters
 from pet_loader.datasets._coco_base import IndexedDataset, Path
-from pet_loader.datasets._mosaic import combine, draw_tiles, mosaic_plan
 from pet_loader.datasets._options import block, warn_of_keywords
 from pet_loader.errors import ConfigError
-from pet_loader.transforms._arguments import checked
 
 _OPTIONAL = "mask", "keypoints", "parsing", "uv", "semseg"
 
@@ -145,8 +139,8 @@ class COCODataset(IndexedDataset):
         return copy.deepcopy(self._annotations(idx))
 
     def _annotations(self, idx: int) -> list[dict[str, Any]]:
-        own = slice(*self._index.object_starts[self._rows[idx] :][:2])
-        positions = self._index.positions[own][self._listed[own]]
+        objects = slice(*self._index.object_starts[self._rows[idx] :][:2])
+        positions = self._index.positions[objects][self._listed[objects]]
         return [self.coco.dataset["annotations"][position] for position in positions]
 
     def _filter_images(self, drop_empty: bool, min_keypoints: int | None) -> Tally:
@@ -171,29 +165,7 @@ class COCODataset(IndexedDataset):
             problem = "annotations whose box is empty inside the image are dropped"
             Note.about("empty-box", problem, ids).warn(self.ann_file)
 
-    def _item(self, idx: int) -> tuple[Any, Any]:
-        if not self._schema.mosaic:
-            return super()._item(idx)
-        sample = self._samples(np.array([idx]), current_draws().next_slot())
-        tiles = np.asarray(sample.tiles)
-        pixels = compose(
-            mosaic_plan(tiles)[0], 0, lambda i: to_rgb(self.pull_image(tiles["item"][0, i]))
-        )
-        return Image.fromarray(pixels), image_target(sample, 0, self._schema.kinds)
-
-    def _samples(self, items: np.ndarray, draws: Draws | None) -> Samples:
-        if draws is None:
-            return self._plain_samples(items)
-        tiles = draw_tiles(
-            items,
-            len(self),
-            lambda some: self._index.sizes_wh[self._rows[some]].astype(np.int64),
-            self.mosaic_prob,
-            draws,
-        )
-        return combine(self._plain_samples(tiles["item"][tiles["item"] >= 0]), tiles)
-
-    def _plain_samples(self, items: np.ndarray) -> Samples:
+    def _samples(self, items: np.ndarray) -> Samples:
         index, rows, kinds = self._index, self._rows[items], self._schema.kinds
         starts, objects = ragged.select(index.object_starts, rows)
         used = self._used[objects]

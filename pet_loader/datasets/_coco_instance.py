@@ -9,7 +9,6 @@ import numpy as np
 
 from pet_loader._base import ragged
 from pet_loader._base.checks import checked, integer, number, optional
-from pet_loader._base.draws import Draws
 from pet_loader._base.dropped import Dropped
 from pet_loader._io.findings import Note
 from pet_loader._plan.samples import Samples
@@ -121,9 +120,9 @@ class COCOInstanceDataset(IndexedDataset):
         return np.flatnonzero(objects.kept), objects.drops
 
     def _item(self, idx: int) -> tuple[Any, Any]:
-        return self.pull_image(idx), instance_target(self._samples(np.array([idx]), None), 0)
+        return self.pull_image(idx), instance_target(self._samples(np.array([idx])), 0)
 
-    def _samples(self, items: np.ndarray, draws: Draws | None) -> Samples:
+    def _samples(self, items: np.ndarray) -> Samples:
         fields = self._images(items)
         if self._schema.kinds:
             fields |= self._annotations_of(self._objects[items], self._rows[items])

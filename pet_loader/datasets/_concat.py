@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from torch.utils import data
 
-from pet_loader._base.draws import Draws
 from pet_loader._io.records import summary
 from pet_loader._plan.samples import Samples
 from pet_loader.errors import DataWarning
@@ -46,12 +45,12 @@ class ConcatDataset(data.ConcatDataset[tuple[Any, Any, int]]):
 
     def get_img_info(self, idx: int) -> dict[str, Any]:
         """Returns what the item's own dataset says of its image."""
-        member, own = self.get_idxs(idx)
-        return image_info(self.datasets[member], own)
+        member, inner = self.get_idxs(idx)
+        return image_info(self.datasets[member], inner)
 
     def __getitem__(self, idx: int) -> tuple[Any, Any, int]:
-        member, own = self.get_idxs(idx)
-        image, target, *_ = self.datasets[member][own]
+        member, inner = self.get_idxs(idx)
+        image, target, *_ = self.datasets[member][inner]
         return image, target, range(len(self))[idx]
 
     def _firsts(self) -> list[int]:
@@ -64,12 +63,32 @@ class ConcatDataset(data.ConcatDataset[tuple[Any, Any, int]]):
         forgetting = (d._forget_sizes() for d in self.datasets if hasattr(d, "_forget_sizes"))
         return sum(forgetting) > 0
 
-    def _samples(self, items: np.ndarray, draws: Draws | None) -> Samples:
-        members, parts = np.searchsorted(self.cumulative_sizes, items, side="right"), []
-        for member in np.unique(members):
-            own = members == member
-            first = self._firsts()[member]
-            parts.append(
-                self.datasets[member]._samples(items[own] - first, draws and draws.where(own))
-            )
+    def _samples(self, items: np.ndarray) -> Samples:
+        members = self._members_of(items)
+        parts = [
+            self.datasets[member]._samples(items[members == member] - self._firsts()[member])
+            for member in np.unique(members).tolist() or [0]
+        ]
         return Samples.join(parts).take(np.argsort(np.argsort(members, kind="stable")))
+
+    def _member_ranges(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        firsts, lengths, members = (
+            np.zeros_like(items),
+            np.zeros_like(items),
+            self._members_of(items),
+        )
+        for member, first in enumerate(self._firsts()):
+            rows = members == member
+            inner_firsts, lengths[rows] = self.datasets[member]._member_ranges(items[rows] - first)
+            firsts[rows] = first + inner_firsts
+        return firsts, lengths
+
+    def _mosaic_shares(self, items: np.ndarray) -> np.ndarray:
+        shares, members = np.zeros(len(items)), self._members_of(items)
+        for member, first in enumerate(self._firsts()):
+            rows = members == member
+            shares[rows] = self.datasets[member]._mosaic_shares(items[rows] - first)
+        return shares
+
+    def _members_of(self, items: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.cumulative_sizes, items, side="right")

@@ -11,7 +11,6 @@ from PIL import Image
 
 from pet_loader._base import checks
 from pet_loader._base import dropped as _dropped
-from pet_loader._base.draws import Draws
 from pet_loader._base.dropped import Dropped
 from pet_loader._base.near_misses import warn_of_near_misses
 from pet_loader._base.strings import Strings
@@ -32,7 +31,7 @@ from pet_loader.datasets._folder_options import (
 )
 from pet_loader.datasets._label_list import LIST_EXTENSIONS, by_list
 from pet_loader.errors import with_kind
-from pet_loader.transforms._base import Compose, flatten, is_built_in
+from pet_loader.transforms._base import Compose, Transform, flatten
 
 Path = str | os.PathLike[str]
 
@@ -98,7 +97,7 @@ class _Files(LabelledImages):
         size = image.size if isinstance(image, Image.Image) else self._files.of(idx)
         return image, image_target(self._described(np.array([idx]), [size]), 0, self._schema.kinds)
 
-    def _samples(self, items: np.ndarray, draws: Draws | None) -> Samples:
+    def _samples(self, items: np.ndarray) -> Samples:
         sizes = self._files.all()[items]
         for row in np.flatnonzero(sizes[:, 0] == 0):  # says what is wrong, unless it was mended
             sizes[row] = self._files.of(items[row])
@@ -305,7 +304,7 @@ class ImageFolderList(_Files):
 
     def __getitem__(self, idx: int) -> tuple[Any, Any]:
         image, label = self.pull_image(self._checked(idx)), int(self._labels[idx])
-        if isinstance(self.transforms, Compose) or any(map(is_built_in, flatten(self.transforms))):
+        if isinstance(self.transforms, Compose | Transform):
             image = Compose(flatten(self.transforms))(image, None)[0]
         elif self.transforms is not None:
             image = self.transforms(image)

@@ -13,7 +13,7 @@ from dali_pipes.kernels import Launch
 from dali_pipes.kernels.erase import erase_on_host, erase_with_kernel
 from dali_pipes.kernels.targets import run_kernels
 from dali_pipes.layers import Layer
-from dali_pipes.program import TargetPlan
+from dali_pipes.target_plan import TargetPlan
 from pet_loader._cpu.layers import draw_layer
 from pet_loader._cpu.targets import run_numpy
 

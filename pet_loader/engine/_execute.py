@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, Self
 
@@ -11,13 +11,15 @@ import torch
 
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch, compile_kernels
+from dali_pipes.kernels.pixels import finish_with_kernels
+from dali_pipes.program import Program
 from dali_pipes.streams import hand_over, side_stream
 from pet_loader._base import limits
 from pet_loader._base.monitor import Watch
 from pet_loader._base.pool import Pool, Task
 from pet_loader._base.process import confine_torch, serial_opencv
 from pet_loader._cpu.opencv import Renderer
-from pet_loader.engine import _stand_ins
+from pet_loader.engine import _recode
 from pet_loader.engine._options import Options
 from pet_loader.engine._producer import Ready
 from pet_loader.engine._recipe import Recipe
@@ -27,6 +29,9 @@ from pet_loader.engine._work import Work
 _RUN_SAMPLES = 16  # fewer leave DALI's decoder and threads idle
 
 
+_Tasks = tuple[Sequence[Task], Sequence[Task]]  # those that render, and those that load
+
+
 @dataclass(eq=False)
 class Ticket:
     """A batch on its way through the engine."""
@@ -34,6 +39,7 @@ class Ticket:
     number: int
     batch: Batch
     work: Work = field(init=False)
+    in_dali: Sequence[Program] = ()  # the share of each program that DALI's graph runs
     images: list[torch.Tensor] = field(default_factory=list)
     loaded: list[Any] = field(default_factory=list)
     results: list[Ready] = field(default_factory=list)
@@ -63,14 +69,11 @@ class Executor:
         self.recipe, self.options, self.pool, self.watch = recipe, options, pool, watch
         self._backend, self.device = backend, device
         self._stage = watch.monitor.stage
-        self._renderer = Renderer(pinned=device.type == "cuda") if backend == "opencv" else None
         self._launch: Launch | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(side_stream(self.device, with_cupy=self._backend == "dali-gpu"))
-            if self._renderer is not None:
-                stack.enter_context(serial_opencv())
             confine_torch()
             self._launch = launcher(self._backend)
             self._stack = stack.pop_all()
@@ -79,36 +82,67 @@ class Executor:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    @cached_property
+    def _renderer(self) -> Renderer:
+        """What makes pixels on the host. It changes process-wide settings, so it comes when due."""
+        self._stack.enter_context(serial_opencv())
+        return Renderer(pinned=self.device.type == "cuda")
+
     def run(self, tickets: Iterator[Ticket]) -> Generator[Ticket, None, None]:
         """Yields the tickets in order, each with its result or its error."""
         if (first := next(tickets, None)) is None:
             return
-        in_dali = self._renderer is None and first.work.pixels
-        loaded = self._on_threads(chain([first], tickets))
-        with closing(self._through_dali(loaded) if in_dali else loaded) as finished:
-            for ticket in finished:
+        made = self._on_threads(chain([first], tickets), self._first_tasks)
+        with ExitStack() as stack:
+            if self._backend != "opencv" and first.work.pixels:
+                made = stack.enter_context(closing(self._through_dali(made)))
+                if self._launch is None:
+                    made = self._on_threads(made, self._tasks_after_dali)
+            for ticket in stack.enter_context(closing(made)):
                 if ticket.error is None:
                     with self._stage("targets"):
                         self._finish(ticket)
                 ticket.images, ticket.loaded = [], []
                 yield ticket
 
-    def _on_threads(self, tickets: Iterator[Ticket]) -> Generator[Ticket, None, None]:
-        def tasks(ticket: Ticket) -> tuple[tuple[Ticket, int], Sequence[Task]]:
-            own = ticket.work.targets.tasks(kernels=self._launch is not None)
-            rendering: Sequence[Task] = ()
-            if self._renderer is not None and ticket.work.pixels:
-                ticket.images, rendering = self._renderer.tasks(ticket.work.pixels)
-            return (ticket, len(rendering)), [*rendering, *own]
+    def _on_threads(
+        self, tickets: Iterator[Ticket], tasks_of: Callable[[Ticket], _Tasks]
+    ) -> Generator[Ticket, None, None]:
+        def queued(ticket: Ticket) -> tuple[tuple[Ticket, int], Sequence[Task]]:
+            rendering, loading = tasks_of(ticket)
+            return (ticket, len(rendering)), [*rendering, *loading]
 
-        for (ticket, rendered), group in self.pool.run_ahead(map(tasks, tickets)):
+        for (ticket, rendered), group in self.pool.run_ahead(map(queued, tickets)):
             if group.count:
                 with self._stage("threads"):
                     try:
-                        ticket.loaded = group.results()[rendered:]
+                        ticket.loaded += group.results()[rendered:]
                     except Exception as error:
                         ticket.error = error
             yield ticket
+
+    def _first_tasks(self, ticket: Ticket) -> _Tasks:
+        loading = ticket.work.targets.tasks(kernels=self._launch is not None)
+        rendering: Sequence[Task] = ()
+        if self._backend == "opencv" and ticket.work.pixels:
+            ticket.images, rendering = self._renderer.tasks(ticket.work.pixels)
+        return rendering, loading
+
+    def _tasks_after_dali(self, ticket: Ticket) -> _Tasks:
+        """Returns the tasks that finish on the host what DALI's graph has only begun."""
+        rendering: list[Task] = []
+        for position, (program, begun) in self._unfinished(ticket):
+            decoded = ticket.images[position]
+            ticket.images[position], tasks = self._renderer.tasks_after_dali(
+                program, begun, decoded
+            )
+            rendering += tasks
+        return rendering, ()
+
+    def _unfinished(self, ticket: Ticket) -> list[tuple[int, tuple[Program, Program]]]:
+        """Returns each image tensor that DALI has only begun, with its whole and begun programs."""
+        pairs = zip(ticket.work.pixels, ticket.in_dali, strict=True)
+        return [(i, pair) for i, pair in enumerate(pairs) if pair[1].is_ragged and not ticket.error]
 
     def _through_dali(self, tickets: Iterator[Ticket]) -> Generator[Ticket, None, None]:
         from dali_pipes.graph import Settings
@@ -117,10 +151,16 @@ class Executor:
         batch_size = self.recipe.schedule.batch_size
         merged = max(max(_RUN_SAMPLES, 2 * self.pool.size) // batch_size, 1)
         on_gpu = self._backend == "dali-gpu"
+        in_graph = not (on_gpu and self.options.gpu_colour_kernel)
+
+        def share_of_dali(ticket: Ticket) -> tuple[Ticket, Sequence[Program]]:
+            ticket.in_dali = [p.for_dali(colour_in_graph=in_graph) for p in ticket.work.pixels]
+            return ticket, ticket.in_dali
+
         runner = Runner(
-            ((ticket, ticket.work.pixels) for ticket in tickets),
+            map(share_of_dali, tickets),
             Settings(
-                max_rows=merged * batch_size * self.recipe.sources_per_sample,
+                max_samples=merged * batch_size,
                 threads=self.pool.size,
                 device_id=self.device.index if on_gpu else None,
                 max_pixels=limits.IMAGE_PIXELS.value,
@@ -129,8 +169,8 @@ class Executor:
                 gpu_window_decoding=self.options.gpu_window_decoding,
             ),
             merged=merged,
-            stand_ins=partial(_stand_ins.find, self.pool),
-            trusts=partial(_stand_ins.trusts_dali, self.pool),
+            recode=partial(_recode.find, self.pool),
+            trusts=partial(_recode.trusts_dali, self.pool),
             timed=partial(self._stage, "dali"),
         )
         self.watch.unseen = runner.files_in_flight
@@ -150,8 +190,12 @@ class Executor:
         targets: Mapping[str, torch.Tensor]
         try:
             if self._launch is not None:
+                made_here = []
+                for i, (program, begun) in self._unfinished(ticket):
+                    images[i] = finish_with_kernels(program, begun, images[i], self._launch)
+                    made_here.append(images[i])
                 targets = work.targets.on_device(ticket.loaded, images, device, self._launch)
-                made_here = [targets.buffer]
+                made_here.append(targets.buffer)
             elif device.type == "cuda":
                 targets = Arena(work.targets.on_host(ticket.loaded, images), device)
                 images = [batch.to(device, non_blocking=True) for batch in images]

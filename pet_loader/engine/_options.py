@@ -24,6 +24,7 @@ class Options:
     timeout_s: float = 300.0  # 0: wait for ever
     hw_decoder_load: float | None = None
     gpu_window_decoding: bool = False
+    gpu_colour_kernel: bool = False
     dali_queue_depth: int = 3
     adapter: Adapter | None = None
 

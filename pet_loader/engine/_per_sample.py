@@ -40,7 +40,8 @@ class _Samples(TargetWork):
         collated, self._collated = self._collated, None
         if self._device.type == "cpu":
             return collated
-        return to_device(collated, self._device, non_blocking=True)
+        users_too = self._recipe.moves_users_objects
+        return to_device(collated, self._device, users_too=users_too, non_blocking=True)
 
     def _load(self, item: int, position: int) -> Any:
         # Built-in transforms then draw just what they would on the fast path.

@@ -32,12 +32,12 @@ class Recipe(ABC):
         seed: Of all draws.
         restore_hints: Sentences on how to get an earlier release's samples, for a refused state.
         chunk_samples: About how many samples `plan` gets at once.
-        sources_per_sample: The most files that one program reads for a sample.
+        moves_users_objects: Whether delivery calls `to` on objects of the user's classes.
     """
 
     restore_hints: Sequence[str] = ()
     chunk_samples = 512  # a NumPy call costs the same for 2 samples as for hundreds
-    sources_per_sample = 1
+    moves_users_objects = True
 
     def __init__(self, dataset: Any, schedule: Schedule, seed: int):
         self.dataset = dataset

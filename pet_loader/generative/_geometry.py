@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dali_pipes.program import Filter
+from dali_pipes.steps import Filter
 from pet_loader._base import checks
 from pet_loader._base.draws import Draws, current_draws
 from pet_loader.errors import ConfigError
@@ -110,7 +110,7 @@ class Resize(BaseTransform):
         def scale_factor(row: int) -> Any:
             return factor[row].item() if self.keep_ratio else (after / before)[row].astype("f4")
 
-        resized = edited(image, lambda planner: planner.resize(after, **how), after)
+        resized = edited(image, lambda scene: scene._resize(after, **how), after)
         return resized, per_row(frame, scale_factor)
 
     def _factor(self, size_wh: np.ndarray) -> np.ndarray:
@@ -180,7 +180,7 @@ class Crop(BaseTransform):
         if self.random_crop:
             corner = np.column_stack([draws.integers(0, room) for room in (canvas - size).T])
         fill = (0, 0, 0) if self.is_pad_zeros else None
-        cropped = edited(image, lambda planner: planner.crop(corner - rim, size, fill), size)
+        cropped = edited(image, lambda scene: scene._crop(corner - rim, size, fill), size)
         return cropped, per_row(frame, lambda row: corner[row].tolist() + size[row].tolist())
 
 
@@ -200,7 +200,9 @@ class Flip(BaseTransform):
         axis = _DIRECTIONS.index(self.direction)
         for key in self.keys:
             frame = first_frame(key, needed(self, results, key))
-            results[key] = edited(results[key], lambda p: p.mirror(axis, flips), size_of(frame))
+            results[key] = edited(
+                results[key], lambda scene: scene.where(flips)._mirror(axis, 0), size_of(frame)
+            )
         info = {"keys": list(self.keys), "direction": self.direction, "ratio": self.flip_ratio}
         info["flip"] = per_row(frame, lambda row: bool(flips[row]))
         results["flip_infos"] = [*results.get("flip_infos", ()), info]

@@ -137,5 +137,5 @@ def _on_device(device: torch.device, value: Any) -> Any:
     """Returns an input or a data field. An array from the dataset's entry has to be moved too."""
     value = as_tensor(value)
     if isinstance(value, torch.Tensor) and value.is_cpu and device.type == "cuda":
-        return to_device(pinned(value), device, non_blocking=True)
+        return to_device(pinned(value), device, users_too=False, non_blocking=True)
     return value

@@ -115,7 +115,7 @@ class DataPreprocessor(torch.nn.Module):
         device = self.device
         if device.type == "cpu" and not self._sent_to_host:
             return data
-        return to_device(data, device, non_blocking=device.type == "cuda")
+        return to_device(data, device, users_too=False, non_blocking=device.type == "cuda")
 
     def forward(self, data: Mapping[str, Any], training: bool = False) -> dict[str, Any]:
         """Returns `inputs` and `data_samples`, ready for a model.

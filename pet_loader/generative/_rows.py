@@ -15,9 +15,12 @@ from dali_pipes.program import Program, TensorFormat
 from pet_loader._base.strings import Strings
 from pet_loader._cpu.render import render
 from pet_loader._io.listing import Sizes
-from pet_loader._plan.scene import Planner
+from pet_loader._plan.lowering import lower
+from pet_loader._plan.recording import Recording, Shared
+from pet_loader._plan.samples import Samples
+from pet_loader._plan.scene import Scene
 
-Edit = Callable[[Planner], None]
+Edit = Callable[[Scene], None]
 
 
 class Field:
@@ -72,13 +75,8 @@ class PlannedImage:
 
     def pixel_plan(self) -> Program:
         """Returns the plan of the uint8 images."""
-        return Program(
-            paths=self.paths,
-            source_wh=self.source_wh,
-            steps=tuple(_planner(self.source_wh, self.edits).steps),
-            output_wh=self.size_wh,
-            format=TensorFormat(bgr=self.bgr, dtype="uint8"),
-        )
+        recording = _recorded(Samples.pictures(self.source_wh, self.paths), self.edits)
+        return lower(recording, TensorFormat(bgr=self.bgr, dtype="uint8"))
 
 
 def size_of(image: Any) -> np.ndarray:
@@ -108,7 +106,8 @@ def edited(image: Any, edit: Edit, size_wh: np.ndarray) -> Any:
         return [edited(frame, edit, size_wh) for frame in image]
     if isinstance(image, PlannedImage):
         return replace(image, edits=(*image.edits, edit), size_wh=size_wh)
-    pixels = render(image, _planner(size_of(image), [edit]).steps, 0)
+    recording = _recorded(Samples.pictures(size_of(image)), [edit])
+    pixels = render(image, lower(recording, TensorFormat()).steps, 0)
     return pixels.reshape(*pixels.shape[:2], *image.shape[2:])  # OpenCV drops a lone channel
 
 
@@ -122,8 +121,8 @@ def first_frame(key: str, image: Any) -> Any:
     return image[0]
 
 
-def _planner(size_wh: np.ndarray, edits: Sequence[Edit]) -> Planner:
-    planner = Planner(size_wh)
+def _recorded(pictures: Samples, edits: Sequence[Edit]) -> Recording:
+    recording = Recording(pictures, Shared())
     for edit in edits:
-        edit(planner)
-    return planner
+        edit(Scene(recording))
+    return recording

@@ -93,7 +93,7 @@ class DataElement:
 
     def to(self, device: torch.device | str | int, **options: Any) -> Self:
         """Returns a new record whose data tensors are on `device`."""
-        return self._with(to_device(self._data, torch.device(device), **options))
+        return self._with(to_device(self._data, torch.device(device), users_too=False, **options))
 
     def cpu(self) -> Self:
         """Returns a new record whose data tensors are on the host."""

@@ -57,6 +57,6 @@ def _hash(texts: Iterable[str]) -> str:
 
 def _described(step: Any) -> list[Any]:
     """Returns a step's name and, if it is built in, the values of its settings."""
-    settings = vars(step) if _planner.is_built_in(step) else {}
+    settings = vars(step) if _planner.is_plannable(step) else {}
     values = [f"{k}={v}" for k, v in sorted(settings.items()) if k[0] != "_" and k != "transforms"]
     return [_planner.name_of(step), *values]

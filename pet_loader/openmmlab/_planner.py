@@ -50,7 +50,7 @@ def choose_planner(dataset: Any, collate: Collate) -> Planner:
     if collate not in (pseudo_collate, default_collate):
         raise OffFastPath(f"the collate_fn {name_of(collate)} is not built in")
     steps = list(all_steps(dataset.pipeline))
-    if foreign := [name_of(step) for step in steps if not is_built_in(step)]:
+    if foreign := [name_of(step) for step in steps if not is_plannable(step)]:
         raise OffFastPath(f"the transform {', '.join(dict.fromkeys(foreign))} is not built in")
     outer_steps = flattened(dataset.pipeline)
     packing = [step for step in steps if isinstance(step, PackingStep)]
@@ -72,13 +72,13 @@ def all_steps(pipeline: Step) -> Iterator[Step]:
     """Yields the steps of a pipeline, with those inside the built-in wrappers."""
     for step in flattened(pipeline):
         yield step
-        wrapped = getattr(step, "transforms", None) if is_built_in(step) else None
+        wrapped = getattr(step, "transforms", None) if is_plannable(step) else None
         if isinstance(wrapped, Iterable):
             for inner in wrapped:
                 yield from all_steps(inner)
 
 
-def is_built_in(step: Step) -> bool:
+def is_plannable(step: Step) -> bool:
     """Tells whether a step is one of this dialect's. A subclass of one is the user's."""
     return isinstance(step, BaseTransform) and not is_users(step)
 

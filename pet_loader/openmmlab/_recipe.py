@@ -16,6 +16,7 @@ from pet_loader.openmmlab._planner import Planner, choose_planner
 class PipelineRecipe(Recipe):
     """Gives what `collate` makes of the dataset's samples."""
 
+    moves_users_objects = False
     schedule: Epochs
     _planner: Planner
 

@@ -156,7 +156,17 @@ def cropped(entry: Entry, box: Sequence[float], window: Sequence[float], *, flip
     points = points[:, is_inside]
     points[:2] = (points[:2] - low) / (high - low) * SIDE
     xs, ys = (low + (np.arange(SIDE) + 0.5) / SIDE * (high - low)).astype(np.int64)
-    parts = np.asfortranarray(parts[ys][:, xs])
+    return encode(points, parts[ys][:, xs])
+
+
+def mirrored_entry(entry: Entry, uv_root: UvRoot) -> Entry:
+    """Returns an entry as it is on the mirrored person."""
+    return encode(*mirrored(*decode(entry), uv_root)) if entry else entry
+
+
+def encode(points: np.ndarray, parts: np.ndarray) -> Entry:
+    """Returns the entry of (5, m) points and a (256, 256) part mask."""
+    parts = np.asfortranarray(parts)
     masks = [parts == part for part in range(1, 15)]
     rles: list[Any] = [
         mask_api().encode(mask.view(np.uint8)) if mask.any() else [] for mask in masks

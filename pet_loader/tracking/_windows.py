@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dali_pipes.program import Warp
+from dali_pipes.steps import Warp
 from pet_loader._base.draws import Draws
 from pet_loader.errors import AnnotationError
 from pet_loader.tracking._boxes import cxywh2xyxy, xyxy2cxywh
@@ -81,7 +81,7 @@ def warp_of(centres_xy: np.ndarray, sides: np.ndarray, size: int, input_wh: np.n
     matrix = np.zeros((len(sides), 2, 3))
     matrix[:, 0, 0] = matrix[:, 1, 1] = scales
     matrix[:, :, 2] = (size - 1) / 2 - centres_xy * scales[:, None]
-    return Warp(input_wh=input_wh, matrix=matrix, size_wh=(size, size), mean_fill=True)
+    return Warp.onto((size, size), input_wh, matrix, mean_fill=True)
 
 
 def _windows_of(

@@ -1,7 +1,13 @@
-"""Pet's transforms. Each is called as `transform(image, target) -> (image, target)`."""
+"""Pet's transforms, and what it takes to write one.
+
+Each is called as `transform(image, target) -> (image, target)`.
+"""
 
 from pet_loader._base import user_code as _user_code
-from pet_loader.transforms._base import Compose
+from pet_loader._base.draws import Draws
+from pet_loader._plan.scene import Scene
+from pet_loader.transforms._affine import RandomAffine
+from pet_loader.transforms._base import Compose, Transform
 from pet_loader.transforms._classification import CenterCrop, RandomResizedCrop
 from pet_loader.transforms._color import ColorJitter
 from pet_loader.transforms._crop import RandomCrop
@@ -17,6 +23,8 @@ from pet_loader.transforms._instance import (
     Scale,
     Xy2Xyz,
 )
+from pet_loader.transforms._mixing import MixUp, Mosaic
+from pet_loader.transforms._random import RandomApply, RandomChoice
 from pet_loader.transforms._resize import Resize
 from pet_loader.transforms._ssd import (
     SSD_Distort,
@@ -37,10 +45,16 @@ __all__ = [
     "CenterCrop",
     "ColorJitter",
     "Compose",
+    "Draws",
     "ExtractTargetTensor",
     "Flip",
     "InstanceOperate",
+    "MixUp",
+    "Mosaic",
     "Normalize",
+    "RandomAffine",
+    "RandomApply",
+    "RandomChoice",
     "RandomCrop",
     "RandomErasing",
     "RandomFlip",
@@ -57,7 +71,9 @@ __all__ = [
     "SSD_Resize",
     "SSD_ToTensor",
     "Scale",
+    "Scene",
     "ToTensor",
+    "Transform",
     "Xy2Xyz",
 ]
 

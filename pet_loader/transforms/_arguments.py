@@ -1,12 +1,13 @@
 """Holds a transform's arguments to the checks that the same values get in a config."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pet_loader._base.checks import checked, many, number
-from pet_loader.errors import DataWarning
+from pet_loader.errors import ConfigError, DataWarning
 
 SHARE = number(0, 1)
 
@@ -19,3 +20,11 @@ def pixels(name: str, sizes: Any) -> list[int]:
         message = f"{name} counts whole pixels, so {given} is cut to {whole}."
         warnings.warn(DataWarning(message, kind="config", record=name), stacklevel=3)
     return whole
+
+
+def height_and_width(size: int | Sequence[int]) -> tuple[int, int]:
+    """Returns the two sides of a size, for which one may stand."""
+    sides = pixels("size", size)
+    if len(sides) not in (1, 2) or min(sides) < 1:
+        raise ConfigError(f"Expected a positive size or (height, width), got {size}.")
+    return sides[0], sides[-1]

@@ -1,4 +1,4 @@
-"""The base of all built-in transforms, and their composition."""
+"""The base of all transforms that are planned, and their composition."""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Any, ClassVar
 
 from pet_loader._base.draws import Draws, current_draws
-from pet_loader._plan.scene import Planner
-from pet_loader.errors import with_kind
+from pet_loader._plan.scene import Scene
+from pet_loader.errors import ConfigError, with_kind
 from pet_loader.transforms._direct import DirectCall
 from pet_loader.transforms._foreign import call_watched
 
@@ -17,10 +17,10 @@ _FOREIGN_HOOKS = {"forward", "transform", "get_params", "make_params", "apply", 
 
 
 class Transform(ABC):
-    """A transform is defined once, by what it writes into a plan.
+    """The base of a transform that runs on every back end. A subclass writes `plan`.
 
-    A loader plans many samples and executes them on its back end. A direct call plans one and
-    executes it with OpenCV; its draws follow Python's `random.seed`.
+    A loader plans hundreds of samples at once, and executes them on its back end. A direct call
+    plans one and executes it with OpenCV; its draws follow Python's `random.seed`.
     """
 
     _for_instances: ClassVar[bool | None] = None  # None: it serves both kinds of target
@@ -31,8 +31,8 @@ class Transform(ABC):
         super().__init_subclass__(**options)
         if cls.__call__ is Transform.__call__ and (hooks := _FOREIGN_HOOKS & vars(cls).keys()):
             warnings.warn(
-                f"{cls.__name__}.{min(hooks)} is never called, since a built-in transform has no "
-                "such step. Override __call__(image, target) instead.",
+                f"{cls.__name__}.{min(hooks)} is never called, since a Transform has no such "
+                "step. Override plan(scene, draws) or __call__(image, target) instead.",
                 stacklevel=3,
             )
 
@@ -43,11 +43,22 @@ class Transform(ABC):
             image: A PIL image or an (H, W, 3) uint8 RGB array; a tensor after `ToTensor`.
             target: An `ImageContainer` or another structure, a `KeypointsInstance`, or None.
         """
-        return _call([self], image, target)
+        return self._apply_now(image, target)
 
     @abstractmethod
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        """Draws the parameters of every row, and writes them into the plan."""
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        """Draws the parameters of every row, and calls the scene's methods with them.
+
+        It must make the same calls whatever it draws, and for a scene without rows too. To treat
+        only some rows, use `scene.where`.
+        """
+
+    def _inner_steps(self) -> list[Callable[..., Any]]:
+        """Returns the steps that this one chooses among."""
+        return []
+
+    def _apply_now(self, image: Any, target: Any) -> tuple[Any, Any]:
+        return _call([self], image, target)
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
@@ -57,7 +68,7 @@ class Transform(ABC):
 class Compose:
     """Applies transforms in order. They may be any callables on `(image, target)`.
 
-    With only built-in ones a loader runs on its fast path. Others make it work sample by sample.
+    If each is a `Transform`, a loader runs on its fast path. Others make it work sample by sample.
     """
 
     def __init__(self, transforms: Iterable[Callable[..., Any]]):
@@ -66,13 +77,20 @@ class Compose:
     def __call__(self, image: Any, target: Any = None) -> tuple[Any, Any]:
         """Returns the transformed image and target."""
         steps = (step for transform in self.transforms for step in flatten(transform))
-        for built_in, run in groupby(steps, is_built_in):
-            if built_in:
+        for plannable, run in groupby(steps, is_plannable):
+            if plannable:
                 image, target = _call(list(run), image, target)
             else:
                 for step in run:
                     image, target = call_watched(step, image, target, self)
         return image, target
+
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        """Plans the transforms, each with a slot of the draws. All must be a `Transform`."""
+        steps = [step for transform in self.transforms for step in flatten(transform)]
+        if (step := first_unplannable(steps)) is not None:
+            raise ConfigError(f"{name_of(step)} is not a Transform, so it cannot be planned.")
+        plan_steps(steps, scene, draws)
 
     def __repr__(self) -> str:
         return "Compose([" + "".join(f"\n    {step!r}," for step in self.transforms) + "\n])"
@@ -89,32 +107,53 @@ def flatten(transform: Any) -> Iterator[Any]:
 
 def call_any(transform: Callable[..., Any], image: Any, target: Any, owner: Any) -> Any:
     """Calls the transform that `owner` holds, with the checks that a `Compose` gives its steps."""
-    if is_built_in(transform) or type(transform).__call__ is Compose.__call__:
+    if is_plannable(transform) or type(transform).__call__ is Compose.__call__:
         return transform(image, target)
     return call_watched(transform, image, target, owner)
 
 
-def is_built_in(step: Any) -> bool:
+def is_plannable(step: Any) -> bool:
     """Tells whether planning a step does all that calling it would."""
-    return type(step).__call__ is Transform.__call__
+    return first_unplannable([step]) is None
 
 
-def plan_steps(steps: Sequence[Transform], plan: Planner, draws: Draws) -> None:
-    """Writes the steps into the plan, each with draws of its own."""
+def first_unplannable(steps: Iterable[Any]) -> Any:
+    """Returns the first of the steps, or of those inside them, that must be called; or None."""
+    return next((s for s in walk(steps) if type(s).__call__ is not Transform.__call__), None)
+
+
+def walk(steps: Iterable[Any]) -> Iterator[Any]:
+    """Yields each step, and after it those that it chooses among."""
     for step in steps:
-        name = type(step).__name__
-        if step._for_instances not in (None, plan.instances is not None):
+        yield step
+        if isinstance(step, Transform):
+            yield from walk(step._inner_steps())
+
+
+def name_of(step: Any) -> str:
+    """Returns the name of a function, or of an object's class."""
+    return getattr(step, "__qualname__", type(step).__name__)
+
+
+def plan_steps(steps: Sequence[Transform], scene: Scene, draws: Draws) -> None:
+    """Plans the steps in order, each with a slot of the draws."""
+    shared = scene._shared
+    outer = shared.transform
+    for step in steps:
+        name = shared.transform = type(step).__name__
+        if step._for_instances not in (None, shared.instances is not None):
             wanted = "needs" if step._for_instances else "does not take"
             message = f"{name} {wanted} a KeypointsInstance, the target of COCOInstanceDataset."
             raise with_kind(TypeError(message), "config")
-        if refused := [kind for kind in step._refuses if kind in plan.kinds]:
+        if refused := [kind for kind in step._refuses if kind in scene._schema.kinds]:
             message = f"{name} cannot transform targets that have {refused}."
             raise with_kind(TypeError(message), "config")
-        step._plan(plan, draws.next_slot())
+        step.plan(scene, draws.next_slot())
+    shared.transform = outer
 
 
 def _call(steps: Sequence[Transform], image: Any, target: Any) -> tuple[Any, Any]:
     orders = (step._takes_bgr for step in steps if step._takes_bgr is not None)
     call = DirectCall(image, target, bgr=next(orders, False))
-    plan_steps(steps, call.plan, current_draws())
+    plan_steps(steps, call.scene, current_draws())
     return call.image(), call.target()

@@ -4,29 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dali_pipes.program import Filter
-from pet_loader._base.checks import many, positive
+from pet_loader._base.checks import checked, many, positive
 from pet_loader._base.draws import Draws
-from pet_loader._plan.scene import Planner
+from pet_loader._plan.scene import FILTERS, Scene
 from pet_loader.errors import ConfigError
-from pet_loader.transforms._arguments import checked, pixels
+from pet_loader.transforms._arguments import height_and_width
 from pet_loader.transforms._base import Transform
 
-_FILTERS = {
-    "bilinear": Filter.LINEAR,
-    "bicubic": Filter.CUBIC,
-    "nearest": Filter.NEAREST,
-    "lanczos": Filter.LANCZOS,
-}
 _TRIES = 10
 _PER_OBJECT = "bbox", "mask", "keypoints", "parsing", "uv"
-
-
-def _height_and_width(size: int | Sequence[int]) -> tuple[int, int]:
-    sides = pixels("size", size)
-    if len(sides) not in (1, 2) or min(sides) < 1:
-        raise ConfigError(f"Expected a positive size or (height, width), got {size}.")
-    return sides[0], sides[-1]
 
 
 class RandomResizedCrop(Transform):
@@ -49,37 +35,34 @@ class RandomResizedCrop(Transform):
         ratio: Sequence[float] = (3 / 4, 4 / 3),
         interpolation: str = "bilinear",
     ):
-        self.size = _height_and_width(size)
+        self.size = height_and_width(size)
         self.scale = tuple(checked("scale", scale, many(positive, 2)))
         self.ratio = tuple(checked("ratio", ratio, many(positive, 2)))
         self.interpolation = getattr(interpolation, "value", interpolation)
-        if self.interpolation not in _FILTERS:
-            raise ConfigError(
-                f"interpolation takes one of {list(_FILTERS)}, got {interpolation!r}."
-            )
+        if self.interpolation not in FILTERS:
+            raise ConfigError(f"interpolation takes one of {list(FILTERS)}, got {interpolation!r}.")
         for limits in self.scale, self.ratio:
             if limits[0] > limits[1]:
                 raise ConfigError(f"scale and ratio take a positive (low, high), got {limits}.")
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        image, tries = plan.size_wh, draws.branch(_TRIES)
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        image, tries = scene.size_wh, draws.branch(_TRIES)
         area = image.prod(axis=1)[:, None] * tries.uniform(*self.scale)
         ratio = np.exp(tries.uniform(*np.log(self.ratio)))
         sides = np.rint(np.sqrt(np.stack([area * ratio, area / ratio], axis=2))).astype(np.int64)
         fits = ((sides > 0) & (sides <= image[:, None])).all(axis=2)
-        size = sides[np.arange(len(plan)), fits.argmax(axis=1)]
+        size = sides[np.arange(len(scene)), fits.argmax(axis=1)]
 
         # If none fits, take the largest central window of an allowed shape.
         widest = np.rint(image[:, ::-1] * [self.ratio[1], 1 / self.ratio[0]]).astype(np.int64)
         found = fits.any(axis=1)[:, None]
         size = np.where(found, size, np.clip(widest, 1, image))
         corner = np.stack([draws.integers(0, (image - size)[:, i]) for i in (0, 1)], axis=1)
-        self._cut(plan, np.where(found, corner, (image - size) // 2), size)
+        self._cut(scene, np.where(found, corner, (image - size) // 2), size)
 
-    def _cut(self, plan: Planner, origin_xy: np.ndarray, size_wh: np.ndarray) -> None:
-        plan.crop(origin_xy, size_wh, None)
-        output = np.tile(self.size[::-1], (len(plan), 1))
-        plan.resize(output, pillow_filter=_FILTERS[self.interpolation])
+    def _cut(self, scene: Scene, origin_xy: np.ndarray, size_wh: np.ndarray) -> None:
+        scene._crop(origin_xy, size_wh, None)
+        scene.resize(self.size[::-1], self.interpolation)
 
 
 class CenterCrop(Transform):
@@ -89,10 +72,10 @@ class CenterCrop(Transform):
     _refuses = _PER_OBJECT
 
     def __init__(self, crop_sizes: int | Sequence[int]):
-        self.crop_sizes = _height_and_width(crop_sizes)
+        self.crop_sizes = height_and_width(crop_sizes)
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        size = np.tile(self.crop_sizes[::-1], (len(plan), 1))
-        spare = plan.size_wh - size
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        size = np.tile(self.crop_sizes[::-1], (len(scene), 1))
+        spare = scene.size_wh - size
         origin = np.where(spare < 0, -(-spare // 2), np.rint(spare / 2)).astype(np.int64)
-        plan.crop(origin, size, (0, 0, 0))
+        scene._crop(origin, size, (0, 0, 0))

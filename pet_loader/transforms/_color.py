@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from dali_pipes.program import Color, Jitter
-from pet_loader._base.checks import number
+from dali_pipes.steps import JITTER, Colour
+from pet_loader._base.checks import checked, number
 from pet_loader._base.draws import Draws
-from pet_loader._plan.scene import Planner
-from pet_loader.transforms._arguments import checked
+from pet_loader._plan.scene import Scene
 from pet_loader.transforms._base import Transform
 
 
@@ -32,12 +31,14 @@ class ColorJitter(Transform):
         self.saturation = checked("saturation", saturation or 0, number(0))
         self.hue = checked("hue", hue or 0, number(0, 0.5))
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
+    def plan(self, scene: Scene, draws: Draws) -> None:
         amounts = self.brightness, self.contrast, self.saturation, self.hue
-        enabled = tuple(color for color in Color if amounts[color])
-        if not enabled:
+        uses = tuple(op for op, amount in zip(JITTER, amounts, strict=True) if amount)
+        if not uses:
             return
-        factors = [draws.uniform(max(0, 1 - amount), 1 + amount) for amount in amounts[:3]]
-        factors.append(draws.uniform(-self.hue, self.hue))
-        order = np.array(enabled)[np.argsort([draws.uniform() for _ in enabled], axis=0).T]
-        plan.recolour(Jitter(order=order, factors=np.stack(factors, axis=1), enabled=enabled))
+        values = np.zeros((len(scene), max(JITTER) + 1, 2))  # by code
+        for op, amount in zip(JITTER[:3], amounts, strict=False):
+            values[:, op, 0] = draws.uniform(max(0, 1 - amount), 1 + amount)
+        values[:, Colour.HUE, 0] = draws.uniform(-self.hue, self.hue)
+        codes = np.array(uses)[np.argsort([draws.uniform() for _ in uses], axis=0).T]
+        scene._recolour(uses, codes, np.take_along_axis(values, codes[:, :, None], axis=1))

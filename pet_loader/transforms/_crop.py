@@ -1,20 +1,18 @@
 """Random crops that keep boxes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from dali_pipes.layers import Sampled
 from pet_loader._base import ragged
-from pet_loader._base.checks import integer, many, number, positive
+from pet_loader._base.checks import checked, integer, many, number, positive
 from pet_loader._base.draws import Draws
-from pet_loader._cpu.layers import draw_layer
-from pet_loader._plan.layers import Geometry
-from pet_loader._plan.scene import Planner
+from pet_loader._cpu.layers import drawn
+from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError
-from pet_loader.transforms._arguments import SHARE, checked, pixels
+from pet_loader.transforms._arguments import SHARE, pixels
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._tensor import check_mode, rgb_levels
 
@@ -67,54 +65,42 @@ class RandomCrop(Transform):
         self.mode = check_mode(mode)
         self.to_remove = checked("to_remove", int(to_remove), integer(0, 1))
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
+    def plan(self, scene: Scene, draws: Draws) -> None:
         crop_wh = draws.choice(self.crop_sizes)[:, ::-1]
         margin = crop_wh / 2
         if self.border >= 0:
             margin = np.full(crop_wh.shape, self.border)
-            while (wide := margin >= plan.size_wh / 2).any():
+            while (wide := margin >= scene.size_wh / 2).any():
                 margin = np.where(wide, margin // 2, margin)
-        low, high = np.sort(np.array([margin, plan.size_wh - margin]).astype(np.int64), axis=0)
+        low, high = np.sort(np.array([margin, scene.size_wh - margin]).astype(np.int64), axis=0)
 
-        boxes, owners = plan.boxes(), ragged.owners(plan.object_starts)
-        had_objects = ragged.sums(plan.object_starts, plan.kept) > 0
-        origin, kept = np.zeros_like(crop_wh), plan.kept.copy()
-        pending = np.ones(len(plan), bool)
-        maps = self._semantic_maps(plan)
+        boxes, owners, starts = scene.boxes, scene.box_rows, scene._box_starts()
+        had_objects = np.diff(starts) > 0
+        origin, kept = np.zeros_like(crop_wh), np.ones(len(boxes), bool)
+        pending = np.ones(len(scene), bool)
+        maps = scene._semantic_maps() if self.cat_max_ths < 1 else []
         for attempt in range(1 + _REDRAWS):
             centre = np.stack([draws.integers(low[:, i], high[:, i]) for i in (0, 1)], axis=1)
             origin[pending] = (centre - crop_wh // 2)[pending]
             threshold = draws.choice(self.iou_threshs)
-            tried = np.flatnonzero(pending[owners] & plan.kept)
+            tried = np.flatnonzero(pending[owners])
             rows = owners[tried]
             kept[tried] = self._survives(boxes[tried], origin[rows], crop_wh[rows], threshold[rows])
-            drawn, pending = pending, had_objects & (ragged.sums(plan.object_starts, kept) == 0)
+            was_pending, pending = pending, had_objects & (ragged.sums(starts, kept) == 0)
             if maps and attempt < _CLASS_REDRAWS:
-                for row in np.flatnonzero(drawn & ~pending).tolist():
+                for row in np.flatnonzero(was_pending & ~pending).tolist():
                     pending[row] = not self._is_varied(maps[row], origin[row], crop_wh[row])
             if not pending.any():
                 break
 
-        plan.crop(origin, crop_wh, rgb_levels(self.pad_pixel, self.mode))
-        plan.kept = kept
-
-    def _semantic_maps(self, plan: Planner) -> list[Sampled]:
-        """Returns each row's labels as they are now, if the window depends on them."""
-        if self.cat_max_ths >= 1 or plan.semseg is None:
-            return []
-        maps, fill = plan.semseg()
-        pairs = zip(maps, plan.ops(), strict=True)
-        return [
-            Geometry(ops, labels.shape[::-1]).labels(labels, fill=fill) for labels, ops in pairs
-        ]
+        scene._crop(origin, crop_wh, rgb_levels(self.pad_pixel, self.mode))
+        scene.keep(kept)
 
     def _is_varied(self, labels: Sampled, origin_xy: np.ndarray, size_wh: np.ndarray) -> bool:
         xs, ys = map(slice, np.maximum(origin_xy, 0), np.maximum(origin_xy + size_wh, 0))
-        shown = replace(labels, xs=labels.xs[xs], ys=labels.ys[ys])
-        window = np.empty((len(shown.ys), len(shown.xs)), np.uint8)
+        window = drawn(labels.window(xs, ys))
         if not window.size:
             return False
-        draw_layer(shown, window)
         counts = cv2.calcHist([window], [0], None, [256], [0, 256]).ravel()
         counts[np.isin(np.arange(256), [self.ignore_label, labels.fill])] = 0
         return bool(counts.max() < self.cat_max_ths * counts.sum())  # so two classes at least

@@ -1,5 +1,9 @@
-"""Executes a plan for one image and target that the caller holds."""
+"""Plans and executes transforms for one image and target that the caller holds."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -7,20 +11,59 @@ import torch
 from PIL import Image
 
 from dali_pipes.kernels.erase import erase_on_host
-from dali_pipes.program import TensorFormat
+from dali_pipes.program import Program, TensorFormat
+from pet_loader._cpu.pasting import Composer
 from pet_loader._cpu.render import render, render_into
 from pet_loader._io.depth import warn_of_depth
 from pet_loader._io.images import to_rgb
-from pet_loader._plan.scene import Planner
-from pet_loader.structures import ImageContainer, KeypointsInstance
-from pet_loader.transforms._direct_instance import instance_planner, updated_instance
-from pet_loader.transforms._replay import boxes_of, replay
+from pet_loader._plan.lowering import lower
+from pet_loader._plan.recording import Recording, Shared
+from pet_loader._plan.samples import Samples
+from pet_loader._plan.scene import Scene
+from pet_loader.errors import ConfigError
+from pet_loader.structures import KeypointsInstance
+from pet_loader.transforms._direct_instance import instance_recording, updated_instance
+from pet_loader.transforms._direct_target import HeldTarget
 
-_FIELD_KINDS = {"masks": "mask", "semsegs": "semseg"}
+
+@dataclass(frozen=True)
+class _Lender:
+    """A dataset whose item is being transformed. Its samples have their items in place of paths."""
+
+    dataset: Any
+    item: int
+
+    def _samples(self, items: np.ndarray) -> Samples:
+        return replace(self.dataset._samples(items), paths=items.astype(object), arrays=None)
+
+    def _member_ranges(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.dataset._member_ranges(items)
+
+    def pixels(self, item: int, size_wh: tuple[int, ...]) -> np.ndarray:
+        image = self.dataset.pull_image(item)
+        if _size_of(image) != size_wh:
+            raise ConfigError(
+                f"{type(self.dataset).__name__}.pull_image({item}) gives an image of "
+                f"{_size_of(image)}, but that item's targets are for {size_wh}."
+            )
+        return _pixels_of(image)
+
+
+_lender: ContextVar[_Lender | None] = ContextVar("lender", default=None)
+
+
+@contextmanager
+def lending(dataset: Any, item: int) -> Iterator[None]:
+    """Lets the direct calls on a dataset's item, in this thread, draw its other items."""
+    token = _lender.set(_Lender(dataset, item))
+    try:
+        yield
+    finally:
+        _lender.reset(token)
 
 
 class DirectCall:
-    """A one-row `plan` for an image and its target, and their results once it is written.
+    """A one-row `scene` for an image and its target, and their results once it is planned.
 
     Args:
         image: A PIL image, an (H, W, 3) array or a (3, H, W) tensor.
@@ -33,86 +76,68 @@ class DirectCall:
         if bgr:
             normalised = image.dtype.kind == "f"
             image = torch.tensor(image).permute(2, 0, 1).float() if normalised else image[..., ::-1]
-        self._image, self._target = image, target
-        size = np.array([_size_of(image)])
-        is_instance = isinstance(target, KeypointsInstance)
-        self.plan = instance_planner(size, target) if is_instance else _planner(size, target)
-        self.plan.as_bgr_array = bgr
-        self._labels = self.plan.labels
-        if isinstance(image, torch.Tensor):
-            self.plan.format = TensorFormat()
+        self._image, self._target, self._lender = image, target, _lender.get()
+        size_wh = np.array([_size_of(image)])
+        form = TensorFormat() if isinstance(image, torch.Tensor) else None
+        shared = Shared(dataset=self._lender, format=form, as_bgr_array=bgr)
+        if isinstance(target, KeypointsInstance):
+            self._recording = instance_recording(size_wh, target, shared)
+        else:
+            self._target = HeldTarget(target, size_wh)
+            items = None if self._lender is None else np.array([self._lender.item])
+            self._recording = Recording(self._target.samples, shared, items, clips=False)
+        self.scene = Scene(self._recording)
 
     def image(self) -> Any:
         """Returns the transformed image: in the form that is planned, else in the one given."""
-        image, plan = self._image, self.plan
-        if plan.format is not None:
-            tensor = self._tensor(plan.format)
-            if plan.erased is not None:
+        image, shared = self._image, self._recording.shared
+        if shared.format is not None:
+            tensor = self._tensor(shared.format)
+            if shared.erased is not None:
                 planes = tensor.cpu().numpy().copy()
-                erase_on_host(planes[None], plan.erased)
+                erase_on_host(planes[None], shared.erased)
                 tensor = torch.from_numpy(planes).to(tensor.device)
-            return tensor.permute(1, 2, 0).contiguous().numpy() if plan.as_bgr_array else tensor
-        if not plan.steps and not plan.as_bgr_array:
+            return tensor.permute(1, 2, 0).contiguous().numpy() if shared.as_bgr_array else tensor
+        if not self._recording.steps and not shared.as_bgr_array:
             return image
-        pixels = render(self._pixels(), plan.steps, 0)
-        if plan.as_bgr_array or not isinstance(image, Image.Image):
-            return np.array(pixels[..., :: -1 if plan.as_bgr_array else 1], order="C")
+        pixels, composer = self._composed(lower(self._recording, TensorFormat()))
+        pixels = render(pixels, composer.rest, 0)
+        if shared.as_bgr_array or not isinstance(image, Image.Image):
+            return np.array(pixels[..., :: -1 if shared.as_bgr_array else 1], order="C")
         return Image.fromarray(pixels)
 
     def target(self) -> Any:
         """Returns the transformed target."""
-        plan = self.plan
-        if plan.instances is not None:
-            return updated_instance(self._target, plan, plan.instances)
-        target = replay(self._target, plan.ops()[0])
-        if plan.labels is not None and not np.array_equal(plan.labels, self._labels):  # type: ignore[arg-type]
-            labels = _labels_of(target).new_tensor(plan.labels)
-            if isinstance(target, ImageContainer):
-                target["label"] = target["label"]._with(tensor=labels)
-            else:
-                target.add_field("labels", labels)
-        return target if plan.kept.all() else target[torch.from_numpy(plan.kept)]
+        if (instances := self._recording.shared.instances) is not None:
+            return updated_instance(self._target, self._recording, instances)
+        return self._target.after(self._recording)
 
-    def _pixels(self) -> np.ndarray:
-        image = self._image
-        if not isinstance(image, Image.Image):
-            return np.ascontiguousarray(image)
-        warn_of_depth(getattr(image, "filename", "") or f"<{image.mode} image>", image)
-        return to_rgb(image)
+    def _composed(self, program: Program) -> tuple[np.ndarray, Composer]:
+        def read(source: int) -> np.ndarray:
+            if source == 0 or self._lender is None:
+                return _pixels_of(self._image)
+            size_wh = tuple(program.source_wh[source].tolist())
+            return self._lender.pixels(int(program.paths[source]), size_wh)
+
+        composer = Composer(program)
+        return composer.compose(0, read)[0], composer
 
     def _tensor(self, form: TensorFormat) -> torch.Tensor:
         image = self._image
         if isinstance(image, torch.Tensor):
             mean, std = torch.tensor([form.mean, form.std], device=image.device)[..., None, None]
             return ((image if form.bgr else image.flip(0)) - mean) / std
-        planes = np.empty((3, *self.plan.size_wh[0, ::-1]), np.float32)
-        render_into(planes, self._pixels(), self.plan.steps, 0, form)
+        planes = np.empty((3, *self._recording.size_wh[0, ::-1]), np.float32)
+        pixels, composer = self._composed(lower(self._recording, form))
+        render_into(planes, pixels, composer.rest, 0, form)
         return torch.from_numpy(planes)
 
 
-def _planner(size_wh: np.ndarray, target: Any) -> Planner:
-    boxes, entries = boxes_of(target), {}
-    if isinstance(target, ImageContainer):
-        entries = dict(target.items())
-    elif boxes is not None:
-        entries = {_FIELD_KINDS.get(name, name): boxes.get_field(name) for name in boxes.fields()}
-    options: dict[str, Any] = {"kinds": set(entries)}
-    if boxes is not None:
-        labels = _labels_of(target)
-        options["kinds"].add("bbox")
-        options["boxes"] = boxes.convert("xyxy").bbox.detach().cpu().numpy()
-        options["object_starts"] = np.array([0, len(boxes)])
-        options["labels"] = labels.cpu().numpy() if isinstance(labels, torch.Tensor) else None
-        options["to_remove"] = getattr(boxes, "to_remove", 0)
-    if hasattr(maps := entries.get("semseg", target), "semseg"):
-        options["semseg"] = lambda: ([maps.semseg[0].cpu().numpy()], maps.ignore_label)
-    return Planner(size_wh, **options)
-
-
-def _labels_of(target: Any) -> Any:
-    if isinstance(target, ImageContainer):
-        return getattr(target["label"], "tensor", None) if "label" in target else None
-    return target.get_field("labels") if target.has_field("labels") else None
+def _pixels_of(image: Image.Image | np.ndarray) -> np.ndarray:
+    if not isinstance(image, Image.Image):
+        return np.ascontiguousarray(image)
+    warn_of_depth(getattr(image, "filename", "") or f"<{image.mode} image>", image)
+    return to_rgb(image)
 
 
 def _size_of(image: Any) -> tuple[int, int]:

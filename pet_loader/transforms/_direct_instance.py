@@ -1,52 +1,56 @@
-"""Carries a `KeypointsInstance` into a one-row plan, and the results back."""
+"""Carries a `KeypointsInstance` into a one-row recording, and the results back."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from pet_loader._cpu.targets import move_keypoints
-from pet_loader._plan.scene import Instances, Planner
+from pet_loader._plan.recording import Instances, Recording, Shared
+from pet_loader._plan.samples import Samples, Schema
 from pet_loader.structures import ImageContainer, KeypointsInstance, _densepose
 from pet_loader.transforms._instance_planes import PLANE_TYPES, move_planes_now
 
 
-def instance_planner(size_wh: np.ndarray, target: KeypointsInstance) -> Planner:
-    """Returns a plan that starts from the instance's present state."""
+def instance_recording(size_wh: np.ndarray, target: KeypointsInstance, shared: Shared) -> Recording:
+    """Returns a recording that starts from the instance's present state."""
 
     def row(value: Any) -> Any:
         return None if value is None else np.array(value, np.float64)[None]
 
     points = target.keypoints
-    return Planner(
-        size_wh,
-        kinds=() if points is None else ("keypoints",),
-        paired=points is not None and len(points.flip_inds) == len(points),
-        instances=Instances(
-            boxes_xywh=row(target.bbox),
-            image_ids=[target.image_id],
-            center=row(target.center),
-            scale=row(target.scale),
-            rotation=row(target.rotation),
-            pixel_std=target.pixel_std,
-        ),
+    is_paired = points is not None and len(points.flip_inds) == len(points)
+    schema = Schema(
+        kinds=() if points is None else ("keypoints",), partners=() if is_paired else None
     )
+    shared.instances = Instances(
+        boxes_xywh=row(target.bbox),
+        image_ids=[target.image_id],
+        center=row(target.center),
+        scale=row(target.scale),
+        rotation=row(target.rotation),
+        pixel_std=target.pixel_std,
+    )
+    return Recording(replace(Samples.pictures(size_wh), schema=schema), shared)
 
 
-def updated_instance(target: KeypointsInstance, plan: Planner, planned: Instances) -> Any:
+def updated_instance(target: KeypointsInstance, recording: Recording, planned: Instances) -> Any:
     """Updates the instance in place, and returns it, or its tensors if those are planned."""
-    target.size = tuple(plan.size_wh[0].tolist())
-    target.rotation = float(np.ravel(planned.rotation)[0])
+    target.size = tuple(recording.size_wh[0].tolist())
+    target.rotation = float(planned.rotation[0])
     target.pixel_std = planned.pixel_std
     if planned.center is not None and planned.scale is not None:
         target.center = planned.center[0].astype(np.float32)
         target.scale = planned.scale[0].astype(np.float32)
     if planned.matrix is not None:
         target.trans = planned.matrix[0]
-    move_planes_now(target, plan.ops()[0], target.size)
+    move_planes_now(target, recording.ops[0], target.size)
     if (points := target.keypoints) is not None:
         partners = np.asarray(points.flip_inds)
-        points._store(move_keypoints(points._points()[None], np.arange(2), plan.ops(), partners)[0])
+        points._store(
+            move_keypoints(points._points()[None], np.arange(2), recording.ops, partners)[0]
+        )
         if (maps := planned.heatmaps) is not None:
             target.heatmaps, target.weights = points.make_heatmap(
                 "gaussian", maps.sigma, maps.size_wh, maps.image_wh

@@ -6,7 +6,7 @@ import numpy as np
 
 from dali_pipes.kernels.erase import MODES, NOISE_LENGTH
 from pet_loader._base.draws import Draws
-from pet_loader._plan.scene import Planner
+from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._base import Transform
 
@@ -41,18 +41,19 @@ class RandomErasing(Transform):
         if not (0 <= probability <= 1 and 0 <= min_area <= max_area and min_aspect > 0):
             raise ConfigError(f"A probability, area or aspect is out of range in {self!r}.")
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        if plan.format is None or plan.erased is not None:
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        if scene._shared.format is None or scene._shared.erased is not None:
             raise ConfigError(
                 "RandomErasing must come after ToTensor and Normalize, and only once."
             )
-        image, tries, bound = plan.size_wh, draws.branch(_TRIES), math.log(self.min_aspect)
+        image, tries, bound = scene.size_wh, draws.branch(_TRIES), math.log(self.min_aspect)
         area = image.prod(axis=1)[:, None] * tries.uniform(self.min_area, self.max_area)
         aspect = np.exp(tries.uniform(bound, -bound))
         sides = np.rint(np.sqrt(np.stack([area / aspect, area * aspect], axis=2))).astype(np.int64)
         fits = (sides < image[:, None]).all(axis=2)
         chosen = fits.any(axis=1) & (draws.uniform() < self.probability)
-        size = sides[np.arange(len(plan)), fits.argmax(axis=1)] * chosen[:, None]
+        size = sides[np.arange(len(scene)), fits.argmax(axis=1)] * chosen[:, None]
         corner = [draws.integers(0, (image - size)[:, i]) for i in (0, 1)]
-        noise = np.full(len(plan), MODES.index(self.mode)), draws.integers(0, NOISE_LENGTH - 1)
-        plan.erased = np.column_stack([*corner, size, *noise]).astype(np.int32)
+        noise = np.full(len(scene), MODES.index(self.mode)), draws.integers(0, NOISE_LENGTH - 1)
+        untouched = np.zeros((len(scene._recording), 6), np.int32)
+        scene._shared.erased = scene._among(untouched, np.column_stack([*corner, size, *noise]))

@@ -1,7 +1,7 @@
 """Random mirrors."""
 
 from pet_loader._base.draws import Draws
-from pet_loader._plan.scene import Planner
+from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._base import Transform
 
@@ -21,9 +21,9 @@ class RandomFlip(Transform):
         self.method = method
         self.prob = prob
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
+    def plan(self, scene: Scene, draws: Draws) -> None:
         if self.prob:
-            plan.mirror(_METHODS.index(self.method), draws.uniform() < self.prob)
+            scene.where(draws.uniform() < self.prob).mirror(vertically=self.method == "vertical")
 
 
 class RandomHorizontalFlip(RandomFlip):

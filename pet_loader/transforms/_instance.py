@@ -9,13 +9,14 @@ from typing import cast
 
 import numpy as np
 
-from dali_pipes.program import Heatmaps
-from pet_loader._base.checks import boolean, number, positive
+from dali_pipes.target_plan import Heatmaps
+from pet_loader._base.checks import boolean, checked, number, positive
 from pet_loader._base.draws import Draws
-from pet_loader._plan.scene import Instances, Planner
+from pet_loader._plan.recording import Instances
+from pet_loader._plan.scene import Scene
 from pet_loader.errors import AnnotationError, ConfigError
 from pet_loader.structures._heatmaps import check_heatmaps
-from pet_loader.transforms._arguments import checked, pixels
+from pet_loader.transforms._arguments import pixels
 from pet_loader.transforms._base import Transform
 
 _BOX_PADDING = 1.25
@@ -25,9 +26,9 @@ _ROTATION_PROBABILITY = 0.6
 class _InstanceTransform(Transform):
     _for_instances = True
 
-    def _framed(self, plan: Planner) -> tuple[Instances, np.ndarray, np.ndarray]:
+    def _framed(self, scene: Scene) -> tuple[Instances, np.ndarray, np.ndarray]:
         """Returns the plan's objects, with their centres and scales."""
-        objects = cast(Instances, plan.instances)
+        objects = cast(Instances, scene._shared.instances)
         if objects.center is None or objects.scale is None:
             raise ConfigError(f"{type(self).__name__} must come after Box2CS.")
         return objects, objects.center, objects.scale
@@ -43,7 +44,7 @@ def _size(size: Sequence[int]) -> tuple[int, int]:
 class Xy2Xyz(_InstanceTransform):
     """Pet's step that makes `joints` and `joints_vis`. Here every instance starts with them."""
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
+    def plan(self, scene: Scene, draws: Draws) -> None:
         pass
 
 
@@ -54,13 +55,14 @@ class Box2CS(_InstanceTransform):
         self.aspect_ratio = checked("aspect_ratio", aspect_ratio, positive)
         self.pixel_std = checked("pixel_std", pixel_std, positive)
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        objects = cast(Instances, plan.instances)
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        scene._require_all_rows()
+        objects = cast(Instances, scene._shared.instances)
         corner, sides = np.hsplit(objects.boxes_xywh.astype(np.float64), 2)
         width = np.maximum(sides[:, :1], sides[:, 1:] * self.aspect_ratio)
         objects.center = corner + sides / 2
         objects.scale = width / [1, self.aspect_ratio] * _BOX_PADDING / self.pixel_std
-        objects.rotation = 0.0
+        objects.rotation = np.zeros(len(scene))
         objects.pixel_std = self.pixel_std
 
 
@@ -72,9 +74,9 @@ class Scale(_InstanceTransform):
             raise ConfigError(f"scale_factor takes a number from 0 to under 1, got {scale_factor}.")
         self.scale_factor = scale_factor
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        objects, _, scale = self._framed(plan)
-        objects.scale = scale * (1 + self.scale_factor * np.clip(draws.normal(), -1, 1))[:, None]
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        scale = self._framed(scene)[2]
+        scale[scene._rows] *= (1 + self.scale_factor * np.clip(draws.normal(), -1, 1))[:, None]
 
 
 class Rotate(_InstanceTransform):
@@ -83,11 +85,10 @@ class Rotate(_InstanceTransform):
     def __init__(self, rotation_factor: float):
         self.rotation_factor = checked("rotation_factor", rotation_factor, number(0))
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
+    def plan(self, scene: Scene, draws: Draws) -> None:
         angles = self.rotation_factor * np.clip(draws.normal(), -2, 2)
-        self._framed(plan)[0].rotation = np.where(
-            draws.uniform() < _ROTATION_PROBABILITY, angles, 0
-        )
+        is_turned = draws.uniform() < _ROTATION_PROBABILITY
+        self._framed(scene)[0].rotation[scene._rows] = np.where(is_turned, angles, 0)
 
 
 class Flip(_InstanceTransform):
@@ -96,14 +97,14 @@ class Flip(_InstanceTransform):
     def __init__(self, flip: bool = True):
         self.flip = checked("flip", flip or False, boolean)
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
+    def plan(self, scene: Scene, draws: Draws) -> None:
         if self.flip:
-            self._mirror(plan, draws.uniform() < 0.5)
+            self._mirror(scene, draws.uniform() < 0.5)
 
-    def _mirror(self, plan: Planner, rows: np.ndarray) -> None:
-        center = self._framed(plan)[1]
-        center[rows, 0] = plan.size_wh[rows, 0] - center[rows, 0] - 1
-        plan.mirror(0, rows, to_remove=1)
+    def _mirror(self, scene: Scene, rows: np.ndarray) -> None:
+        center, mirrored = self._framed(scene)[1], scene.where(rows)
+        center[mirrored._rows, 0] = mirrored.size_wh[:, 0] - center[mirrored._rows, 0] - 1
+        mirrored._mirror(0, to_remove=1)
 
 
 class Affine(_InstanceTransform):
@@ -112,9 +113,12 @@ class Affine(_InstanceTransform):
     def __init__(self, train_size: Sequence[int]):
         self.train_size = _size(train_size)
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        objects, center, scale = self._framed(plan)
-        for row in np.flatnonzero(~(scale[:, 0] > 0)):
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        objects, center, scale = self._framed(scene)
+        scene._require_all_rows()
+        has_size = scale[:, 0] > 0
+        if not has_size.all():
+            row = has_size.argmin()
             raise AnnotationError(
                 f"The box {objects.boxes_xywh[row].tolist()} in image {objects.image_ids[row]!r} "
                 "has zero size, so it cannot be cropped.",
@@ -127,7 +131,7 @@ class Affine(_InstanceTransform):
         linear = np.stack([cos, sin, -sin, cos], axis=1).reshape(-1, 2, 2)
         shift = np.array(self.train_size)[:, None] / 2 - linear @ center[:, :, None]
         objects.matrix = np.concatenate([linear, shift], axis=2)
-        plan.warp(objects.matrix, self.train_size)
+        scene._frame(objects.matrix, self.train_size)
 
 
 class InstanceOperate(_InstanceTransform):
@@ -150,10 +154,10 @@ class InstanceOperate(_InstanceTransform):
         self.train_size = _size(train_size)
         check_heatmaps(target_type, sigma, self.heatmap_size, self.train_size)
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        plan.fix_geometry("InstanceOperate")
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        scene._fix_geometry()
         maps = Heatmaps(size_wh=self.heatmap_size, image_wh=self.train_size, sigma=self.sigma)
-        cast(Instances, plan.instances).heatmaps = maps
+        cast(Instances, scene._shared.instances).heatmaps = maps
 
 
 class ExtractTargetTensor(_InstanceTransform):
@@ -165,5 +169,6 @@ class ExtractTargetTensor(_InstanceTransform):
     `uv`: (5, 196) rows of x and y in the crop, I, U and V, padded with 0.
     """
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        self._framed(plan)[0].extracted = True
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        scene._require_all_rows()
+        self._framed(scene)[0].extracted = True

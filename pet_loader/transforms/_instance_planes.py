@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from dali_pipes.layers import Sampled
-from dali_pipes.program import Op
+from dali_pipes.target_plan import Op
 from pet_loader._cpu.layers import draw_layer
 from pet_loader._plan.layers import warped
 from pet_loader.errors import ConfigError

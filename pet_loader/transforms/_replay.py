@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dali_pipes.program import Op
+from dali_pipes.target_plan import Op
 from pet_loader.structures import ImageContainer
 from pet_loader.structures._base import forward
 

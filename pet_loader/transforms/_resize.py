@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pet_loader._base.checks import integer, many, number, optional
+from pet_loader._base.checks import checked, integer, many, number, optional
 from pet_loader._base.draws import Draws, current_draws, drawing_from
-from pet_loader._plan.scene import Planner
+from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError
-from pet_loader.transforms._arguments import checked, pixels
+from pet_loader.transforms._arguments import pixels
 from pet_loader.transforms._base import Transform
 
 _SAMPLINGS = "choice", "range", "force_size", "scale_factor"
@@ -61,17 +61,17 @@ class Resize(Transform):
         width, height = self._draw(np.array([image_size]), current_draws().next_slot())[0].tolist()
         return height, width
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
+    def plan(self, scene: Scene, draws: Draws) -> None:
         if getattr(self.get_size, "__func__", None) is Resize.get_size:
-            plan.resize(self._draw(plan.size_wh, draws))
+            scene._resize(self._draw(scene.size_wh, draws))
             return
-        sizes_hw = np.empty_like(plan.size_wh)
-        for row, size_wh in enumerate(plan.size_wh.tolist()):
+        sizes_hw = np.empty_like(scene.size_wh)
+        for row, size_wh in enumerate(scene.size_wh.tolist()):
             with drawing_from(draws.where(np.array([row]))):  # for a rule that calls ours
                 size_hw = self.get_size(tuple(size_wh))
             name = f"The result of {type(self).__name__}.get_size({tuple(size_wh)})"
             sizes_hw[row] = checked(name, size_hw, many(number(1), 2))
-        plan.resize(sizes_hw[:, ::-1].copy())
+        scene._resize(sizes_hw[:, ::-1].copy())
 
     def _draw(self, size_wh: np.ndarray, draws: Draws) -> np.ndarray:
         if self.scales_sampling == "force_size":

@@ -9,9 +9,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from dali_pipes.program import Distort, Filter, TensorFormat
+from dali_pipes.program import TensorFormat
+from dali_pipes.steps import SSD_DISTORT, Filter
 from pet_loader._base.draws import Draws
-from pet_loader._plan.scene import Planner
+from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError
 from pet_loader.structures._base import partners_of
 from pet_loader.transforms._arguments import pixels
@@ -30,8 +31,9 @@ class SSD_Init(_SSDTransform):
 
     _takes_bgr = False
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        plan.as_bgr_array = True
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        scene._require_all_rows()
+        scene._shared.as_bgr_array = True
 
 
 class SSD_Distort(_SSDTransform):
@@ -39,17 +41,29 @@ class SSD_Distort(_SSDTransform):
 
     _refuses = ()
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
+    def plan(self, scene: Scene, draws: Draws) -> None:
         def perhaps(values: np.ndarray, neutral: int) -> np.ndarray:
             return np.where(draws.uniform() < 0.5, values, neutral)
 
-        step = Distort(
+        self._distort(
+            scene,
             brightness=perhaps(draws.uniform(-32, 32), 0),
             contrast=perhaps(draws.uniform(0.5, 1.5), 1),
             hue=perhaps(draws.integers(-18, 18), 0),
             saturation=perhaps(draws.uniform(0.5, 1.5), 1),
         )
-        plan.recolour(step)
+
+    def _distort(
+        self,
+        scene: Scene,
+        *,
+        brightness: np.ndarray,
+        contrast: np.ndarray,
+        hue: np.ndarray,
+        saturation: np.ndarray,
+    ) -> None:
+        values = np.column_stack([brightness, contrast, hue, saturation]).reshape(-1, 2, 2)
+        scene._recolour(SSD_DISTORT, np.tile(SSD_DISTORT, (len(scene), 1)), values)
 
 
 class SSD_Mirror(_SSDTransform):
@@ -59,16 +73,17 @@ class SSD_Mirror(_SSDTransform):
         self.left_right = [tuple(pair) for pair in left_right]
         partners_of(self.left_right, int(np.max(self.left_right, initial=0)) + 1)
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        self._mirror(plan, draws.uniform() < 0.5)
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        self._mirror(scene, draws.uniform() < 0.5)
 
-    def _mirror(self, plan: Planner, rows: np.ndarray) -> None:
-        plan.mirror(0, rows, to_remove=0)
-        if self.left_right and plan.labels is not None:
-            mirrored, before = np.repeat(rows, np.diff(plan.object_starts)), plan.labels
+    def _mirror(self, scene: Scene, rows: np.ndarray) -> None:
+        mirrored = scene.where(rows)
+        mirrored._mirror(0, to_remove=0)
+        if self.left_right:
+            before = after = mirrored.labels
             for left, right in self.left_right:
-                swapped = mirrored & np.isin(before, [left, right])
-                plan.labels = np.where(swapped, left + right - before, plan.labels)
+                after = np.where(np.isin(before, [left, right]), left + right - before, after)
+            mirrored._relabel(after)
 
 
 class SSD_Resize(_SSDTransform):
@@ -83,11 +98,11 @@ class SSD_Resize(_SSDTransform):
         if min(self.img_size) < 1:
             raise ConfigError(f"Expected a positive (width, height), got {img_size}.")
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        self._resize(plan, draws.choice(list(Filter) if self.is_train else [Filter.LINEAR]))
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        self._resize(scene, draws.choice(list(Filter) if self.is_train else [Filter.LINEAR]))
 
-    def _resize(self, plan: Planner, filters: np.ndarray) -> None:
-        plan.resize(np.tile(self.img_size, (len(plan), 1)), opencv_filters=filters, to_unit=True)
+    def _resize(self, scene: Scene, filters: np.ndarray) -> None:
+        scene._resize(np.tile(self.img_size, (len(scene), 1)), opencv_filters=filters, to_unit=True)
 
 
 class SSD_Normalize(Normalize):
@@ -98,10 +113,11 @@ class SSD_Normalize(Normalize):
     def __init__(self, mean: Sequence[float], std: Sequence[float] = (1, 1, 1)):
         super().__init__(mean, std, "bgr255")
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        if plan.format is None:
-            plan.format, plan.as_bgr_array = TensorFormat(), True
-        super()._plan(plan, draws)
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        scene._require_all_rows()
+        if scene._shared.format is None:
+            scene._shared.format, scene._shared.as_bgr_array = TensorFormat(), True
+        super().plan(scene, draws)
 
 
 class SSD_ToTensor(_SSDTransform):
@@ -109,5 +125,7 @@ class SSD_ToTensor(_SSDTransform):
 
     _refuses = ()
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        plan.format, plan.as_bgr_array = plan.format or TensorFormat(), False
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        scene._require_all_rows()
+        shared = scene._shared
+        shared.format, shared.as_bgr_array = shared.format or TensorFormat(), False

@@ -6,7 +6,7 @@ import numpy as np
 
 from pet_loader._base import ragged
 from pet_loader._base.draws import Draws
-from pet_loader._plan.scene import Planner
+from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._base import Transform
 from pet_loader.transforms._tensor import check_mode, rgb_levels
@@ -41,33 +41,33 @@ class SSDCropAndExpand(Transform):
         self.pad_pixel = tuple(np.broadcast_to(pad_pixel, 3).tolist())
         self.mode = check_mode(mode)
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        window = _search(plan, draws.next_slot())
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        window = _search(scene, draws.next_slot())
         size = window[:, 2:] - window[:, :2]
         scale = draws.uniform(1, 4)
         shape = np.sqrt(draws.uniform(np.maximum(0.5, scale**-2), np.minimum(2, scale**2)))
         canvas = np.maximum((np.stack([scale * shape, scale / shape], 1) * size).astype(int), size)
         canvas = np.where((draws.uniform() < self.expand_prob)[:, None], canvas, size)
         inset = np.stack([draws.integers(0, (canvas - size)[:, i]) for i in (0, 1)], axis=1)
-        self._apply(plan, window, inset, canvas)
+        self._apply(scene, window, inset, canvas)
 
     def _apply(
-        self, plan: Planner, window: np.ndarray, inset: np.ndarray, canvas: np.ndarray
+        self, scene: Scene, window: np.ndarray, inset: np.ndarray, canvas: np.ndarray
     ) -> None:
         """Cuts (left, top, right, bottom) windows, and sets them on canvases at `inset`."""
-        boxes, owners = plan.boxes(), ragged.owners(plan.object_starts)
-        whole = np.hstack([np.zeros_like(plan.size_wh), plan.size_wh])
+        boxes, owners = scene.boxes, scene.box_rows
+        whole = np.hstack([np.zeros_like(scene.size_wh), scene.size_wh])
         cut = (window != whole).any(axis=1)[owners]
         sides = _overlap(boxes, window[owners])
-        kept = plan.kept & (~cut | _centred(boxes, window[owners]))
+        kept = ~cut | _centred(boxes, window[owners])
         kept &= (sides > _LEAST_SHARE * canvas[owners]).all(axis=1)
 
-        changed = ragged.sums(plan.object_starts, kept)[:, None] > 0
+        changed = ragged.sums(scene._box_starts(), kept)[:, None] > 0
         window = np.where(changed, window, whole)
-        canvas = np.where(changed, canvas, plan.size_wh)
-        plan.kept = np.where(changed[owners, 0], kept, plan.kept)
-        plan.crop(window[:, :2], window[:, 2:] - window[:, :2], None)
-        plan.expand(inset * changed, canvas, rgb_levels(self.pad_pixel, self.mode))
+        canvas = np.where(changed, canvas, scene.size_wh)
+        scene.keep(kept | ~changed[owners, 0])
+        scene._crop(window[:, :2], window[:, 2:] - window[:, :2], None)
+        scene.pad(inset * changed, canvas, rgb_levels(self.pad_pixel, self.mode))
 
 
 class SSD_CROP_EXPAND(SSDCropAndExpand):
@@ -79,11 +79,10 @@ class SSD_CROP_EXPAND(SSDCropAndExpand):
         super().__init__(prob, np.broadcast_to(fill, 3).tolist(), "bgr255")
 
 
-def _search(plan: Planner, draws: Draws) -> np.ndarray:
+def _search(scene: Scene, draws: Draws) -> np.ndarray:
     """Returns each row's window. All rows that still lack one try 50 windows at once."""
-    boxes = plan.boxes()[plan.kept].astype(np.float64)
-    starts = ragged.starts_of(plan.kept)[plan.object_starts]
-    result = np.hstack([np.zeros_like(plan.size_wh), plan.size_wh])
+    boxes, starts = scene.boxes.astype(np.float64), scene._box_starts()
+    result = np.hstack([np.zeros_like(scene.size_wh), scene.size_wh])
     rows = np.flatnonzero(np.diff(starts))
     while len(rows):
         attempt = draws.next_slot().where(rows)
@@ -92,14 +91,18 @@ def _search(plan: Planner, draws: Draws) -> np.ndarray:
         rows, least = rows[cropping], least[cropping]
         if not len(rows):
             break
-        windows = _windows(plan.size_wh[rows, None], attempt.where(cropping).branch(_WINDOWS))
+        windows = _windows(scene.size_wh[rows, None], attempt.where(cropping).branch(_WINDOWS))
 
-        own_starts, objects = ragged.select(starts, rows)
-        own, tried = boxes[objects, None], windows[ragged.owners(own_starts)]
-        shared = _overlap(own, tried).prod(axis=2)
-        union = _overlap(own, own).prod(axis=2) + _overlap(tried, tried).prod(axis=2) - shared
-        good = np.minimum.reduceat(shared / union, own_starts[:-1]) >= least[:, None]
-        good &= np.logical_or.reduceat(_centred(own, tried), own_starts[:-1])
+        row_starts, objects = ragged.select(starts, rows)
+        row_boxes, tried = boxes[objects, None], windows[ragged.owners(row_starts)]
+        shared = _overlap(row_boxes, tried).prod(axis=2)
+        union = (
+            _overlap(row_boxes, row_boxes).prod(axis=2)
+            + _overlap(tried, tried).prod(axis=2)
+            - shared
+        )
+        good = np.minimum.reduceat(shared / union, row_starts[:-1]) >= least[:, None]
+        good &= np.logical_or.reduceat(_centred(row_boxes, tried), row_starts[:-1])
         found = good.any(axis=1)
         result[rows[found]] = windows[found, good[found].argmax(axis=1)]
         rows = rows[~found]

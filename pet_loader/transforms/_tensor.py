@@ -6,11 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from dali_pipes.program import TensorFormat
-from pet_loader._base.checks import many, number, positive
+from pet_loader._base.checks import checked, many, number, positive
 from pet_loader._base.draws import Draws
-from pet_loader._plan.scene import Planner
+from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError, DataWarning
-from pet_loader.transforms._arguments import checked
 from pet_loader.transforms._base import Transform
 
 _MODES = "rgb", "bgr", "rgb255", "bgr255"
@@ -39,17 +38,18 @@ def _warn_of_range(mean: Sequence[float], mode: str) -> None:
         warnings.warn(DataWarning(message, kind="config", record="DATA.PIXEL_MEAN"), stacklevel=3)
 
 
-def _make_tensor(plan: Planner) -> None:
-    if plan.format is not None:
+def _make_tensor(scene: Scene) -> None:
+    scene._require_all_rows()
+    if scene._shared.format is not None:
         raise ConfigError("The image is a tensor already: use ToTensor or BGR_Normalize only once.")
-    plan.format, plan.as_bgr_array = TensorFormat(), False
+    scene._shared.format, scene._shared.as_bgr_array = TensorFormat(), False
 
 
 class ToTensor(Transform):
     """Gives a (3, H, W) float32 tensor in BGR order, 0..255."""
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        _make_tensor(plan)
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        _make_tensor(scene)
 
 
 class Normalize(Transform):
@@ -75,16 +75,18 @@ class Normalize(Transform):
         self.mode = check_mode(mode if to_bgr255 is None else "bgr255" if to_bgr255 else "rgb")
         _warn_of_range(self.mean, self.mode)
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        if plan.format is None:
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        scene._require_all_rows()
+        shared = scene._shared
+        if shared.format is None:
             raise ConfigError("Normalize works on a tensor, so it must come after ToTensor.")
-        if plan.erased is not None:
+        if shared.erased is not None:
             raise ConfigError("Normalize must come before RandomErasing.")
         reverses = self.mode.startswith("rgb")
-        mean, std = np.array([plan.format.mean, plan.format.std])[:, :: -1 if reverses else 1]
+        mean, std = np.array([shared.format.mean, shared.format.std])[:, :: -1 if reverses else 1]
         unit = std * (1 if self.mode.endswith("255") else 255)
-        plan.format = TensorFormat(
-            bgr=plan.format.bgr != reverses,
+        shared.format = TensorFormat(
+            bgr=shared.format.bgr != reverses,
             mean=tuple((mean + unit * self.mean).tolist()),
             std=tuple((unit * self.std).tolist()),
         )
@@ -110,6 +112,6 @@ class BGR_Normalize(Normalize):
     ):
         super().__init__(mean, std, mode or ("rgb" if to_rgb else "bgr"))
 
-    def _plan(self, plan: Planner, draws: Draws) -> None:
-        _make_tensor(plan)
-        super()._plan(plan, draws)
+    def plan(self, scene: Scene, draws: Draws) -> None:
+        _make_tensor(scene)
+        super().plan(scene, draws)

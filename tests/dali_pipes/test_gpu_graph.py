@@ -8,7 +8,6 @@ from comparing import assert_same_batches
 from loading import first_work
 from paths import PET_CONFIGS, ROOT
 
-from dali_pipes import feed
 from pet_loader import build_dataset
 
 dali = pytest.importorskip("nvidia.dali")
@@ -53,16 +52,6 @@ def test_window_decoding_gives_the_same_batches(name, make_loader):
         pytest.skip("it may crash a GPU's process, so gpu_check tries it in one of its own")
     windows = make_loader(name, "dali-gpu", DATA__GPU_WINDOW_DECODING=True, DATA__HW_DECODER_LOAD=1)
     assert_same_batches(windows, make_loader(name, "dali-gpu"))
-
-
-@pytest.mark.parametrize("probability", [0.5, 1])
-def test_no_thread_of_the_paste_kernel_starts_beyond_its_canvas(probability, make_cfg):
-    """Its blocks start at multiples of 32 bytes, and each thread of a line looks up its patch."""
-    cfg = make_cfg("mosaic", TRAIN__MOSAIC_PROB=probability)
-    (plan,) = first_work(build_dataset(cfg), 12).pixels
-    line_bytes = 3 * feed.columns([plan])["0/tile.canvas"][:, 1]
-    assert (plan.mosaic.canvas_wh[:, 0] % 32).any() and len(line_bytes) > 12
-    assert not (line_bytes % 32).any()
 
 
 def test_only_one_file_uses_dalis_private_names():

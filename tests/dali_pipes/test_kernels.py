@@ -11,7 +11,7 @@ from dali_pipes import kernels
 from dali_pipes.kernels.erase import NOISE_LENGTH, erase_on_host
 from dali_pipes.kernels.targets import run_kernels
 from dali_pipes.layers import Layer, Rasterized, Sampled
-from dali_pipes.program import OP_WIDTH, Heatmaps, Op, TargetPlan
+from dali_pipes.target_plan import OP_WIDTH, Heatmaps, Op, TargetPlan
 from pet_loader._base.ragged import starts_of
 from pet_loader.engine._annotations import AnnotationWork
 
@@ -119,7 +119,7 @@ def test_sampled_planes_match_numpy(kind, seed, dtype):
     rng = np.random.default_rng(seed)
     labels = rng.integers(0, 256, (20, 30), np.uint8)
     xs, ys = (np.linspace(*rng.uniform(-9, 39, 2), count, dtype=np.float32) for count in (90, 70))
-    shear = tuple(rng.uniform(-1, 1, 2).astype(np.float32).tolist())
+    shear = tuple(np.linspace(0, rng.uniform(-50, 50), n, dtype=np.float32) for n in (70, 90))
     sources = [
         Sampled(pixels=labels, xs=xs, ys=ys, fill=255),
         Sampled(pixels=labels[2:, 3:], xs=xs, ys=ys, shear=shear, fill=7),

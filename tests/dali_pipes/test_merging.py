@@ -54,7 +54,8 @@ def test_merging_changes_no_batch(name, channels_last, backend, make_loader, run
     for (ours, *_), (theirs, *_) in zip(merged, alone, strict=True):
         assert ours.tensors.stride() == theirs.tensors.stride()
     first, second = (images.tensors for images, *_ in merged[:2])
-    assert second.data_ptr() == first.data_ptr() + first.nbytes  # nothing was copied
+    is_finished_by_dali = name != "mosaic"  # and then nothing was copied
+    assert (second.data_ptr() == first.data_ptr() + first.nbytes) == is_finished_by_dali
 
 
 @pytest.mark.gpu

@@ -97,7 +97,7 @@ def test_sizes_that_come_from_headers(boundary, tmp_path):
     (tmp_path / "1.png").rename(tmp_path / "set/a/1.png")
 
     def planned():
-        return ImageFolderDataset(tmp_path / "set")._samples(np.array([0]), None)
+        return ImageFolderDataset(tmp_path / "set")._samples(np.array([0]))
 
     boundary(limits.IMAGE_PIXELS, 3072, planned, r"1\.png", ImageError)
 

@@ -238,9 +238,9 @@ def test_densepose_under_a_crop(everything):
 @pytest.mark.parametrize("flip", [False, True])
 @pytest.mark.parametrize("angle", [0, 33])
 def test_instances_are_warped_as_specified(flip, angle, executor, everything):
-    def draws(plan):
-        plan.instances.rotation = angle
-        t.Flip()._mirror(plan, np.full(len(plan), flip))
+    def draws(scene):
+        scene._shared.instances.rotation[:] = angle
+        t.Flip()._mirror(scene, np.full(len(scene), flip))
 
     chain = [
         t.Box2CS(0.75),

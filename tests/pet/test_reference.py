@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from comparing import assert_levels, rgb
+from draws import recorded
 from loading import Fixed, load_all, load_targets, run_targets
 from pet_reference import (
     COCO,
@@ -22,10 +23,9 @@ from PIL import Image
 from small_data import pattern, small_coco, write_coco, write_uv_tables
 from torch.utils.data import BatchSampler, Sampler
 
-from dali_pipes.program import Distort, Heatmaps, TargetPlan
+from dali_pipes.target_plan import Heatmaps, TargetPlan
 from pet_loader import samplers
 from pet_loader import transforms as t
-from pet_loader._plan.scene import Planner
 from pet_loader.datasets import COCODataset, COCOInstanceDataset, ImageFolderDataset
 from pet_loader.structures import (
     BinaryMaskList,
@@ -74,20 +74,17 @@ def test_boxes(to_remove, executor):
             close(result, expected[name])
         starts, source = np.array([0, len(boxes)]), boxes.bbox.numpy().copy()
         for name, edit in planned_edits(case).items():
-            plan = Planner(
-                np.array([size]), boxes=source, object_starts=starts, to_remove=to_remove
-            )
-            edit(plan)
-            targets = TargetPlan(ops=plan.ops(), object_starts=starts, boxes=source)
+            recording = recorded(np.array([size]), source, to_remove=to_remove, clips=False)
+            edit(t.Scene(recording))
+            targets = TargetPlan(ops=recording.ops, object_starts=starts, boxes=source)
             close(run_targets(targets, executor)["boxes"], expected[name])
         assert boxes.clip_to_image().get_field("position").tolist() == expected["clip_keep"]
         close(boxes.bbox, expected["clip"])
 
 
 def edited_target(folder, case, kind, to_remove, executor, *names, fields=None):
-    # The loader's trial plan has no rows.
     edits = [planned_edits(case)[name] for name in names]
-    steps = [Fixed(lambda plan, edit=edit: len(plan) and edit(plan)) for edit in edits]
+    steps = map(Fixed, edits)
     files = write_inputs(folder, [case["input"]])
     transforms = t.Compose([*steps, t.ToTensor()])
     dataset = COCODataset(
@@ -234,10 +231,10 @@ def test_repeat_factors(tmp_path):
 
 
 def pose_dataset(folder, case):
-    def draws(plan):
-        plan.instances.scale = plan.instances.scale * case["scale_mult"]
-        plan.instances.rotation = case["rotation"]
-        t.Flip()._mirror(plan, np.full(len(plan), case["flip"]))
+    def draws(scene):
+        scene._shared.instances.scale = scene._shared.instances.scale * case["scale_mult"]
+        scene._shared.instances.rotation[:] = case["rotation"]
+        t.Flip()._mirror(scene, np.full(len(scene), case["flip"]))
 
     size = case["out_size"]
     steps = [
@@ -302,7 +299,7 @@ def test_detection_batches(to_remove, backend, tmp_path):
         expected, flips = case["expected"][str(to_remove)], np.array(case["flips"])
         steps = [
             t.Resize(case["min_size"], case["max_size"], to_remove=to_remove),
-            Fixed(lambda plan, flips=flips: plan.mirror(0, flips[: len(plan)])),
+            Fixed(lambda scene, flips=flips: scene.where(flips[: len(scene)]).mirror()),
             t.ToTensor(),
             t.Normalize(case["mean"], case["std"], case["mode"]),
         ]
@@ -398,15 +395,17 @@ def test_image_folder(tmp_path):
 def test_ssd_geometry(executor, tmp_path):
     for case in cases("ssd", "geometry"):
 
-        def crop_and_expand(plan, case=case):
+        def crop_and_expand(scene, case=case):
             width, height = resolve(case["input"])[0]
             window = case["crop"] or [0, 0, width, height]
             placed = case["expand"] or [0, 0, window[2] - window[0], window[3] - window[1]]
-            draws = (np.tile(values, (len(plan), 1)) for values in (window, placed[:2], placed[2:]))
-            t.SSD_CROP_EXPAND()._apply(plan, *draws)
+            draws = (
+                np.tile(values, (len(scene), 1)) for values in (window, placed[:2], placed[2:])
+            )
+            t.SSD_CROP_EXPAND()._apply(scene, *draws)
 
-        def mirror(plan, case=case):
-            t.SSD_Mirror()._mirror(plan, np.full(len(plan), case["mirror"]))
+        def mirror(scene, case=case):
+            t.SSD_Mirror()._mirror(scene, np.full(len(scene), case["mirror"]))
 
         steps = [t.SSD_Init(), Fixed(crop_and_expand), Fixed(mirror), t.SSD_Resize((30, 20), False)]
         files = write_inputs(tmp_path, [case["input"]])
@@ -428,8 +427,8 @@ def test_ssd_distort(backend, tmp_path):
         neutral = {"brightness": 0, "contrast": 1, "hue": 0, "saturation": 1}
         draws = {key: value if case[key] is None else case[key] for key, value in neutral.items()}
 
-        def distort(plan, draws=draws):
-            plan.recolour(Distort(**{k: np.full(len(plan), v) for k, v in draws.items()}))
+        def distort(scene, draws=draws):
+            t.SSD_Distort()._distort(scene, **{k: np.full(len(scene), v) for k, v in draws.items()})
 
         steps = [t.SSD_Init(), Fixed(distort)]
         direct, _ = t.Compose(steps)(pattern(*case["size"]))

@@ -45,12 +45,12 @@ def test_the_examples_run_as_printed(page, readers_folder):
 
 
 def test_every_pet_name_is_listed():
-    page = (ROOT / "docs/pet-names.md").read_text()
+    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("pet-names", "transforms"))
     ours = {"Targets", "FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM"}
     names = {
         name for module in (datasets, samplers, structures, transforms) for name in module.__all__
     }
-    assert {name for name in names - ours if f"`{name}`" not in page} == set()
+    assert {name for name in names - ours if not re.search(f"`{name}[`(]", page)} == set()
 
 
 def test_every_link_leads_somewhere():

@@ -1,28 +1,54 @@
 """Plans many like samples, to look at the distribution of a transform's draws."""
 
 from collections import Counter
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 from scipy.stats import ks_2samp
 
+from dali_pipes.program import TensorFormat
 from pet_loader._base.draws import draws_at
-from pet_loader._plan.scene import Instances, Planner
+from pet_loader._plan.lowering import lower
+from pet_loader._plan.recording import Instances, Recording, Shared
+from pet_loader._plan.samples import Samples, Schema
+from pet_loader._plan.scene import Scene
 from pet_loader.transforms._base import plan_steps
 
 COUNT = 20000
 
 
-def planned(*steps, boxes=(), size=(64, 48), pose=False):
-    """Plans COUNT samples that are all alike."""
-    boxes = np.tile(np.array(boxes, np.float32).reshape(-1, 4), (COUNT, 1))
-    plan = Planner(
-        np.tile(size, (COUNT, 1)),
+def recorded(size_wh, boxes, *, to_remove=0, pose=False, clips=True):
+    """Returns an empty recording of samples that have equally many of the boxes."""
+    count = len(size_wh)
+    samples = replace(
+        Samples.pictures(size_wh),
+        schema=Schema(kinds=(), to_remove=to_remove),
         boxes=boxes,
-        object_starts=np.arange(COUNT + 1) * (len(boxes) // COUNT),
-        instances=Instances(boxes_xywh=boxes, image_ids=[0] * COUNT) if pose else None,
+        labels=np.zeros(len(boxes), np.int64),
+        object_starts=np.arange(count + 1) * (len(boxes) // count),
     )
-    plan_steps(steps, plan, draws_at(0, range(COUNT)))
-    return plan
+    shared = Shared()
+    if pose:
+        shared.instances = Instances(
+            boxes_xywh=boxes, image_ids=[0] * count, rotation=np.zeros(count)
+        )
+    return Recording(samples, shared, clips=clips)
+
+
+def planned(*steps, boxes=(), size=(64, 48), pose=False):
+    """Plans COUNT samples that are all alike, and returns what came of them."""
+    boxes = np.tile(np.array(boxes, np.float32).reshape(-1, 4), (COUNT, 1))
+    recording = recorded(np.tile(size, (COUNT, 1)), boxes, pose=pose)
+    plan_steps(steps, Scene(recording), draws_at(0, range(COUNT)))
+    program = lower(recording, TensorFormat())
+    return SimpleNamespace(
+        steps=program.steps,
+        size_wh=program.output_wh,
+        erased=program.erased,
+        kept=recording.kept,
+        instances=recording.shared.instances,
+    )
 
 
 def assert_uniform(values, options):

@@ -21,6 +21,7 @@ enum Outcome { DONE, ILLEGAL_ADDRESS, MISALIGNED_ADDRESS };
 struct Extent { uintptr_t start, end; };
 
 static struct { unsigned x; } blockIdx, blockDim, threadIdx;
+static inline void atomicAdd(unsigned long long* sum, unsigned long long value) { *sum += value; }
 static const Extent* arrays;  // in order; null while nothing is checked
 static int array_count;
 static uintptr_t stack_top;

@@ -6,9 +6,10 @@ from dali_pipes import feed, graph
 
 
 def graph_of(plans, **options):
+    plans = [plan.for_dali() for plan in plans]
     pipeline = dali.Pipeline(batch_size=2, num_threads=1, device_id=None)
     settings = graph.Settings(
-        max_rows=2, threads=1, device_id=0, max_pixels=9, hw_decoder_load=0.5, **options
+        max_samples=2, threads=1, device_id=0, max_pixels=9, hw_decoder_load=0.5, **options
     )
     graph.define(pipeline, plans, feed.columns(plans), lambda: [], settings)
     return pipeline
@@ -36,7 +37,8 @@ def check(pipeline):
 def check_ours(pipeline, plans=1):
     used = check(pipeline)
     decodes = "PeekImageShape" in used["cpu"]
-    assert decodes <= len(used["mixed"]) <= decodes * plans and "CropMirrorNormalize" in used["gpu"]
+    assert decodes <= len(used["mixed"]) <= decodes * plans
+    assert used["gpu"] & {"CropMirrorNormalize", "Copy"}
     # Beside reading and checking headers, the host only routes and casts per-sample arguments.
     headers = {
         "PeekImageShape",

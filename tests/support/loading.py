@@ -14,7 +14,7 @@ from pet_loader import make_test_data_loader
 from pet_loader._base.draws import draws_at
 from pet_loader._cpu.targets import run_numpy
 from pet_loader._pet.job import Job
-from pet_loader._pet.planned import plan_chunk, plannable_steps
+from pet_loader._pet.planned import FastPath
 from pet_loader.engine._planning import plan_batches
 from pet_loader.engine._schedule import Batch
 from pet_loader.transforms._base import Transform
@@ -29,13 +29,13 @@ RAW_PIXELS = {
 
 
 class Fixed(Transform):
-    """A transform whose draws are given: `write(plan)` puts them into the plan."""
+    """A transform whose draws are given: `write(scene)` records them."""
 
     def __init__(self, write):
         self.write = write
 
-    def _plan(self, plan, draws):
-        self.write(plan)
+    def plan(self, scene, draws):
+        self.write(scene)
 
 
 def load_all(dataset, backend, *, batch_size=None, size_divisible=0, **keys):
@@ -70,7 +70,7 @@ def run_targets(plan, executor):
 def first_work(dataset, count, seed=0, **options):
     """Returns the plan of a batch of the first items."""
     job = Job(dataset=dataset, size_divisible=0, form="container", **options)
-    planned = plan_chunk(job, plannable_steps(job), np.arange(count), draws_at(seed, range(count)))
+    planned = FastPath(job).plan(np.arange(count), draws_at(seed, range(count)))
     return planned(slice(0, count))
 
 

@@ -11,6 +11,8 @@ from paths import SHARED
 from pycocotools import mask as mask_utils
 from small_data import write_coco
 
+from dali_pipes.target_plan import Op
+
 REFERENCE = SHARED / "reference/pet"
 COCO = SHARED / "data/coco"
 
@@ -90,13 +92,20 @@ def assert_masks(masks, rles, *, exact=False):
 
 
 def planned_edits(case):
-    """Returns how the planner is told of each of a case's operations."""
+    """Returns how a scene is told of each of a case's operations. Its crop keeps all objects."""
     left, top, right, bottom = case.get("crop_box", [0] * 4)
-    window = np.array([[left, top]]), np.array([[right - left, bottom - top]])
+
+    def crop(scene):
+        window = ([left, top], [right - left, bottom - top])
+        scene._crop(*(np.tile(pair, (len(scene), 1)) for pair in window), (0, 0, 0))
+
+    def clip(scene):
+        scene._add_op(Op.CLIP, scene.size_wh - scene._schema.to_remove)
+
     return {
-        "resize": lambda plan: plan.resize(np.array([case["resize_to"]])),
-        "hflip": lambda plan: plan.mirror(0, np.array([True])),
-        "vflip": lambda plan: plan.mirror(1, np.array([True])),
-        "crop": lambda plan: plan.crop(*window, (0, 0, 0)),
-        "clip": lambda plan: plan.clip(),
+        "resize": lambda scene: scene.resize(case["resize_to"]),
+        "hflip": lambda scene: scene.mirror(),
+        "vflip": lambda scene: scene.mirror(vertically=True),
+        "crop": crop,
+        "clip": clip,
     }

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 import pet_loader
+from pet_loader.transforms import Draws, Scene
 
 PINNED = Path(__file__).parents[1] / "public_names.txt"
 
@@ -40,7 +41,7 @@ def _of_class(path, kind):
     members = {name: value for base in reversed(ours) for name, value in vars(base).items()}
     makers = [members[name] for name in ("__init__", "__new__") if name in members]
     lines = [_call(path, makers[0], skipped=1) if makers else path]
-    if issubclass(kind, pet_loader.Loader):  # only the builders make one
+    if issubclass(kind, pet_loader.Loader | Scene | Draws):  # only the loader makes these
         lines = [path]
     if issubclass(kind, BaseException):
         public = [base.__name__ for base in kind.__bases__ if base.__name__[0] != "_"]

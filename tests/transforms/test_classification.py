@@ -32,7 +32,9 @@ def load(folder, images, steps, backend):
 @pytest.mark.parametrize("interpolation", LIMITS)
 def test_resized_crops_are_torchvisions(interpolation, backend, tmp_path):
     crop = t.RandomResizedCrop((40, 56), interpolation=interpolation)
-    draws = Fixed(lambda plan: crop._cut(plan, WINDOWS[: len(plan), :2], WINDOWS[: len(plan), 2:]))
+    draws = Fixed(
+        lambda scene: crop._cut(scene, WINDOWS[: len(scene), :2], WINDOWS[: len(scene), 2:])
+    )
     images = load(tmp_path, [PHOTO] * len(WINDOWS), [draws, t.ToTensor()], backend)
     mean, worst = LIMITS["bilinear" if backend == "opencv" else interpolation]
     for image, (left, top, width, height) in zip(images, WINDOWS.tolist(), strict=True):

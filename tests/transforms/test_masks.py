@@ -15,7 +15,7 @@ from PIL import Image
 from small_data import pattern, small_coco, write_coco
 from torch.utils.data import Subset
 
-from dali_pipes.program import Op
+from dali_pipes.target_plan import Op
 from pet_loader import AnnotationError
 from pet_loader import transforms as t
 from pet_loader._base.draws import drawing_from, draws_at

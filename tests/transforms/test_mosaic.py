@@ -13,27 +13,33 @@ from small_data import pattern, small_coco, write_coco
 
 from pet_loader import transforms as t
 from pet_loader._base.draws import draws_at
+from pet_loader._pet.job import Job
+from pet_loader._pet.planned import FastPath
 from pet_loader._synthetic import COLOURS_RGB
 from pet_loader.datasets import COCODataset, ConcatDataset
-from pet_loader.datasets._mosaic import draw_tiles
 from pet_loader.structures._rings import Rings
 
 SIZES = [(64, 48), (30, 70), (100, 20), (9, 9), (1, 1), (48, 64)]
 
 
-def test_draws():
-    sizes = np.array([(8, 4), (6, 12), (99, 33)])
-    tiles = draw_tiles(np.zeros(COUNT, int), 3, sizes.__getitem__, 1, draws_at(0, range(COUNT)))
-    assert_uniform(tiles["corner"][:, 3, 0], range(4, 13))
-    assert_uniform(tiles["corner"][:, 3, 1], range(2, 7))
-    assert_uniform(tiles["item"] @ [27, 9, 3, 1], range(27))
-    assert {tuple(size) for size in tiles["scaled"].reshape(-1, 2).tolist()} == {
-        (8, 4),
-        (2, 4),
-        (8, 2),
-    }
-    some = draw_tiles(np.zeros(COUNT, int), 3, sizes.__getitem__, 0.3, draws_at(0, range(COUNT)))
-    assert (some["item"][:, 1] >= 0).mean() == pytest.approx(0.3, abs=0.015)
+def test_draws(tmp_path):
+    files = write_coco(tmp_path, small_coco([(8, 4), (6, 12), (99, 33)]), images=False)
+
+    def program_of(p):
+        steps = t.Compose([t.Mosaic(p), t.ToTensor()])
+        dataset = COCODataset(*files, [], {}, steps)
+        job = Job(dataset=dataset, size_divisible=0, form="container")
+        planned = FastPath(job).plan(np.zeros(COUNT, int), draws_at(0, range(COUNT)))
+        return planned(slice(0, COUNT)).pixels[0]
+
+    program = program_of(1)
+    tiles, paste = program.steps
+    assert_uniform(paste.corner_xy[3::4, 0], range(4, 13))
+    assert_uniform(paste.corner_xy[3::4, 1], range(2, 7))
+    items = np.searchsorted([6, 8, 99], program.source_wh[:, 0]).reshape(-1, 4)
+    assert_uniform(items[:, 1:] @ [9, 3, 1], range(27))
+    assert set(map(tuple, tiles.scaled_wh.tolist())) == {(8, 4), (2, 4), (8, 2)}
+    assert (np.diff(program_of(0.3).starts) == 4).mean() == pytest.approx(0.3, abs=0.015)
 
 
 @pytest.mark.parametrize("prob", [1e-9, 0.5, 1])
@@ -46,17 +52,17 @@ def test_pixels_and_boxes_are_those_of_pasting_with_pillow(prob, joined, backend
     dataset = ConcatDataset([dataset] * 2) if joined else dataset
     plan = first_work(dataset, len(dataset)).pixels[0]
     ((images, targets, idxs),) = load_all(dataset, backend)
-    assert idxs == tuple(range(len(dataset))) and len(set(np.diff(plan.mosaic.starts))) == 1 + (
+    assert idxs == tuple(range(len(dataset))) and len(set(np.diff(plan.starts))) == 1 + (
         prob == 0.5
     )
     for row, (image, target) in enumerate(zip(images, targets, strict=True)):
-        sources = plan.source_wh[plan.mosaic.sources(slice(row, row + 1))].tolist()
+        sources = plan.source_wh[slice(*plan.starts[row : row + 2])].tolist()
         width, height = sources[0]
         assert (width, height) == SIZES[row % 6]
         if len(sources) == 1:
             np.testing.assert_array_equal(rgb(image), pattern(width, height))
             continue
-        joint, boxes = plan.mosaic.corner_xy[plan.mosaic.starts[row] + 3], []
+        joint, boxes = sources[0] - plan.steps[0].origin_xy[plan.starts[row]], []
         canvas = Image.new("RGB", (2 * width, 2 * height), (114,) * 3)
         for place, size in enumerate(sources):
             scale = min(width / size[0], height / size[1])
@@ -90,6 +96,29 @@ def test_masks_and_keypoints_follow(mask_format, backend, data_root):
         for points, area in zip(target["keypoints"].keypoints, target["bbox"].area(), strict=True):
             checked += check_keypoints(pixels, points) if area > 20000 else 0
     assert checked > 30
+
+
+def test_the_transform_is_what_a_datasets_mosaic_prob_gives(backend, tmp_path):
+    files = write_coco(tmp_path, small_coco(SIZES[:3]))
+    kinds, chain = ["mask", "keypoints"], t.Compose([t.Mosaic(0.7), t.ToTensor()])
+    as_option = COCODataset(*files, kinds, {}, t.ToTensor(), True, mosaic_prob=0.7)
+    as_step = COCODataset(*files, kinds, {}, chain, True)
+    ((images, targets, _),), ((expected, expected_targets, _),) = (
+        load_all(dataset, backend) for dataset in (as_step, as_option)
+    )
+    assert torch.equal(images.tensors, expected.tensors) and max(map(len, targets)) > 1
+    torch.testing.assert_close(plain(targets), plain(expected_targets), rtol=0, atol=0)
+
+
+def test_joined_datasets_keep_their_own_shares_and_tiles(tmp_path):
+    members = []
+    for share, size in (1e-9, (20, 10)), (1, (30, 40)):
+        (folder := tmp_path / str(share)).mkdir()
+        files = write_coco(folder, small_coco([size] * 5), images=False)
+        members.append(COCODataset(*files, [], {}, t.ToTensor(), True, mosaic_prob=share))
+    (program,) = first_work(ConcatDataset([members[0], ConcatDataset(members)]), 15).pixels
+    assert np.diff(program.starts).tolist() == [1] * 10 + [4] * 5
+    assert (program.source_wh[10:] == (30, 40)).all()
 
 
 def test_testing_has_no_mosaics(tmp_path):

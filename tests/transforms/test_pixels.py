@@ -14,7 +14,7 @@ from PIL import Image
 from small_data import pattern, small_coco, write_coco
 from torchvision.transforms import functional
 
-from dali_pipes.program import Color, Jitter
+from dali_pipes.steps import JITTER
 from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset, COCOInstanceDataset
 
@@ -28,8 +28,8 @@ def load(folder, steps, backend, sizes=SIZES):
     return [rgb(image) for image in load_all(dataset, backend)[0][0]]
 
 
-def rows(values, plan):
-    return np.array(values)[: len(plan)]
+def rows(values, scene):
+    return np.array(values)[: len(scene)]
 
 
 def per_image(values):
@@ -48,10 +48,10 @@ geometry = st.one_of(
 
 def planned(name, *values):
     if name == "resize":
-        return Fixed(lambda plan: plan.resize(rows(values[0], plan)))
+        return Fixed(lambda scene: scene.resize(rows(values[0], scene)))
     if name == "mirror":
-        return Fixed(lambda plan: plan.mirror(values[0], rows(values[1], plan)))
-    return Fixed(lambda plan: plan.crop(rows(values[0], plan), rows(values[1], plan), FILL))
+        return Fixed(lambda scene: scene.where(rows(values[1], scene)).mirror(vertically=values[0]))
+    return Fixed(lambda scene: scene.crop(rows(values[0], scene), rows(values[1], scene), FILL))
 
 
 def with_pillow(image, row, name, *values):
@@ -82,7 +82,7 @@ ADJUST = [
     functional.adjust_saturation,
     functional.adjust_hue,
 ]
-SUBSETS = [subset for n in range(1, 5) for subset in itertools.combinations(Color, n)]
+SUBSETS = [subset for n in range(1, 5) for subset in itertools.combinations(JITTER, n)]
 
 
 @pytest.mark.parametrize("enabled", SUBSETS, ids=lambda s: "".join(c.name[0] for c in s))
@@ -92,26 +92,24 @@ def test_jitter_is_torchvisions_in_every_order(enabled, mode, backend, tmp_path)
     rng = np.random.default_rng(0)
     factors = rng.uniform([0.6, 0.6, 0.6, -0.5], [1.4, 1.4, 1.4, 0.5], (len(orders), 4))
 
-    def jitter(plan):
-        plan.recolour(
-            Jitter(order=rows(orders, plan), factors=rows(factors, plan), enabled=enabled)
-        )
+    def jitter(scene):
+        values = np.take_along_axis(factors, orders - 1, axis=1)[:, :, None] * [1, 0]
+        scene._recolour(enabled, rows(orders, scene), rows(values, scene))
 
     steps = [Fixed(jitter), t.ToTensor(), t.Normalize([0] * 3, [1] * 3, mode)]
     files = write_coco(tmp_path, small_coco([(64, 48)] * len(orders)))
     images = load_all(COCODataset(*files, [], {}, t.Compose(steps)), backend)[0][0]
-    for actual, order, own in zip(images, orders, factors, strict=True):
+    for actual, order, row_factors in zip(images, orders, factors, strict=True):
         expected = torch.from_numpy(pattern(64, 48)).permute(2, 0, 1) / 255
-        for color in order:
-            expected = ADJUST[color](expected, own[color])
+        for op in order - 1:
+            expected = ADJUST[op](expected, row_factors[op])
         actual = actual if mode == "rgb255" else actual.flip(0)
         assert_levels(actual, expected * 255, mean=0.7, worst=5)
 
 
 def test_jitter_keeps_its_place_among_the_geometry(backend, tmp_path):
-    def contrast(plan):
-        order, factors = np.ones((len(plan), 1), int), np.full((len(plan), 4), 0.5)
-        plan.recolour(Jitter(order=order, factors=factors, enabled=(Color.CONTRAST,)))
+    def contrast(scene):
+        scene.colour("contrast", 0.5)
 
     crop, flip = ("crop", [(-9, 4)], [(30, 20)]), ("mirror", 0, [True])
     for before, after in ([crop], [flip]), ([flip], [crop]), ([], [flip, crop]):
@@ -144,11 +142,11 @@ def test_warp_of_a_window_is_opencvs_of_the_whole_image(size_divisible, backend,
     centers, zooms = rng.uniform(-40, 110, (count, 2)), rng.uniform(0.4, 3, count)
     angles, flips = rng.uniform(-180, 180, count), rng.random(count) < 0.5
 
-    def draws(plan):
-        plan.instances.center = rows(centers, plan)
-        plan.instances.scale = np.outer(1 / rows(zooms, plan), size) / 200
-        plan.instances.rotation = rows(angles, plan)
-        t.Flip()._mirror(plan, rows(flips, plan))
+    def draws(scene):
+        scene._shared.instances.center = rows(centers, scene)
+        scene._shared.instances.scale = np.outer(1 / rows(zooms, scene), size) / 200
+        scene._shared.instances.rotation = rows(angles, scene)
+        t.Flip()._mirror(scene, rows(flips, scene))
 
     smooth = cv2.GaussianBlur(pattern(64, 48), (5, 5), 0)
     file = small_coco([(64, 48)] * count)

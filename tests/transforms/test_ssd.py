@@ -10,7 +10,7 @@ from loading import Fixed, load_all, load_targets
 from PIL import Image
 from small_data import pattern, small_coco, write_coco
 
-from dali_pipes.program import Distort, Filter
+from dali_pipes.steps import Filter
 from pet_loader import transforms as t
 from pet_loader._synthetic import COLOURS_RGB
 from pet_loader.datasets import COCODataset
@@ -26,7 +26,7 @@ INSETS = np.array([[0, 0], [0, 0], [190, 77], [0, 31], [201, 0]])
 CANVASES = np.array([[160, 120], [115, 91], [500, 333], [70, 80], [300, 86]])
 MIRRORED = np.array([False, True, True, False, True])
 OPENCV = [cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_AREA, cv2.INTER_NEAREST, cv2.INTER_LANCZOS4]
-# Just above the measured differences that docs/architecture.md gives, as mean and largest.
+# Just above the measured differences that docs/tolerances.md gives, as mean and largest.
 LIMITS = {
     "opencv": [(0.2, 1), (0.2, 1), (0.2, 1), (0, 0), (0.2, 5)],
     "dali": [(0.2, 1), (1, 12), (3, 70), (0, 0), (0.5, 8)],
@@ -36,12 +36,12 @@ LIMITS = {
 def expanded(tmp_path, backend, *steps):
     """Returns each row through the loader, and its canvas as Pet builds it."""
 
-    def draws(plan):
-        count = len(plan)
+    def draws(scene):
+        count = len(scene)
         t.SSDCropAndExpand(pad_pixel=FILL, mode="rgb255")._apply(
-            plan, WINDOWS[:count], INSETS[:count], CANVASES[:count]
+            scene, WINDOWS[:count], INSETS[:count], CANVASES[:count]
         )
-        plan.mirror(0, MIRRORED[:count])
+        scene.where(MIRRORED[:count]).mirror()
 
     file, canvases = small_coco([(160, 120)] * len(WINDOWS)), []
     for image, (left, top, right, bottom), inset, size, mirrored in zip(
@@ -58,7 +58,7 @@ def expanded(tmp_path, backend, *steps):
 
 @pytest.mark.parametrize("kind", Filter, ids=lambda kind: kind.name)
 def test_each_filter_gives_what_building_the_canvas_would(kind, backend, tmp_path):
-    resize = Fixed(lambda plan: t.SSD_Resize((97, 89))._resize(plan, np.full(len(plan), kind)))
+    resize = Fixed(lambda scene: t.SSD_Resize((97, 89))._resize(scene, np.full(len(scene), kind)))
     mean, worst = LIMITS[backend.split("-")[0]][kind]
     for actual, canvas in expanded(tmp_path, backend, resize):
         assert_levels(
@@ -67,11 +67,9 @@ def test_each_filter_gives_what_building_the_canvas_would(kind, backend, tmp_pat
 
 
 def test_the_general_transforms_can_follow(backend, tmp_path):
-    def distort(plan):
+    def distort(scene):
         values = {"brightness": 9.5, "contrast": 0.8, "hue": 5, "saturation": 1.2}
-        plan.recolour(
-            Distort(**{name: np.full(len(plan), value) for name, value in values.items()})
-        )
+        t.SSD_Distort()._distort(scene, **{k: np.full(len(scene), v) for k, v in values.items()})
 
     for steps in (
         [t.Resize(100, None)],
@@ -154,9 +152,7 @@ def test_the_other_draws():
     distort, resize = planned(t.SSD_Distort(), t.SSD_Resize(9, True)).steps
     assert_uniform(resize.opencv_filters, range(5))
     assert not planned(t.SSD_Resize(9, False)).steps[0].opencv_filters.any()
-    values = np.array(
-        [distort.brightness, distort.contrast - 1, distort.hue, distort.saturation - 1]
-    )
+    values = (distort.values.reshape(-1, 4) - [0, 1, 0, 1]).T
     np.testing.assert_allclose(
         [-values.min(axis=1), values.max(axis=1)], [[32, 0.5, 18, 0.5]] * 2, rtol=0.01
     )
@@ -218,8 +214,8 @@ def test_other_targets_are_refused(make_loader):
 def test_a_canvas_that_is_shrunk_with_antialiasing_has_pillows_edges(backend, tmp_path):
     insets = np.array([[3, 2], [2, 40], [30, 5], [1, 0]])
 
-    def expand(plan):
-        plan.expand(insets[: len(plan)], plan.size_wh + insets[: len(plan)] + 3, (255, 255, 255))
+    def expand(scene):
+        scene.pad(insets[: len(scene)], scene.size_wh + insets[: len(scene)] + 3, (255, 255, 255))
 
     steps = t.Compose([Fixed(expand), t.Resize([12], 99), t.ToTensor()])
     dataset = COCODataset(*write_coco(tmp_path, small_coco([(64, 48)] * 4)), ["bbox"], {}, steps)

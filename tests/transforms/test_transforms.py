@@ -61,10 +61,11 @@ def test_flip_draws():
 
 def test_jitter_draws():
     (step,) = planned(t.ColorJitter(1.5, None, 0.4, 0.1)).steps
-    assert_uniform(step.order @ [100, 10, 1], [23, 32, 203, 230, 302, 320])
-    quantiles = np.quantile(step.factors, [0, 0.5, 1], axis=0).T
+    assert_uniform(step.codes @ [100, 10, 1], [134, 143, 314, 341, 413, 431])
+    values = [step.values[step.codes == op, 0] for op in step.uses]
+    quantiles = np.quantile(values, [0, 0.5, 1], axis=1).T
     np.testing.assert_allclose(
-        quantiles, [[0, 1.25, 2.5], [1] * 3, [0.6, 1, 1.4], [-0.1, 0, 0.1]], atol=0.03
+        quantiles, [[0, 1.25, 2.5], [0.6, 1, 1.4], [-0.1, 0, 0.1]], atol=0.03
     )
     assert not planned(t.ColorJitter()).steps
 

@@ -31,29 +31,29 @@ _OS2_HEADER_SIZE, _BMP_HAS_MASKS, _USUAL_MASKS = 12, 3, [0xFF0000, 0xFF00, 0xFF]
 _DEEP_FILES = 256
 
 
-def trusts_dali(pool: Pool, plan: Program, ends: np.ndarray, channels: np.ndarray) -> bool:
+def trusts_dali(pool: Pool, program: Program, ends: np.ndarray, channels: np.ndarray) -> bool:
     """Tells whether DALI's pixels can stand, and gives the warnings that `read_image` would.
 
     Most files are judged by their ends alone. The host reads those that leave a question open.
 
     Args:
         pool: Reads the files.
-        plan: What DALI has decoded.
+        program: What DALI has decoded.
         ends: Each file's first bytes and its last two, as a row.
         channels: The number of channels in each file's header.
     """
-    check_orientations(plan, ends)
+    check_orientations(program, ends)
     marks = ends.take([0, 1, -2, -1], axis=1).view("S4")[:, 0]
     is_plain = marks == JPEG_START + JPEG_END
     unsure, deep = [], []
-    for row in np.flatnonzero(~is_plain | (channels == 4) | plan.exif_orientation).tolist():
-        head, file = ends[row].tobytes(), (plan.paths[row], plan.source_wh[row].tolist())
+    for row in np.flatnonzero(~is_plain | (channels == 4) | program.exif_orientation).tolist():
+        head, file = ends[row].tobytes(), (program.paths[row], program.source_wh[row].tolist())
         if not _is_dalis_format(head):
             return False
-        if plan.exif_orientation or head.startswith(JPEG_START):
-            unsure.append(partial(_suits_dali, file[0], None, plan.exif_orientation))
+        if program.exif_orientation or head.startswith(JPEG_START):
+            unsure.append(partial(_suits_dali, file[0], None, program.exif_orientation))
         if is_deep_png(head) and _may_check_depth():
-            deep.append(partial(_check_depth, *file, plan.exif_orientation))
+            deep.append(partial(_check_depth, *file, program.exif_orientation))
     return all(pool.submit([*unsure, *deep]).results())
 
 
@@ -84,13 +84,13 @@ def _check_depth(path: str, size_wh: list[int], exif: bool) -> bool:
     return True
 
 
-def find(pool: Pool, plans: Sequence[Program], check_level: CheckLevel) -> dict[str, bytes]:
-    """Returns BMP files for DALI to read in place of some of the plans' files, by path."""
+def find(pool: Pool, programs: Sequence[Program], check_level: CheckLevel) -> dict[str, bytes]:
+    """Returns BMP files for DALI to read in place of some of the programs' files, by path."""
     files = [
-        (path, size_wh, plan.exif_orientation)
-        for plan in plans
-        if plan.arrays is None
-        for path, size_wh in zip(plan.paths, plan.source_wh.tolist(), strict=True)
+        (path, size_wh, program.exif_orientation)
+        for program in programs
+        if program.arrays is None
+        for path, size_wh in zip(program.paths, program.source_wh.tolist(), strict=True)
     ]
     found = pool.submit([partial(_recoded, check_level, *file) for file in files]).results()
     return {file[0]: data for file, data in zip(files, found, strict=True) if data}

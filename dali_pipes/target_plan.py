@@ -1,0 +1,52 @@
+"""Target plans: a batch's annotations, and the ops that move them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from dali_pipes.layers import Layer
+
+Layout = tuple[tuple[int, ...], np.dtype]
+
+
+class Op(IntEnum):
+    """A step on coordinates, with its parameters. The kernels are compiled with these codes."""
+
+    NONE = 0
+    SCALE = 1  # x ratio, y ratio, new width, new height, 1 if the ratios lead to 0..1 instead
+    FLIP_X = 2  # width, to_remove
+    FLIP_Y = 3  # height, to_remove
+    CROP = 4  # left, top, right, bottom
+    CLIP = 5  # largest x, largest y; boxes only
+    AFFINE = 6  # a 2 x 3 matrix; labelled keypoints only
+
+
+OP_WIDTH = 7  # the code and up to six parameters
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heatmaps:
+    """One Gaussian map for each transformed keypoint."""
+
+    size_wh: tuple[int, int]
+    image_wh: tuple[int, int]
+    sigma: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetPlan:
+    """A batch's annotations as flat arrays, and the steps to apply to each row's share."""
+
+    ops: np.ndarray  # (n, slots, OP_WIDTH) float32
+    object_starts: np.ndarray  # (n + 1,): row i owns objects starts[i]:starts[i + 1]
+    boxes: np.ndarray | None = None  # (objects, 4) float32, xyxy
+    keypoints: np.ndarray | None = None  # (objects, K, 3) float32
+    partners: np.ndarray | None = None  # (K,): the keypoint that a mirror exchanges each with
+    vertex_starts: np.ndarray | None = None  # (n + 1,)
+    vertices: np.ndarray | None = None  # (vertices, 2) float32
+    heatmaps: Heatmaps | None = None
+    copied: dict[str, np.ndarray] = field(default_factory=dict)  # delivered as they are
+    dense: dict[str, Layout] = field(default_factory=dict)  # (planes, H, W) stacks, by name
+    layers: Sequence[Layer] = ()  # one for each plane of those stacks

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dali_pipes.steps import JITTER, SSD_DISTORT, Paste, Recolour, Step, Warp, Window
+from dali_pipes.steps import JITTER, SSD_DISTORT, Paste, Recolour, Step, Warp, Window, with_fields
 
 HEAD_BYTES = 1024  # how much of each file's start executors search for an EXIF orientation
 
@@ -53,16 +53,17 @@ class Program:
         if self.starts is not None:
             sources = slice(self.starts[rows.start], self.starts[rows.stop])
             starts = self.starts[rows.start : rows.stop + 1] - sources.start
-        return replace(
-            self,
-            paths=self.paths[sources],
-            source_wh=self.source_wh[sources],
-            arrays=None if self.arrays is None else self.arrays[sources],
-            starts=starts,
-            steps=tuple(step.rows(sources) for step in self.steps),
-            output_wh=self.output_wh[rows],
-            erased=None if self.erased is None else self.erased[rows],
-        )
+        fields = vars(self) | {
+            "paths": self.paths[sources],
+            "source_wh": self.source_wh[sources],
+            "arrays": None if self.arrays is None else self.arrays[sources],
+            "starts": starts,
+            "steps": tuple([step.rows(sources) for step in self.steps]),
+            "output_wh": self.output_wh[rows],
+            "erased": None if self.erased is None else self.erased[rows],
+        }
+        fields.pop("shape", None)
+        return with_fields(type(self), fields)
 
     def for_dali(self, *, colour_in_graph: bool = True) -> "Program":
         """Returns what DALI's graph runs: this very program, or a ragged one of its first steps."""
@@ -112,8 +113,8 @@ class Program:
     @cached_property
     def shape(self) -> tuple[int, int, int, int]:
         """The shape of the padded batch."""
-        unit = max(self.size_divisible, 1)
-        width, height = (-(-side // unit) * unit for side in self.output_wh.max(axis=0).tolist())
+        unit, largest = max(self.size_divisible, 1), map(max, self.output_wh.T.tolist())
+        width, height = (-(-side // unit) * unit for side in largest)
         return len(self.output_wh), 3, height, width
 
 

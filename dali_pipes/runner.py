@@ -38,9 +38,8 @@ class _Batch(Generic[T]):
     paths: dict[str, str] | None = None
     unexplained: Exception | None = None  # why DALI failed on its files, though they are sound
 
-    @property
-    def structure(self) -> list[Hashable]:
-        return [program.structure for program in self.programs]
+    def __post_init__(self) -> None:
+        self.structure = [program.structure for program in self.programs]
 
 
 class _Mismatch(RuntimeError):

@@ -7,16 +7,25 @@ for all batches of a loader. A row of zeros skips any step.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
+
+Record = TypeVar("Record")
+
+
+def with_fields(kind: type[Record], fields: dict[str, Any]) -> Record:
+    """Makes a frozen record from all its fields, without its slow constructor."""
+    record = object.__new__(kind)
+    vars(record).update(fields)
+    return record
 
 
 class _PerRow:
     def rows(self, rows: slice | np.ndarray) -> Self:
         """Returns the step for some rows."""
         fields = {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
-        return type(self)(**fields)
+        return with_fields(type(self), fields)
 
     def spread(self, positions: np.ndarray, count: int) -> Self:
         """Returns the step with its rows at `positions` among `count`. The others skip it."""
@@ -25,7 +34,7 @@ class _PerRow:
             if isinstance(values, np.ndarray):
                 fields[name] = np.zeros((count, *values.shape[1:]), values.dtype)
                 fields[name][positions] = values
-        return type(self)(**fields)
+        return with_fields(type(self), fields)
 
     @classmethod
     def join(cls, steps: Sequence[Self]) -> Self:
@@ -36,7 +45,7 @@ class _PerRow:
             else value
             for name, value in vars(steps[0]).items()
         }
-        return cls(**fields)
+        return with_fields(cls, fields)
 
 
 class Filter(IntEnum):

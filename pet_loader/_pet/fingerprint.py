@@ -84,8 +84,10 @@ class StepSettings:
     def built_in(self) -> list[Any]:
         """Returns the built-in steps' settings and the other steps' classes, quick to compare."""
         members = self._members.values()
-        steps = [*(self._planned or ()), *(step for member in members for step in _steps(member))]
-        settings = list(map(_built_in_settings, walk(steps)))
+        steps = self._planned
+        if steps is None:
+            steps = [step for member in members for step in _steps(member)]
+        settings = list(map(_built_in_settings, steps))
         return [*settings, *(getattr(member, "mosaic_prob", 0) for member in members)]
 
     def _described(self) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -105,8 +107,10 @@ class StepSettings:
 def _built_in_settings(step: Any) -> object:
     if is_users(step):
         return type(step)
-    # The steps inside a container speak for themselves.
-    return type(step), repr([value for name, value in vars(step).items() if name != "transforms"])
+    if not (inner := step._inner_steps()):
+        return type(step), repr(vars(step))
+    settings = {name: value for name, value in vars(step).items() if name != "transforms"}
+    return type(step), repr(settings), list(map(_built_in_settings, inner))
 
 
 def _config_values(cfg: Config, training: bool) -> dict[str, Any]:

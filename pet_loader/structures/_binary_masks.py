@@ -60,7 +60,9 @@ class BinaryMaskList(Structure):
     @classmethod
     def _of(cls, masks: torch.Tensor, size: Size, to_remove: int) -> Self:
         """Wraps masks without copying them."""
-        return object.__new__(cls)._with(masks=masks, size=size, to_remove=to_remove)
+        wrapped = object.__new__(cls)
+        wrapped.masks, wrapped.size, wrapped.to_remove = masks, size, to_remove
+        return wrapped
 
     @classmethod
     def _lazy(cls, planes: Sequence[Plane], size: Size, to_remove: int) -> Self:

@@ -27,7 +27,8 @@ class Label(Structure):
 
     def __init__(self, size: SizeLike, labels: Values):
         self.size = _base.as_size(size)
-        self.tensor = torch.as_tensor(labels, dtype=torch.int64).reshape(-1)
+        tensor = torch.as_tensor(labels, dtype=torch.int64)
+        self.tensor = tensor if tensor.ndim == 1 else tensor.reshape(-1)
 
     def resize(self, size: SizeLike) -> Self:
         """Returns the labels with the new (width, height)."""

@@ -36,7 +36,9 @@ class SegmentationMask(Structure):
     @classmethod
     def _of(cls, instances: PolygonList | BinaryMaskList) -> Self:
         """Wraps a list without copying it."""
-        return object.__new__(cls)._with(instances=instances, size=instances.size)
+        wrapped = object.__new__(cls)
+        wrapped.instances, wrapped.size = instances, instances.size
+        return wrapped
 
     @property
     def mode(self) -> str:

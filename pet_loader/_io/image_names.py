@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from typing import Any
 
 from pet_loader._base import checks
@@ -23,15 +22,20 @@ _TOOLS_FOLDERS = frozenset(
     {"__macosx", "__pycache__", "@eadir", "@recycle", "#recycle", "#snapshot", "$recycle.bin"}
     | {"lost+found", "system volume information"}
 )
-_ENCODING, _ERRORS = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
 def image_path(root: str, name: bytes) -> str:
-    """Returns where an indexed file name lies. Names are UTF-8 on disk, whatever the locale."""
-    text = name.decode(_ENCODING, _ERRORS)
-    if os.sep == "/" and text[:1] != "/" and root[-1:] not in ("", "/"):
-        return f"{root}/{text}"  # `join` would be a tenth of the host's time per image
-    return os.path.join(root, text)
+    """Returns where an indexed file name lies. The name keeps its bytes, whatever the locale."""
+    return os.path.join(root, os.fsdecode(name))
+
+
+def image_paths(root: str, names: list[bytes]) -> list[str]:
+    """Returns `image_path` of many names, for which single calls are too slow."""
+    texts = os.fsdecode(b"\0".join(names)).split("\0")
+    if len(texts) != len(names):  # there are none, or one holds a NUL
+        return [image_path(root, name) for name in names]
+    folder = os.path.join(root, "")
+    return [text if text.startswith(os.sep) else folder + text for text in texts]
 
 
 def extension_of(name: str) -> str:

@@ -19,6 +19,7 @@ from pet_loader._io.image_names import (
     IMAGE_EXTENSIONS,
     extension_of,
     image_path,
+    image_paths,
     is_hidden,
     is_note,
     natural_key,
@@ -138,7 +139,7 @@ class Sizes:
 
     def paths(self, positions: np.ndarray) -> list[str]:
         """Returns the paths of many files."""
-        return [image_path(self._root, name) for name in self._names.at(positions)]
+        return image_paths(self._root, self._names.at(positions))
 
     def of(self, position: int) -> tuple[int, int]:
         """Reads one size from its file, or raises `ImageError`."""

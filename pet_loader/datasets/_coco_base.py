@@ -12,7 +12,7 @@ import numpy as np
 from pet_loader._base.checks import literal
 from pet_loader._base.dropped import Dropped
 from pet_loader._io.findings import Note, reading
-from pet_loader._io.image_names import image_path
+from pet_loader._io.image_names import image_path, image_paths
 from pet_loader._io.images import read_image
 from pet_loader._plan.samples import Schema
 from pet_loader.datasets._base import PlannedDataset
@@ -139,7 +139,7 @@ class IndexedDataset(PlannedDataset):
     def _images(self, items: np.ndarray) -> dict[str, Any]:
         """Returns the fields of `Samples` that describe the items' images."""
         index, rows = self._index, self._rows[items]
-        paths = [image_path(self._root, index.file_names[row]) for row in rows.tolist()]
+        paths = image_paths(self._root, index.file_names.at(rows))
         return {
             "schema": self._schema,
             "paths": np.array(paths, object),

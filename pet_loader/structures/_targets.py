@@ -48,7 +48,13 @@ class Targets(tuple[Any, ...]):
         """
         if key in self._whole:
             whole = self._whole[key]()
-            if all(_is_row(target, key, whole, row) for row, target in enumerate(self)):
+            made = [
+                row
+                for row, target in enumerate(self)
+                if type(target) is not ImageContainer
+                or type(target._entries.get(key)) is not Deferred
+            ]
+            if all(_is_row(self[row], key, whole, row) for row in made):
                 return whole
         values = [target[key] for target in self]
         if all(isinstance(value, torch.Tensor) for value in values):
@@ -60,8 +66,6 @@ class Targets(tuple[Any, ...]):
 
 def _is_row(target: Any, key: str, whole: torch.Tensor, row: int) -> bool:
     """Tells whether a target's entry is still that row of the batch's tensor."""
-    if isinstance(target, ImageContainer) and isinstance(target._entries.get(key), Deferred):
-        return True
     entry = getattr(target[key], "tensor", target[key])
     return (
         isinstance(entry, torch.Tensor)

@@ -186,11 +186,11 @@ def _resize(images: Node, step: Window, arguments: Inputs) -> Node:
     kind = _PILLOW_FILTERS[step.pillow_filter]
     if "filter" in arguments:
         kind = fn.cast(others["filter"], dtype=types.DALIDataType.INTERP_TYPE)
-    places = [{name: part[name] for name in region} for part in (shrinking, others)]
-    rest = fn.resize(rest, interp_type=kind, antialias="filter" not in arguments, **places[1])
+    regions = [{name: part[name] for name in region} for part in (shrinking, others)]
+    rest = fn.resize(rest, interp_type=kind, antialias="filter" not in arguments, **regions[1])
     shrunk = _cut(shrunk, shrinking["rim_start"], shrinking["rim_shape"], [0])
     shrunk = fn.resize(
-        shrunk, dtype=types.FLOAT, interp_type=types.INTERP_LINEAR, antialias=True, **places[0]
+        shrunk, dtype=types.FLOAT, interp_type=types.INTERP_LINEAR, antialias=True, **regions[0]
     )
     size, gains = fn.cast(shrinking["size"], dtype=types.INT32), shrinking["gains"]
     across = fn.reshape(gains[0, : size[1]], shape=[1, -1, 1])

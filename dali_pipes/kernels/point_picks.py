@@ -36,9 +36,9 @@ class Pick:
 
     def _choose(self) -> np.ndarray:
         total, key, pairs, bits = self.record()
-        places = np.arange(self.count, dtype=np.uint32)
+        positions = np.arange(self.count, dtype=np.uint32)
         if self.replace or not self.count:
-            return _below(_hashed(_hashed(places) ^ np.uint32(key)), total)
+            return _below(_hashed(_hashed(positions) ^ np.uint32(key)), total)
         width, height = 1 << bits, -(-total >> bits)
         keys = _hashed(np.arange(2 * pairs, dtype=np.uint32) * np.uint32(_STRIDE) + np.uint32(key))
         noise = _hashed(keys[:, None] + np.arange(max(width, height), dtype=np.uint32))
@@ -54,11 +54,11 @@ class Pick:
                 cells ^= across.take(cells >> bits, mode="wrap")
             return cells
 
-        beyond = np.flatnonzero(permuted(places) >= total)
+        beyond = np.flatnonzero(permuted(positions) >= total)
         while len(beyond):
-            places[beyond] = permuted(places[beyond])
-            beyond = beyond[places[beyond] >= total]
-        return places
+            positions[beyond] = permuted(positions[beyond])
+            beyond = beyond[positions[beyond] >= total]
+        return positions
 
 
 def _hashed(z: np.ndarray) -> np.ndarray:

@@ -118,18 +118,18 @@ class Scan:
 
     def evaluate(self) -> dict[str, np.ndarray]:
         """Returns the float32 `POINTS`, and each int64 label."""
-        labels = {k: own.evaluate().astype(_LABEL, copy=False) for k, own in self.labels.items()}
+        labels = {k: mask.evaluate().astype(_LABEL, copy=False) for k, mask in self.labels.items()}
         return {POINTS: self.points.evaluate(), **labels}
 
     def for_kernel(self) -> "Scan":
         """Returns the same scan, with whatever the kernel cannot do done on the host."""
-        if any(own.picks != self.points.picks for own in self.labels.values()):
+        if any(mask.picks != self.points.picks for mask in self.labels.values()):
             arrays = self.evaluate()
             return Scan(Points(arrays.pop(POINTS)), {k: Labels(v) for k, v in arrays.items()})
         widened = {
-            name: replace(own, source=own.source.astype(_LABEL))
-            for name, own in self.labels.items()
-            if own.source.dtype not in (np.int32, _LABEL)
+            name: replace(mask, source=mask.source.astype(_LABEL))
+            for name, mask in self.labels.items()
+            if mask.source.dtype not in (np.int32, _LABEL)
         }
         return Scan(self.points, {**self.labels, **widened})
 
@@ -159,10 +159,10 @@ def run_kernel(scans: Sequence[Scan], device: torch.device, launch: Launch) -> A
         spans = len(picks), len(points.picks), len(labels), len(scan.labels)
         jobs.append([count, width, upload(points.source), out, moves, *spans])
         picks += [pick.record() for pick in points.picks]
-        for name, own in scan.labels.items():
+        for name, mask in scan.labels.items():
             out = outputs.add(result_name(number, name), ((count,), _LABEL))
-            table = -1 if own.table is None else upload(own.table)
-            labels.append([upload(own.source), own.source.itemsize, own.modulus, table, out])
+            table = -1 if mask.table is None else upload(mask.table)
+            labels.append([upload(mask.source), mask.source.itemsize, mask.modulus, table, out])
 
     tables = {"jobs": jobs, "picks": picks, "labels": labels}
     uploads |= {name: np.array(rows, np.int64) for name, rows in tables.items()}

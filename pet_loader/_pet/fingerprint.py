@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 from torch.utils import data
 
-from pet_loader._base.user_code import is_users
+from pet_loader._base.user_code import is_users, users_methods
 from pet_loader.config._keys import KEYS
 from pet_loader.config._tree import MISSING, Config, lookup
 from pet_loader.datasets import ConcatDataset, ImageFolderList
 from pet_loader.datasets._base import PlannedDataset
 from pet_loader.engine._state import NOTES, RETIRED, SCHEDULED, digest
-from pet_loader.engine._step_facts import step_facts
+from pet_loader.engine._step_facts import settings_of, step_facts
 from pet_loader.samplers._wrapped import innermost, subset_indices
-from pet_loader.transforms._base import flatten, walk
+from pet_loader.transforms._base import Compose, Transform, flatten, is_plannable, walk
 
 _NOT_COMPARED = ".DATASETS", ".SIZE_DIVISIBILITY", ".INSTANCE_BBOX_FILE"
 _ALWAYS_COMPARED = "TRAIN.BATCH_SIZE", "TEST.IMS_PER_", "DATA.SAMPLER.", "MISC."
+_MOST_COMPARED = 64
 _SEMSEG_FIELDS = "label_shift", "label_format", "ignore_label"
 
 
@@ -106,11 +107,22 @@ class StepSettings:
 
 def _built_in_settings(step: Any) -> object:
     if is_users(step):
-        return type(step)
+        # A step that is called, or a subclass of ours, may count its calls. A plan may not.
+        has_a_plan = is_plannable(step) and users_methods(step, "plan")
+        return type(step), has_a_plan and _comparable(list(settings_of(step).values()))
     if not (inner := step._inner_steps()):
         return type(step), repr(vars(step))
     settings = {name: value for name, value in vars(step).items() if name != "transforms"}
     return type(step), repr(settings), list(map(_built_in_settings, inner))
+
+
+def _comparable(value: Any) -> object:
+    """Returns a setting of a user's transform. Of large or unknown objects, identity counts."""
+    if isinstance(value, Transform | Compose):
+        return list(map(_built_in_settings, flatten(value)))
+    if isinstance(value, list | tuple) and len(value) <= _MOST_COMPARED:
+        return list(map(_comparable, value))
+    return value if np.isscalar(value) else id(value)
 
 
 def _config_values(cfg: Config, training: bool) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from torch.utils import data
 
 from dali_pipes.target_plan import Op
 from pet_loader._base import ragged
@@ -94,7 +95,11 @@ class FastPath:
             return self._record(np.arange(0), draws_at(0, []))
         except (IndexError, ValueError) as error:
             if not isinstance(error, ConfigError):
-                error.add_note("A transform's plan must also work for a scene without rows.")
+                error.add_note(
+                    "This arose as the loader tried the transforms on a scene without rows, for "
+                    "which plan must work too. Sizes and draws are arrays with one entry per row: "
+                    "choose rows with scene.where, not with an if."
+                )
             raise
 
     def _record(self, items: np.ndarray, draws: Draws) -> Recording:
@@ -146,7 +151,9 @@ def members(dataset: Any) -> list[Any]:
     """Returns the datasets behind `dataset`, if all of them load items the way ours do."""
     name = type(dataset).__name__
     if not isinstance(dataset, PlannedDataset | ConcatDataset):
-        raise OffFastPath(f"{name} is not one of pet_loader's datasets")
+        is_torchs = isinstance(dataset, data.ConcatDataset)
+        cure = "; pet_loader.datasets has a ConcatDataset of its own" if is_torchs else ""
+        raise OffFastPath(f"{name} is not one of pet_loader's datasets{cure}")
     if replaced := users_methods(dataset, "__getitem__", "__len__", "pull_image"):
         raise OffFastPath(f"{name} has its own {replaced[0]}")
     for option in "load_bytes", "target_transform":

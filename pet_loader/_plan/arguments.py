@@ -13,6 +13,7 @@ from pet_loader.errors import ConfigError
 
 T = TypeVar("T")
 
+_AFTER_WHERE = "After scene.where(chosen), use draws.where(chosen)."
 _LARGEST = 2**24  # float32 holds every whole number up to here
 
 
@@ -22,7 +23,7 @@ class Arguments:
 
     call: str  # such as "RandomZoom: resize"
     rows: int
-    row_name: str = "row"
+    counted: str = "rows"
 
     def numbers(self, name: str, values: ArrayLike, shape: tuple[int, ...] = ()) -> np.ndarray:
         """Returns (rows, *shape) finite floats."""
@@ -62,8 +63,7 @@ class Arguments:
         """Checks that there is one stream for each row."""
         if draws._keys.shape != (self.rows,):
             raise ConfigError(
-                f"{self.call} has {self.rows} rows, but draws for {draws._keys.shape}. After "
-                "scene.where(chosen), use draws.where(chosen)."
+                f"{self.call} has {self.rows} rows, but {len(draws._keys)} draws. {_AFTER_WHERE}"
             )
 
     def require(self, holds: np.ndarray, name: str, wanted: str, values: np.ndarray) -> None:
@@ -78,12 +78,14 @@ class Arguments:
         array, whole = np.asarray(values), (self.rows, *shape)
         # Plain broadcasting would take one value for each of two rows as one (x, y) for all.
         is_one_for_all = array.shape == shape or (array.ndim == 0 and len(shape) < 2)
-        if not (is_one_for_all or array.shape == whole) or (
-            array.size and array.dtype.kind not in kinds
-        ):
+        has_shape = is_one_for_all or array.shape == whole
+        if not has_shape or (array.size and array.dtype.kind not in kinds):
+            each = ", ".join([self.counted, *map(str, shape)])
+            is_for_other_rows = array.shape[1:] == shape and self.counted == "rows"
             raise ConfigError(
-                f"{self.call}'s {name} takes {wanted} of shape {whole}, one entry for each "
-                f"{self.row_name}, or {shape} for all; got {array.dtype} of shape {array.shape}."
+                f"{self.call}'s {name} takes {wanted} of shape ({each}), or {shape} for all. "
+                f"It got {array.dtype} of shape {array.shape}, for {self.rows} {self.counted}."
+                + (f" {_AFTER_WHERE}" if is_for_other_rows and not has_shape else "")
             )
         return np.broadcast_to(array, whole)
 

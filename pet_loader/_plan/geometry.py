@@ -327,6 +327,7 @@ KINDS: dict[str, _Kind] = {
 }
 _CLASS_OF_THE_IMAGE = _PLAIN_FIELD = _Followed(_ALL - {Move.PASTE, Move.BLEND})
 _USERS_STRUCTURE = _Followed(_RECORDED)  # by its own methods, in a direct call
+_OF_STRUCTURES = " Use an ImageContainer or a BoxList, with the usual structures under their names."
 _NO_VERTICAL_FLIP = {"keypoints": _keypoints.NO_VERTICAL_FLIP, "uv": _densepose.NO_VERTICAL_FLIP}
 
 
@@ -338,9 +339,10 @@ def check_move(schema: Schema, move: Move, transform: str) -> None:
         if move is Move.MIRROR_Y and name in _NO_VERTICAL_FLIP:
             raise with_kind(NotImplementedError(_NO_VERTICAL_FLIP[name]), "config")
         if move not in kind.follows:
+            cure = _OF_STRUCTURES if kind is _USERS_STRUCTURE else ""
             raise ConfigError(
-                f"{transform} cannot {move.value} these images: their targets have {name!r}, which "
-                "would no longer be true of them."
+                f"{transform} cannot {move.value} these images, because the targets' {name!r} "
+                f"cannot follow.{cure}"
             )
 
 
@@ -364,10 +366,18 @@ def covered(change: Covering) -> Samples:
     return _changed(change.samples, [kind.cover(change) for kind in kinds])
 
 
+def vanished(before: Samples, after: Samples) -> np.ndarray:
+    """Tells which objects have lost all of their polygons, in the rows whose masks are polygons."""
+    if before.rings is None or after.rings is None or before.dense is None:
+        return np.zeros(before.object_starts[-1], bool)
+    had, has = (np.diff(rings.object_starts) > 0 for rings in (before.rings, after.rings))
+    return had & ~has & ~before.dense[ragged.owners(before.object_starts)]
+
+
 def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Tells which pairs of xyxy boxes share some area."""
     near, far = np.maximum(first, second)[:, :2], np.minimum(first, second)[:, 2:]
-    return (far - near > 1e-2).all(axis=1)  # float32 may put a scaled edge just past its place
+    return (far - near > 1e-2).all(axis=1)  # float32 may put a scaled edge just too far
 
 
 def _kinds_of(schema: Schema) -> dict[str, _Kind]:

@@ -61,6 +61,7 @@ def paste_targets(
         if len(objects := np.flatnonzero(kept & is_hit[owners])):
             change = geometry.Covering(both, objects, covers[new_row[owners[objects]]])
             both = geometry.covered(change)
+            kept &= ~geometry.vanished(change.samples, both)
 
     if both.boxes is not None:
         kept &= has_area(both.boxes) | ~is_canvas[new_row[owners]]

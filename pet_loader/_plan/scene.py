@@ -101,8 +101,8 @@ class Scene:
     ) -> None:
         """Maps each picture bilinearly through a (2, 3) matrix, from old positions to new.
 
-        A box becomes the hull of its corners, and its object goes if that misses the picture. The
-        matrix must not mirror, since left and right would not be exchanged.
+        A box becomes the hull of its corners, and its object goes if that or its polygons miss the
+        picture. The matrix must not mirror, since left and right would not be exchanged.
         """
         check, recording = self._checked("warp"), self._recording
         matrices = check.numbers("matrix", matrix, (2, 3))
@@ -118,9 +118,11 @@ class Scene:
         )
         self._record(Move.WARP, step, step.fill_rgb)
         chosen = self._among(np.zeros(len(recording), bool), True)
+        before = recording.targets
         pasting.settle(recording, chosen, recording.size_wh)
         change = geometry.Warping(recording.targets, chosen, matrices, step.output_wh)
         recording.targets, recording.size_wh = geometry.warped(change), step.output_wh
+        recording.kept &= ~geometry.vanished(before, recording.targets)
         self.keep(pasting.has_area(self.boxes))
 
     def colour(self, op: str, values: ArrayLike) -> None:
@@ -132,12 +134,16 @@ class Scene:
         """
         check = self._checked("colour")
         code, amounts = check.named("op", op, _COLOURS), check.numbers("values", values)
+        if code == Colour.HUE:
+            check.require(np.abs(amounts) <= 0.5, "values", "turns from -0.5 to 0.5", amounts)
+        else:
+            check.require(amounts >= 0, "values", "numbers of at least 0", amounts)
         self._recolour((code,), np.full((len(self), 1), code), amounts[:, None, None] * [1, 0])
 
     def keep(self, objects: ArrayLike) -> None:
         """Drops each of `boxes` for which `objects` is false, with all its other targets."""
         present = self._objects()
-        check = Arguments(f"{self._shared.transform}: keep", len(present), "box")
+        check = Arguments(f"{self._shared.transform}: keep", len(present), "boxes")
         self._recording.kept[present] = check.flags("objects", objects)
 
     def others(self, count: int, draws: Draws) -> "Scene":
@@ -180,7 +186,9 @@ class Scene:
         corner = check.points("at", at)
         weights = check.numbers("weight", 1 if weight is None else weight)
         if weight is not None:
-            check.require((weights > 0) & (weights < 1), "weight", "a share of a blend", weights)
+            check.require(
+                (weights > 0) & (weights < 1), "weight", "a share between 0 and 1", weights
+            )
 
         # Only the part that lies on the canvas is made, and a picture without one is not read.
         canvas_wh = recording.size_wh[other.parent_rows[others._rows]]

@@ -84,7 +84,7 @@ def _leaves(value: Any) -> list[Any]:
     value = list(value.values()) if isinstance(value, Mapping) else value
     if not isinstance(value, list | tuple):
         return [value]
-    return [leaf for own in value for leaf in _leaves(own)]
+    return [leaf for item in value for leaf in _leaves(item)]
 
 
 def _loaded_keys(dataset: Any) -> set[Any]:

@@ -39,7 +39,7 @@ def step_facts(key: str, steps: Iterable[Any], *, ignore: Collection[str] = ()) 
         held: list[tuple[str, Any]] = []
         facts[name] = _short(_plain(value, name, held, depth))
         for step_key, step in held:
-            for setting, given in _settings(step).items():
+            for setting, given in settings_of(step).items():
                 if setting not in ignore and not _PATH_NAME.search(setting):
                     add(f"{step_key}.{setting}", given, depth + 1)
 
@@ -78,7 +78,8 @@ def _plain(value: Any, name: str, held: list[tuple[str, Any]], depth: int) -> An
     return _name_of(value)
 
 
-def _settings(step: Any) -> dict[str, Any]:
+def settings_of(step: Any) -> dict[str, Any]:
+    """Returns the attributes that are named as the parameters of a step's constructors."""
     if isinstance(step, functools.partial):
         return {"args": step.args, **step.keywords}
     if inspect.ismethod(step):

@@ -63,10 +63,6 @@ class Rings:
         ends = self.ring_starts[rings[0] : rings[-1] + 1]
         return Rings(rings - rings[0], ends - ends[0], self.vertices[ends[0] : ends[-1]])
 
-    def clipped(self, size_wh: np.ndarray) -> "Rings":
-        """Returns the rings cut to each object's picture. An infinite size leaves them whole."""
-        return self.within(np.hstack([np.where(np.isinf(size_wh), -np.inf, 0), size_wh]))
-
     def within(self, boxes: np.ndarray) -> "Rings":
         """Returns the rings cut to an xyxy box, or one for each object. Sides may be infinite."""
         if np.isinf(boxes).all():

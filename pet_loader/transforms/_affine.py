@@ -1,6 +1,8 @@
 """Random rotation, shift, zoom and shear of whole images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,8 +11,25 @@ from pet_loader._base.draws import Draws
 from pet_loader._plan.arguments import fill_levels
 from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError
-from pet_loader.transforms._arguments import SHARE, height_and_width
+from pet_loader.transforms._arguments import SHARE, Setting, height_and_width
 from pet_loader.transforms._base import Transform
+
+T = TypeVar("T")
+
+
+def _ranges(check: Check, lengths: Sequence[int], name: str, given: object) -> tuple[float, ...]:
+    """Returns lows and highs in turn. One number stands for the range from minus it to it."""
+    values = checked(name, given, many(check))
+    limits = (-values[0], values[0]) if len(values) == 1 else tuple(values)
+    if len(values) not in lengths or (np.diff(limits)[::2] < 0).any():
+        counts = " or ".join(map(str, lengths))
+        message = f"{name} takes {counts} numbers, with each low before its high, got {given!r}."
+        raise ConfigError(message, record=name)
+    return limits
+
+
+def _or_none(clean: Callable[[str, Any], T]) -> Callable[[str, Any], T | None]:
+    return lambda name, given: None if given is None else clean(name, given)
 
 
 class RandomAffine(Transform):
@@ -27,6 +46,13 @@ class RandomAffine(Transform):
         size: The output's side, or (height, width). The default is the input's.
     """
 
+    degrees = Setting(partial(_ranges, number(), (1, 2)))
+    translate = Setting(_or_none(partial(checked, check=many(SHARE, 2))))
+    scale = Setting(_or_none(partial(_ranges, positive, (2,))))
+    shear = Setting(_or_none(partial(_ranges, number(-89, 89), (1, 2, 4))))
+    fill = Setting(fill_levels)
+    size = Setting(_or_none(lambda _, size: height_and_width(size)))
+
     def __init__(
         self,
         degrees: float | Sequence[float],
@@ -37,14 +63,8 @@ class RandomAffine(Transform):
         fill: int | Sequence[int] = 0,
         size: int | Sequence[int] | None = None,
     ):
-        self.degrees = _ranges("degrees", degrees, number(), (1, 2))
-        if translate is not None:
-            translate = tuple(checked("translate", translate, many(SHARE, 2)))
-        self.translate = translate
-        self.scale = None if scale is None else _ranges("scale", scale, positive, (2,))
-        self.shear = None if shear is None else _ranges("shear", shear, number(-89, 89), (1, 2, 4))
-        self.fill = fill_levels("fill", fill)
-        self.size = None if size is None else height_and_width(size)
+        self.degrees, self.translate, self.scale, self.shear = degrees, translate, scale, shear
+        self.fill, self.size = fill, size
 
     def plan(self, scene: Scene, draws: Draws) -> None:
         """Draws each sample's map, and warps it."""
@@ -65,14 +85,3 @@ class RandomAffine(Transform):
 
 def _matrices(*entries: np.ndarray) -> np.ndarray:
     return np.stack(entries, axis=1).reshape(-1, 2, 2)
-
-
-def _ranges(name: str, given: object, check: Check, lengths: Sequence[int]) -> tuple[float, ...]:
-    """Returns lows and highs in turn. One number stands for the range from minus it to it."""
-    values = checked(name, given, many(check))
-    limits = (-values[0], values[0]) if len(values) == 1 else tuple(values)
-    if len(values) not in lengths or (np.diff(limits)[::2] < 0).any():
-        counts = " or ".join(map(str, lengths))
-        message = f"{name} takes {counts} numbers, with each low before its high, got {given!r}."
-        raise ConfigError(message, record=name)
-    return limits

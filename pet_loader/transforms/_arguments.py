@@ -1,13 +1,15 @@
 """Holds a transform's arguments to the checks that the same values get in a config."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from pet_loader._base.checks import checked, many, number
 from pet_loader.errors import ConfigError, DataWarning
+
+T = TypeVar("T")
 
 SHARE = number(0, 1)
 
@@ -28,3 +30,27 @@ def height_and_width(size: int | Sequence[int]) -> tuple[int, int]:
     if len(sides) not in (1, 2) or min(sides) < 1:
         raise ConfigError(f"Expected a positive size or (height, width), got {size}.")
     return sides[0], sides[-1]
+
+
+class Setting(Generic[T]):
+    """A transform's attribute that is checked whenever it is set, as a schedule may do.
+
+    `clean` takes the name for its errors and the value, and returns what is stored.
+    """
+
+    def __init__(self, clean: Callable[[str, Any], T]):
+        self._clean = clean
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, step: object, owner: type | None = None) -> T:
+        return self if step is None else vars(step)[self._name]  # type: ignore[return-value]
+
+    def __set__(self, step: object, value: object) -> None:
+        vars(step)[self._name] = self._clean(f"{type(step).__name__}'s {self._name}", value)
+
+
+def share(name: str, value: object) -> float:
+    """Returns a probability."""
+    return checked(name, value, SHARE)

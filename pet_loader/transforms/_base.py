@@ -73,6 +73,7 @@ class Compose:
 
     def __init__(self, transforms: Iterable[Callable[..., Any]]):
         self.transforms = list(transforms)
+        refuse_classes(self.transforms)
 
     def __call__(self, image: Any, target: Any = None) -> tuple[Any, Any]:
         """Returns the transformed image and target."""
@@ -94,6 +95,13 @@ class Compose:
 
     def __repr__(self) -> str:
         return "Compose([" + "".join(f"\n    {step!r}," for step in self.transforms) + "\n])"
+
+
+def refuse_classes(steps: Iterable[object]) -> None:
+    """Raises for a transform's class that stands in place of an instance."""
+    for step in steps:
+        if isinstance(step, type) and issubclass(step, Transform):
+            raise ConfigError(f"{step.__name__} is a class. Make one: {step.__name__}(...).")
 
 
 def flatten(transform: Any) -> Iterator[Any]:

@@ -39,7 +39,9 @@ class HeldTarget:
             if isinstance(entry, _STRUCTURES.get(kind, ())) and (kind != "uv" or "bbox" in entries)
         }
         unknown = {name: entry for name, entry in entries.items() if name not in self._known}
-        plain = tuple(name for name, entry in unknown.items() if _has_no_geometry(entry))
+        plain = tuple(
+            name for name, entry in unknown.items() if _has_no_geometry(entry, entry is target)
+        )
         options: dict[str, Any] = {"partners": ()}
         fields = _object_fields(target, self._known, options)
         for kind, entry in self._known.items():
@@ -91,13 +93,15 @@ def _entries_of(target: Any) -> dict[str, Any]:
     if np.isscalar(target) or getattr(target, "ndim", None) == 0:
         return {"label": target}
     kinds = (kind for kind, structure in _STRUCTURES.items() if isinstance(target, structure))
-    return {next(kinds, f"a {type(target).__name__}"): target}
+    return {next(kinds, type(target).__name__): target}
 
 
-def _has_no_geometry(entry: Any) -> bool:
+def _has_no_geometry(entry: Any, is_whole_target: bool) -> bool:
+    """Tells whether an entry is one plain value, or one per object. More may be coordinates."""
     if isinstance(entry, torch.Tensor | np.ndarray):
-        return entry.ndim < 2  # more may be coordinates or planes
-    return not hasattr(entry, "transpose") or np.isscalar(entry)
+        return entry.ndim <= (0 if is_whole_target else 1)
+    values = entry if isinstance(entry, list | tuple) and not is_whole_target else [entry]
+    return all(value is None or np.isscalar(value) for value in values)
 
 
 def _object_fields(target: Any, known: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Transforms that join a sample with others of its dataset."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from pet_loader._base.checks import checked, optional, positive
 from pet_loader._base.draws import Draws
 from pet_loader._plan.arguments import fill_levels
 from pet_loader._plan.scene import Scene
-from pet_loader.transforms._arguments import SHARE
+from pet_loader.transforms._arguments import Setting, share
 from pet_loader.transforms._base import Transform
 
 _GREY = 114
@@ -27,9 +28,12 @@ class Mosaic(Transform):
         fill: The canvas's colour: one level of 255, or red, green and blue.
     """
 
+    p = Setting(share)
+    fill = Setting(fill_levels)
+
     def __init__(self, p: float = 1.0, *, fill: int | Sequence[int] = _GREY):
-        self.p = checked("p", p, SHARE)
-        self.fill = fill_levels("fill", fill)
+        self.p = p
+        self.fill = fill
 
     def plan(self, scene: Scene, draws: Draws) -> None:
         """Draws each mosaic's tiles and joint, and pastes them."""
@@ -60,12 +64,16 @@ class MixUp(Transform):
         fill: The padding's colour: one level of 255, or red, green and blue.
     """
 
+    p = Setting(share)
+    alpha = Setting(partial(checked, check=optional(positive)))
+    fill = Setting(fill_levels)
+
     def __init__(
         self, p: float = 1.0, *, alpha: float | None = None, fill: int | Sequence[int] = _GREY
     ):
-        self.p = checked("p", p, SHARE)
-        self.alpha = checked("alpha", alpha, optional(positive))
-        self.fill = fill_levels("fill", fill)
+        self.p = p
+        self.alpha = alpha
+        self.fill = fill
 
     def plan(self, scene: Scene, draws: Draws) -> None:
         """Draws each blend's other sample and weight, and pastes it."""

@@ -10,8 +10,8 @@ from pet_loader._base.checks import checked, many, number
 from pet_loader._base.draws import Draws, current_draws, drawing_from
 from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError
-from pet_loader.transforms._arguments import SHARE
-from pet_loader.transforms._base import Compose, Transform, flatten, is_plannable
+from pet_loader.transforms._arguments import Setting, share
+from pet_loader.transforms._base import Compose, Transform, flatten, is_plannable, refuse_classes
 
 Step = Callable[..., Any]
 
@@ -26,6 +26,7 @@ class _Container(Transform):
         self.transforms: list[Step] = [transforms] if callable(transforms) else list(transforms)
         if not self.transforms or not all(map(callable, self.transforms)):
             raise ConfigError(f"{name} takes a list of transforms, got {transforms!r:.80}.")
+        refuse_classes(self.transforms)
 
     def plan(self, scene: Scene, draws: Draws) -> None:
         """Plans each sample's steps."""
@@ -53,9 +54,11 @@ class _Container(Transform):
 class RandomApply(_Container):
     """Gives a sample all of `transforms`, in order, with probability `p`."""
 
+    p = Setting(share)
+
     def __init__(self, transforms: Iterable[Step], p: float = 0.5):
         super().__init__(transforms)
-        self.p = checked("p", p, SHARE)
+        self.p = p
 
     def _choose(self, draws: Draws) -> list[tuple[np.ndarray, Compose]]:
         return [(draws.uniform() < self.p, Compose(self.transforms))]

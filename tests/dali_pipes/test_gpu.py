@@ -41,7 +41,7 @@ def test_the_consumer_never_synchronises(config, name, make_loader):
     batches = iter(make_loader(config, name, SOLVER__SCHEDULER__TOTAL_ITERS=12))
     next(batches)
     with never_synchronising():
-        entries = [own.to(ims.tensors.device).items() for ims, ts, _ in batches for own in ts]
+        entries = [item.to(ims.tensors.device).items() for ims, ts, _ in batches for item in ts]
     assert len(entries) > 10
 
 
@@ -56,7 +56,7 @@ def test_batches_dropped_behind_a_busy_stream_are_read_intact(name, make_loader)
                 torch.cuda._sleep(20_000_000)
             sums += [
                 images.tensors.double().mean(),
-                *(own["keypoints"].double().sum() for own in targets),
+                *(item["keypoints"].double().sum() for item in targets),
             ]
         return torch.stack(sums).cpu()
 
@@ -82,7 +82,7 @@ def test_using_the_structures_never_synchronises(make_loader):
     with never_synchronising():
         results = [target[[0, 0]], target[everything], target[::-1], target.transpose(0)]
         results.append(target.resize((50, 40)).crop((4, 4, 30, 30)))
-        devices = {own.device for result in results for own in tensors_in(result)}
+        devices = {item.device for result in results for item in tensors_in(result)}
     assert devices == {target["label"].tensor.device}
     torch.testing.assert_close(plain(results[1]), plain(target), atol=0, rtol=0)
 

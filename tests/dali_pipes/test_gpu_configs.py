@@ -50,11 +50,11 @@ def split(name, batch):
     if name == "siamfcpp":
         return [batch.pop("im_z"), batch.pop("im_x")], batch
     if name == "semantickitti":
-        labels = [own.gt_pts_seg.pts_semantic_mask for own in batch["data_samples"]]
+        labels = [sample.gt_pts_seg.pts_semantic_mask for sample in batch["data_samples"]]
         return [], [batch["inputs"], labels]
     samples = batch["data_samples"]
-    images = [image for own in samples for image in (own.img_horse, own.img_zebra)]
-    return images, [json.dumps(own.metainfo, default=str) for own in samples]
+    images = [image for sample in samples for image in (sample.img_horse, sample.img_zebra)]
+    return images, [json.dumps(sample.metainfo, default=str) for sample in samples]
 
 
 @pytest.mark.parametrize("name", ["siamfcpp", "cyclegan", "semantickitti"])

@@ -38,7 +38,7 @@ def test_shipped_configs_have_a_gpu_graph(name, is_train, make_cfg):
 def test_a_gpu_decodes_whole_rgb_files_unless_told_otherwise(name, windows, make_cfg):
     plans = first_work(build_dataset(make_cfg(name)), 2).pixels
     graphs.check_ours(pipeline := graphs.graph_of(plans, gpu_window_decoding=windows))
-    (decoder,) = (own._op for own in pipeline._ops if own._op.device == "mixed")
+    (decoder,) = (node._op for node in pipeline._ops if node._op.device == "mixed")
     sliced = windows and name != "mask_rcnn"
     assert decoder.schema.Name() == ("decoders__ImageSlice" if sliced else "decoders__Image")
     assert decoder._init_args["output_type"] == dali.types.RGB

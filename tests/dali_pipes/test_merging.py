@@ -80,8 +80,8 @@ def test_no_run_is_larger_than_its_pipelines_first(tmp_path, monkeypatch):
     }
     loader = make_train_data_loader(cfg, COCODataset(*files, ["bbox"], {}, t.ToTensor()))
     assert len(list(loader)) == 80 and loader.stats()["substituted"]
-    assert {own[0] for own in sizes.values()} >= {1, 8}
-    assert all(own[0] == max(own) for own in sizes.values())
+    assert {counts[0] for counts in sizes.values()} >= {1, 8}
+    assert all(counts[0] == max(counts) for counts in sizes.values())
 
 
 @pytest.mark.parametrize("depth", [1, 2, 4])

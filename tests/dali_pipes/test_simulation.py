@@ -104,13 +104,13 @@ def test_freed_memory_is_overwritten(simulated):
 @pytest.mark.parametrize(
     "operation",
     [
-        lambda own: own.tolist(),
-        lambda own: own.nonzero(),
-        lambda own: own[own > 0],
-        lambda own: own[[0, 1]],
-        lambda own: own.cpu(),
-        lambda own: own.copy_(torch.ones(3)),
-        lambda own: torch.tensor([1.0], device=own.device),
+        lambda tensor: tensor.tolist(),
+        lambda tensor: tensor.nonzero(),
+        lambda tensor: tensor[tensor > 0],
+        lambda tensor: tensor[[0, 1]],
+        lambda tensor: tensor.cpu(),
+        lambda tensor: tensor.copy_(torch.ones(3)),
+        lambda tensor: torch.tensor([1.0], device=tensor.device),
     ],
 )
 def test_each_way_to_synchronise_is_noticed(operation):

@@ -115,7 +115,8 @@ def check_painted(pixels, target, blends=0):
     assert not _inner(red & ~masks.any(axis=0)).any(), "an object has no mask"
     points, parts = (tensor.numpy() for tensor in target["uv"].to_tensors())
     for position, (mask, box) in enumerate(zip(masks, target["bbox"].tensor.numpy(), strict=True)):
-        assert (box[:2] >= 0).all() and (box[2:] > box[:2]).all() and (box[2:] <= target.size).all()
+        assert (box[:2] >= 0).all() and (box[2:] > box[:2]).all()
+        assert (box[2:] <= np.add(target.size, 1e-3)).all()  # float32 may overshoot in a resize
         assert red[_inner(mask)].all(), "a mask is off its object"
         cells = np.argwhere(mask)[:, ::-1] + 0.5
         assert ((cells > box[:2] - 2) & (cells < box[2:] + 2)).all(), "a mask leaves its box"

@@ -106,6 +106,33 @@ def test_an_entry_that_cannot_follow_a_warp_is_refused(entry):
         t.RandomAffine(9)(SMOOTH, target)
 
 
+@pytest.mark.parametrize(
+    "target", [{"boxes": torch.ones(1, 4)}, [[1, 2, 3, 4]], [1, 2, 3, 4], torch.ones(4)], ids=type
+)
+def test_a_target_of_no_known_form_is_refused(target):
+    with pytest.raises(ConfigError, match=r"cannot follow\. Use an ImageContainer"):
+        t.RandomAffine(9)(SMOOTH, target)
+    assert t.RandomAffine(9)(SMOOTH, 7)[1] == 7
+
+
+def test_an_object_whose_polygon_leaves_goes_though_its_box_remains():
+    target = ImageContainer((64, 48))
+    target["bbox"] = BoxList([[0, 0, 30, 30]] * 2, target.size)
+    target["mask"] = SegmentationMask(
+        [[[0, 0, 30, 0, 0, 30]], [[30, 30, 30, 0, 0, 30]]], target.size
+    )
+    _, moved = Fixed(lambda scene: scene.warp([[1, 0, -20], [0, 1, -20]]))(SMOOTH, target)
+    assert moved["mask"].get_mask_tensor().sum() == 100 and len(moved) == 1
+
+
+def test_a_setting_is_checked_and_cleaned_when_it_is_assigned():
+    affine = t.RandomAffine(10, size=200)
+    affine.size, affine.degrees = 100, 5
+    assert affine.degrees == (-5, 5) and affine(SMOOTH)[0].shape == (100, 100, 3)
+    with pytest.raises(ConfigError, match="Mosaic's p takes"):
+        t.Mosaic().p = 640
+
+
 def test_a_blend_and_its_objects(backend, tmp_path):
     files = write_coco(tmp_path, small_coco([(64, 48), (32, 48), (64, 36), (128, 96)]))
     dataset = COCODataset(*files, ["bbox"], {}, t.Compose([t.MixUp(alpha=4), t.ToTensor()]))
@@ -153,6 +180,7 @@ def test_mixing_needs_a_dataset():
         (lambda: t.RandomAffine(5, scale=2), "scale takes 2 numbers"),
         (lambda: t.RandomAffine(5, shear=(1, 2, 3)), "shear"),
         (lambda: t.RandomAffine(5, fill=(1, 2)), "fill"),
+        (lambda: t.Compose([t.Mosaic]), "Mosaic is a class"),
         (lambda: t.MixUp(alpha=0), "alpha"),
         (lambda: t.Mosaic(fill=256), "fill"),
     ],

@@ -10,14 +10,16 @@ from hypothesis import strategies as st
 from loading import first_work, load_all, load_targets
 from PIL import Image
 from small_data import pattern, small_coco, write_coco
+from torch.utils.data import Subset
 
+from pet_loader import DataWarning, make_train_data_loader
 from pet_loader import transforms as t
 from pet_loader._base.draws import draws_at
 from pet_loader._pet.job import Job
 from pet_loader._pet.planned import FastPath
 from pet_loader._synthetic import COLOURS_RGB
 from pet_loader.datasets import COCODataset, ConcatDataset
-from pet_loader.structures._rings import Rings
+from pet_loader.structures._rings import NO_EDGES, Rings
 
 SIZES = [(64, 48), (30, 70), (100, 20), (9, 9), (1, 1), (48, 64)]
 
@@ -121,6 +123,13 @@ def test_joined_datasets_keep_their_own_shares_and_tiles(tmp_path):
     assert (program.source_wh[10:] == (30, 40)).all()
 
 
+def test_mixing_inside_a_subset_warns_of_the_leak(tmp_path):
+    steps = t.Compose([t.RandomApply([t.MixUp()]), t.ToTensor()])
+    dataset = COCODataset(*write_coco(tmp_path, small_coco()), ["bbox"], {}, steps)
+    with pytest.warns(DataWarning, match="outside the Subset"):
+        make_train_data_loader({"TRAIN": {"BATCH_SIZE": 1}}, Subset(dataset, [0]))
+
+
 def test_testing_has_no_mosaics(tmp_path):
     dataset = COCODataset(*write_coco(tmp_path, small_coco()), ["bbox"], mosaic_prob=1)
     assert dataset[0][0].size == (64, 48)
@@ -131,13 +140,13 @@ def test_clipping_keeps_a_polygons_area_within_the_picture_and_none_outside(seed
     rng = np.random.default_rng(seed)
     objects = [[rng.uniform(-60, 100, 2 * n) for n in rng.integers(3, 8, k)] for k in (2, 0, 1, 1)]
     rings = Rings.from_lists(objects)
-    clipped = rings.clipped(np.array([[40, 30]] * 3 + [[np.inf] * 2]))
+    clipped = rings.within(np.array([[0, 0, 40, 30]] * 3 + [NO_EDGES]))
     np.testing.assert_array_equal(clipped.of(3), rings.of(3))
     points = rng.uniform(-20, 60, (400, 2))
     within = ((points > 0) & (points < [40, 30])).all(axis=1)
 
-    def covered(own):
-        polygons = [ring.reshape(-1, 2) for ring in own]
+    def covered(outlines):
+        polygons = [ring.reshape(-1, 2) for ring in outlines]
         assert all(len(polygon) >= 3 for polygon in polygons)
         return np.array(
             [any(cv2.pointPolygonTest(p, xy, False) > 0 for p in polygons) for xy in points]

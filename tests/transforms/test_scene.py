@@ -165,6 +165,26 @@ def test_calls_may_change_with_a_setting_in_the_middle_of_a_run(backend, tmp_pat
     assert flipped == sorted(flipped) and flipped[-1] and not flipped[0]
 
 
+def test_a_users_setting_changes_the_very_next_batch(tmp_path):
+    class Sized(t.Transform):
+        def __init__(self, side, inner):
+            self.side, self.inner = side, inner
+
+        def plan(self, scene, draws):
+            scene.resize(self.side)
+            self.inner.plan(scene, draws)
+
+    affine = t.RandomAffine(0)
+    step = Sized(20, t.Compose([affine]))
+    with make_train_data_loader({"TRAIN": {"BATCH_SIZE": 1}}, dataset_of(tmp_path, step)) as loader:
+        sizes = (targets[0].size for _, targets, _ in loader)
+        assert next(sizes) == (20, 20)
+        step.side = 30
+        assert next(sizes) == (30, 30)
+        affine.size = 40
+        assert next(sizes) == (40, 40)
+
+
 def test_a_plan_that_needs_rows_says_so_when_the_loader_is_built(tmp_path):
     with pytest.raises(IndexError) as caught:
         first_work(dataset_of(tmp_path, Fixed(lambda scene: scene.size_wh[0])), 1)
@@ -185,16 +205,22 @@ def everyones_others(scene, draws):
     [
         (lambda s, d: s.resize(s.size_wh / 7), "resize's size_wh takes whole pixels"),
         (lambda s, d: s.resize(0), "at least 1"),
-        (lambda s, d: s.resize(np.full(len(s), 9)), r"shape \(\d, 2\)"),
+        (lambda s, d: s.resize(np.full(len(s), 9)), r"shape \(rows, 2\)"),
         (lambda s, d: s.resize(9, "area"), "interpolation takes one of"),
         (lambda s, d: s.crop(np.nan, 9), "origin_xy takes finite"),
         (lambda s, d: s.crop(0, 9, fill=0.5), "fill"),
         (lambda s, d: s.pad(1, s.size_wh), "holds the picture"),
         (lambda s, d: s.warp([[-1, 0, 64], [0, 1, 0]]), "neither mirrors"),
         (lambda s, d: s.warp(np.eye(3)), r"\(2, 3\) for all"),
+        (lambda s, d: s.colour("hue", 30), "turns"),
+        (lambda s, d: s.colour("contrast", -1), "at least 0"),
+        (
+            lambda s, d: s.where(np.arange(len(s)) > 0).colour("hue", d.uniform(0, 0.1)),
+            r"draws\.where",
+        ),
         (lambda s, d: s.colour("blur", 1), "op takes one of brightness"),
         (lambda s, d: s.where(np.arange(len(s))), "booleans"),
-        (lambda s, d: s.keep([True]), "each box"),
+        (lambda s, d: s.keep([True]), r"shape \(boxes\)"),
         (lambda s, d: s.others(0, d), "count"),
         (lambda s, d: s.where(np.arange(len(s)) > 0).others(1, d), r"draws\.where"),
         (lambda s, d: s.paste(s), "others that this scene's rows have drawn"),

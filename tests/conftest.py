@@ -95,8 +95,11 @@ def children_without_coverage(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_thread_is_left():
+    earlier = set(threading.enumerate())  # of a test that has failed for them already
     yield
-    ours = [thread for thread in threading.enumerate() if thread.name.startswith("pet-loader")]
+    ours = [
+        new for new in set(threading.enumerate()) - earlier if new.name.startswith("pet-loader")
+    ]
     deadline = time.monotonic() + 30
     for thread in ours:  # `close` waits only a second for a batch in the making
         thread.join(max(deadline - time.monotonic(), 0))

@@ -85,10 +85,9 @@ class StepSettings:
     def built_in(self) -> list[Any]:
         """Returns the built-in steps' settings and the other steps' classes, quick to compare."""
         members = self._members.values()
-        steps = self._planned
-        if steps is None:
-            steps = [step for member in members for step in _steps(member)]
-        settings = list(map(_built_in_settings, steps))
+        present = [step for member in members for step in _steps(member)]
+        steps = present if self._planned is None else self._planned
+        settings = [*map(_built_in_settings, steps), *present]
         return [*settings, *(getattr(member, "mosaic_prob", 0) for member in members)]
 
     def _described(self) -> tuple[dict[str, Any], tuple[str, ...]]:

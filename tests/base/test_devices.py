@@ -4,7 +4,6 @@ import torch
 
 from pet_loader._base.devices import to_device
 from pet_loader.openmmlab._element import DataElement
-from pet_loader.structures import Label
 
 
 class Movable:
@@ -13,7 +12,11 @@ class Movable:
 
 
 def test_users_objects_move_only_if_asked():
-    batch = {"mine": [Movable()], "ours": Label((1, 1), [3]), "tensor": torch.ones(1)}
+    batch = {
+        "mine": [Movable()],
+        "ours": DataElement(tensor=torch.ones(1)),
+        "tensor": torch.ones(1),
+    }
     assert to_device(batch, "meta")["mine"] == ["on meta"]
     moved = to_device(batch, "meta", users_too=False, non_blocking=True)
     assert (

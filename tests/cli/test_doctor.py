@@ -125,7 +125,7 @@ def test_a_back_end_that_disagrees_fails(fault, said, tmp_path, monkeypatch):
 
 CRASHING = """
 import ctypes, nvidia.dali.fn
-nvidia.dali.fn.multi_paste = lambda *_, **__: ctypes.string_at(1)
+nvidia.dali.fn.copy = lambda *_, **__: ctypes.string_at(1)  # only the mosaic's graph ends in it
 """
 
 

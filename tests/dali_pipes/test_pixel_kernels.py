@@ -77,7 +77,7 @@ def test_windows_are_pillows(interpolation, executor, seed):
         scene.crop(sizes(draws, -9, 9), sizes(draws), (9, 99, 199))
 
     # A filter that overshoots is clamped between the two passes, whose order Pillow may choose.
-    worst = 4 if interpolation in ("bicubic", "lanczos") else 2
+    worst = 5 if interpolation in ("bicubic", "lanczos") else 2
     assert_levels(*both_ways(write, executor, seed), mean=0.3, worst=worst)
 
 

@@ -128,7 +128,7 @@ def test_the_process_ends_despite_a_stalled_read(how, status, stalling, backend)
 @pytest.mark.parametrize(
     "where",
     [
-        "pet_loader._pet.planned._pixel_plan",
+        "pet_loader._pet.planned.lower",
         "pet_loader.engine._annotations.AnnotationWork.tasks",
         "pet_loader.engine._execute.hand_over",
         "pet_loader.engine._execute.launcher",

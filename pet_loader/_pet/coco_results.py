@@ -12,7 +12,7 @@ from pet_loader import transforms as t
 from pet_loader.datasets import COCODataset, COCOInstanceDataset
 from pet_loader.samplers._wrapped import locate
 from pet_loader.structures._rle import mask_api
-from pet_loader.transforms._base import flatten, is_plannable
+from pet_loader.transforms._base import flatten, is_plannable, walk
 
 _KEYS = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints"}
 _UNDOABLE = (
@@ -32,7 +32,7 @@ def to_coco_results(
 
     Predictions have the units of the batch's targets: pixels of the transformed image (0..1 for
     boxes after `SSD_Resize`), and labels from 0 for containers or from 1 for the other forms.
-    Crops, mirrors and rotations cannot be undone, so they are an error. A transform of your own
+    Crops, mirrors and rotations cannot be undone, so they are an error. A callable of your own
     is taken to do no more than resize.
 
         results = []
@@ -89,7 +89,7 @@ def _member(dataset: Any, idx: int) -> tuple[COCODataset | COCOInstanceDataset, 
     dataset, idx = locate(dataset, idx)
     if not isinstance(dataset, COCODataset | COCOInstanceDataset):
         raise TypeError(f"COCO results need a COCO dataset, got {type(dataset).__name__}.")
-    steps = filter(is_plannable, flatten(dataset.transforms))
+    steps = filter(is_plannable, walk(flatten(dataset.transforms)))
     lossy = [type(step).__name__ for step in steps if not isinstance(step, _UNDOABLE)]
     if getattr(dataset, "mosaic_prob", 0) > 0:
         lossy.append("a mosaic")

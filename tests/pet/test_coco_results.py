@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 import torch
 from coco_scores import coco_scores
+from loading import load_all
 from pycocotools import mask as rles
 from pycocotools.cocoeval import COCOeval
 from small_data import small_coco, write_coco
 
 from pet_loader import ClassAdapter, gather_results, make_test_data_loader, to_coco_results
+from pet_loader import transforms as t
 from pet_loader._pet.collate import in_form
 from pet_loader.datasets import COCODataset
 from pet_loader.transforms import Affine, Box2CS, ToTensor
@@ -191,3 +193,13 @@ def test_results_through_a_subset_have_their_own_images_ids(make_loader):
     box = {"boxes": [[0, 0, 9, 9]], "scores": [1.0], "labels": [0]}
     results = to_coco_results(subset, batch, [box, box])
     assert [result["image_id"] for (result,) in results] == [dataset.ids[3], dataset.ids[1]]
+
+
+def test_a_mirror_beside_a_function_in_a_container_cannot_be_undone_either(tmp_path):
+    step = t.RandomApply([t.RandomHorizontalFlip(), lambda image, target: (image, target)])
+    steps = t.Compose([step, t.ToTensor()])
+    dataset = COCODataset(*write_coco(tmp_path, small_coco()), ["bbox"], {}, steps)
+    (batch,) = load_all(dataset, "opencv")
+    predictions = [{"boxes": torch.zeros(0, 4), "scores": [], "labels": []}] * 2
+    with pytest.raises(ValueError, match="RandomHorizontalFlip"):
+        to_coco_results(dataset, batch, predictions, "bbox")

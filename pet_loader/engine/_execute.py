@@ -141,8 +141,10 @@ class Executor:
 
     def _unfinished(self, ticket: Ticket) -> list[tuple[int, tuple[Program, Program]]]:
         """Returns each image tensor that DALI has only begun, with its whole and begun programs."""
+        if ticket.error or not ticket.in_dali:
+            return []
         pairs = zip(ticket.work.pixels, ticket.in_dali, strict=True)
-        return [(i, pair) for i, pair in enumerate(pairs) if pair[1].is_ragged and not ticket.error]
+        return [(i, pair) for i, pair in enumerate(pairs) if pair[1].is_ragged]
 
     def _through_dali(self, tickets: Iterator[Ticket]) -> Generator[Ticket, None, None]:
         from dali_pipes.graph import Settings

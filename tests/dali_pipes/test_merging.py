@@ -5,6 +5,7 @@ from itertools import product
 
 import pytest
 from comparing import assert_same_batches, rerun_levels
+from loading import load_all
 from PIL import Image
 from small_data import small_coco, write_coco
 
@@ -136,3 +137,23 @@ def test_a_failure_that_stays_is_an_error(backend, make_loader, monkeypatch):
     monkeypatch.setattr(runner.Runner, "_checked", broken)
     with pytest.raises(RuntimeError, match=r"all sound.*\d\.jpg.*It said: out of memory"):
         list(batches)
+
+
+def test_after_a_recoded_file_later_batches_are_checked_before_dali_fails_on_them(
+    tmp_path, monkeypatch
+):
+    runner = pytest.importorskip("dali_pipes.runner")
+    file, builds, build = small_coco([(16, 12)] * 64), [], runner.Runner._build
+    for number in 0, 63:  # the second lies beyond the runs that are queued at the start
+        file["images"][number]["file_name"] = f"{number}.tif"
+    monkeypatch.setattr(runner.Runner, "_build", lambda *given: builds.append(1) or build(*given))
+
+    def builds_for(count):
+        part = file | {key: file[key][:count] for key in ("images", "annotations")}
+        dataset = COCODataset(*write_coco(tmp_path, part), [], {}, t.ToTensor())
+        builds.clear()
+        batches = load_all(dataset, "dali-cpu", batch_size=1)
+        assert_same_batches(batches, load_all(dataset, "opencv", batch_size=1))
+        return len(builds)
+
+    assert builds_for(64) == builds_for(63)

@@ -118,6 +118,11 @@ class Program:
         return len(self.output_wh), 3, height, width
 
 
+def picture_starts(size_wh: np.ndarray) -> np.ndarray:
+    """Returns the n + 1 offsets of RGB pictures that lie end to end."""
+    return np.append(0, np.cumsum(3 * size_wh.prod(axis=1)))
+
+
 def _has_graph_form(step: Step) -> bool:
     if isinstance(step, Warp):
         return step.has_one_size

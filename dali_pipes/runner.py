@@ -17,7 +17,7 @@ import torch
 from nvidia.dali import Pipeline
 
 from dali_pipes import feed, graph, private_api
-from dali_pipes.program import CheckLevel, Program
+from dali_pipes.program import CheckLevel, Program, picture_starts
 from dali_pipes.setup_errors import StartError, one_line, starting
 from dali_pipes.views import standalone
 
@@ -303,7 +303,7 @@ def _to_torch(images: Any, programs: list[Program]) -> list[torch.Tensor]:
     """Returns each program's batch without a copy. Any of them keeps the whole run's memory."""
     # `run()` without a stream returns finished batches, which are safe on any stream.
     if programs[0].is_ragged:
-        lengths = [3 * int(program.output_wh.prod(axis=1).sum()) for program in programs]
+        lengths = [int(picture_starts(program.output_wh)[-1]) for program in programs]
         return list(torch.from_dlpack(images.as_reshaped_tensor([sum(lengths)])).split(lengths))
     shapes = [program.shape for program in programs]
     sizes = list(map(math.prod, shapes))

@@ -7,7 +7,7 @@ import torch
 
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import BLOCK_THREADS, Launch
-from dali_pipes.program import Program
+from dali_pipes.program import Program, picture_starts
 from dali_pipes.steps import Paste, Recolour, Warp, Window
 
 _PIXELS_PER_THREAD = 4
@@ -60,7 +60,7 @@ class _Stage:
 
     def __init__(self, size_wh: np.ndarray):
         # Each source's present picture, as the kernels' `Picture`: start, width and height.
-        self._pictures = np.column_stack([~_starts(size_wh)[:-1], size_wh]).astype(np.int64)
+        self._pictures = np.column_stack([~picture_starts(size_wh)[:-1], size_wh]).astype(np.int64)
         self._scratch_bytes = 0
         self._uploads: dict[str, np.ndarray] = {}
         self._calls: list[_Call] = []
@@ -120,7 +120,7 @@ class _Stage:
 
     def _replace(self, rows: np.ndarray, size_wh: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Gives some sources new pictures in scratch memory, and returns the old and the new."""
-        old, starts = self._pictures[rows], self._scratch_bytes + _starts(size_wh)
+        old, starts = self._pictures[rows], self._scratch_bytes + picture_starts(size_wh)
         self._pictures[rows] = new = np.column_stack([starts[:-1], size_wh])
         self._scratch_bytes = int(starts[-1])
         return old, new
@@ -137,8 +137,3 @@ class _Stage:
         """Adds a launch over pictures of these sizes."""
         blocks = -(-int(size_wh.prod(axis=1).max()) // (BLOCK_THREADS * _PIXELS_PER_THREAD))
         self._calls.append(_Call(kernel, len(size_wh), blocks, arguments))
-
-
-def _starts(size_wh: np.ndarray) -> np.ndarray:
-    """Returns the n + 1 offsets of RGB pictures that lie end to end."""
-    return np.append(0, np.cumsum(3 * size_wh.prod(axis=1)))

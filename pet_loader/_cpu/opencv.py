@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import torch
 
-from dali_pipes.program import Program, TensorFormat
+from dali_pipes.program import Program, TensorFormat, picture_starts
 from dali_pipes.steps import Warp, Window
 from pet_loader._base.process import keep_temporaries
 from pet_loader._cpu.pasting import Composer
@@ -43,7 +43,7 @@ class Renderer:
     ) -> tuple[torch.Tensor, list[partial[None]]]:
         """Does the same for one program whose first steps, `begun`, have given `decoded`."""
         batch, sizes = self._empty(program, 0), begun.output_wh.tolist()
-        parts = np.split(decoded.numpy(), np.cumsum(3 * begun.output_wh.prod(axis=1))[:-1])
+        parts = np.split(decoded.numpy(), picture_starts(begun.output_wh)[1:-1])
         pictures = [part.reshape(h, w, 3) for part, (w, h) in zip(parts, sizes, strict=True)]
         finish = partial(_finish, program.format, Composer(program, len(begun.steps)), pictures)
         return batch, [partial(finish, out, sample) for sample, out in enumerate(batch.numpy())]

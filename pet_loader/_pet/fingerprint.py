@@ -83,7 +83,7 @@ class StepSettings:
         return facts | {SCHEDULED: scheduled} if scheduled else facts
 
     def built_in(self) -> list[Any]:
-        """Returns the built-in steps' settings and the other steps' classes, quick to compare."""
+        """Returns the steps, and those of their settings that no step changes by itself."""
         members = self._members.values()
         present = [step for member in members for step in _steps(member)]
         steps = present if self._planned is None else self._planned

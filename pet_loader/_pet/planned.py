@@ -31,9 +31,9 @@ from pet_loader.transforms._base import (
     first_unplannable,
     flatten,
     is_plannable,
-    name_of,
     plan_steps,
 )
+from pet_loader.transforms._foreign import name_of
 
 _CHUNK_SAMPLES = 512
 _SEMSEG_CHUNK_SAMPLES = 16  # a crop may have to hold their label maps

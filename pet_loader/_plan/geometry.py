@@ -11,10 +11,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from dali_pipes.target_plan import Op
 from pet_loader._base import ragged
 from pet_loader._cpu.targets import move_boxes, move_keypoints, move_vertices
 from pet_loader._plan import densepose, planes
+from pet_loader._plan.layers import pixel_ops
 from pet_loader._plan.samples import Load, Samples, Schema
 from pet_loader.errors import ConfigError, with_kind
 from pet_loader.structures import _densepose, _keypoints
@@ -64,19 +64,11 @@ class Settling(_Change):
     size_wh: np.ndarray  # after them
 
     @cached_property
-    def pixel_ops(self) -> np.ndarray:
-        """The ops as the pixels see them: without `to_remove`, and without clipping."""
-        ops = self.ops.copy()
-        ops[np.isin(ops[..., 0], [Op.FLIP_X, Op.FLIP_Y]), 2] = 0
-        ops[ops[..., 0] == Op.CLIP] = Op.NONE
-        return ops
-
-    @cached_property
     def shown(self) -> np.ndarray:
         """Each row's xyxy box that its picture, and no padding, fills after the ops."""
         size_wh = self.samples.size_wh
         whole = np.hstack([np.zeros_like(size_wh), size_wh]).astype(np.float32)
-        return move_boxes(whole, np.arange(len(whole) + 1), self.pixel_ops)
+        return move_boxes(whole, np.arange(len(whole) + 1), pixel_ops(self.ops))
 
 
 @dataclass(frozen=True)
@@ -225,7 +217,9 @@ class _Masks(_Planes):
 
     def settle(self, change: Settling) -> Fields:
         rings, starts = _rings_and_starts(change.samples)
-        moved = replace(rings, vertices=move_vertices(rings.vertices, starts, change.pixel_ops))
+        moved = replace(
+            rings, vertices=move_vertices(rings.vertices, starts, pixel_ops(change.ops))
+        )
         limits = np.where(change.rows[:, None], change.shown, NO_EDGES)
         return super().settle(change) | {"rings": moved.within(limits[change.owners])}
 
@@ -315,6 +309,7 @@ class _Followed(_Kind):
         self.follows = frozenset(follows)
 
 
+_CLASS_OF_THE_IMAGE = _PLAIN_FIELD = _Followed(_ALL - {Move.PASTE, Move.BLEND})
 KINDS: dict[str, _Kind] = {
     "label": _Kind(),
     "bbox": _Boxes(),
@@ -323,9 +318,8 @@ KINDS: dict[str, _Kind] = {
     "parsing": _Planes("parsing"),
     "semseg": _SemanticMap(),
     "uv": _DensePose(),
-    "camera": _Followed(_ALL - {Move.PASTE, Move.BLEND}),
+    "camera": _CLASS_OF_THE_IMAGE,
 }
-_CLASS_OF_THE_IMAGE = _PLAIN_FIELD = _Followed(_ALL - {Move.PASTE, Move.BLEND})
 _USERS_STRUCTURE = _Followed(_RECORDED)  # by its own methods, in a direct call
 _OF_STRUCTURES = " Use an ImageContainer or a BoxList, with the usual structures under their names."
 _NO_VERTICAL_FLIP = {"keypoints": _keypoints.NO_VERTICAL_FLIP, "uv": _densepose.NO_VERTICAL_FLIP}

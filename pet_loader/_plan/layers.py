@@ -30,6 +30,14 @@ def size_of(plane: Plane) -> tuple[int, ...]:
     return plane.size_wh if isinstance(plane, Warped) else plane.shape[::-1]
 
 
+def pixel_ops(ops: np.ndarray) -> np.ndarray:
+    """Returns ops as the pixels see them: without `to_remove`, and without clipping."""
+    ops = ops.copy()
+    ops[np.isin(ops[..., 0], [Op.FLIP_X, Op.FLIP_Y]), 2] = 0
+    ops[ops[..., 0] == Op.CLIP] = Op.NONE
+    return ops
+
+
 class Geometry:
     """The resizes, mirrors and crops of one image.
 
@@ -51,10 +59,10 @@ class Geometry:
         self._size = size
         self._nearest = self._axis(0, smooth=False), self._axis(1, smooth=False)
 
-    def labels(self, plane: Plane, flip_map: FlipMap | None = (), fill: int = 0) -> Sampled:
+    def labels(self, plane: Plane, flip_map: FlipMap = (), fill: int = 0) -> Sampled:
         """Returns the layer of a label map, whose ids stay exact."""
         pixels = plane.pixels if isinstance(plane, Warped) else plane
-        if flip_map is not None and len(flip_map) and (self._ops[:, 0] == Op.FLIP_X).sum() % 2:
+        if len(flip_map) and (self._ops[:, 0] == Op.FLIP_X).sum() % 2:
             pixels = cv2.LUT(pixels, mirror_table(flip_map))
         if isinstance(plane, Warped):
             return _through(replace(plane, pixels=pixels), *self._nearest)
@@ -69,8 +77,7 @@ class Geometry:
 
     def polygons(self, rings: Rings) -> list[Rasterized]:
         """Returns each object's layer. Polygons are moved first, and drawn last."""
-        ops = self._ops.copy()
-        ops[np.isin(ops[:, 0], [Op.FLIP_X, Op.FLIP_Y]), 2] = 0  # pixels mirror without to_remove
+        ops = pixel_ops(self._ops)
         vertices = move_vertices(rings.vertices, np.array([0, len(rings.vertices)]), ops[None])
         moved = Rings(rings.object_starts, rings.ring_starts, vertices).drawable(*self._size)
         xs, ys = (np.flatnonzero(axis != OUTSIDE).tolist() or [-1] for axis in self._nearest)

@@ -24,8 +24,9 @@ def settled(ops: np.ndarray, flip_map: FlipMap | None, fill: int, plane: Plane) 
     if np.isin(ops[:, 0], [Op.NONE, Op.CLIP]).all():
         return plane
     geometry = Geometry(ops, size_of(plane))
-    is_mask = flip_map is None
-    return drawn(geometry.bitmap(plane) if is_mask else geometry.labels(plane, flip_map, fill))
+    if flip_map is None:
+        return drawn(geometry.bitmap(plane))
+    return drawn(geometry.labels(plane, flip_map, fill))
 
 
 def warped(matrix: np.ndarray, size_wh: np.ndarray, fill: int, plane: Plane) -> Warped:

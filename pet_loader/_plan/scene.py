@@ -72,6 +72,7 @@ class Scene:
 
     def resize(self, size_wh: ArrayLike, interpolation: str = "bilinear") -> None:
         """Resizes with Pillow's "bilinear", "bicubic", "nearest" or "lanczos" filter."""
+        self._refuse_instances("resize")
         check = self._checked("resize")
         kind = check.named("interpolation", interpolation, FILTERS)
         self._resize(check.sizes("size_wh", size_wh), pillow_filter=kind)
@@ -83,6 +84,7 @@ class Scene:
 
     def crop(self, origin_xy: ArrayLike, size_wh: ArrayLike, fill: ArrayLike = 0) -> None:
         """Cuts out a window, which may overhang. Objects with nothing left of their box go."""
+        self._refuse_instances("crop")
         check = self._checked("crop")
         origin, size = check.points("origin_xy", origin_xy), check.sizes("size_wh", size_wh)
         self._crop(origin, size, check.colour(fill))
@@ -90,6 +92,7 @@ class Scene:
 
     def pad(self, inset_xy: ArrayLike, size_wh: ArrayLike, fill: ArrayLike = 0) -> None:
         """Sets each picture on a canvas that holds it whole, with its corner at `inset_xy`."""
+        self._refuse_instances("pad")
         check = self._checked("pad")
         inset, size = check.points("inset_xy", inset_xy), check.sizes("size_wh", size_wh)
         fits = (inset >= 0) & (inset + self.size_wh <= size)
@@ -104,6 +107,7 @@ class Scene:
         A box becomes the hull of its corners, and its object goes if that or its polygons miss the
         picture. The matrix must not mirror, since left and right would not be exchanged.
         """
+        self._refuse_instances("warp")
         check, recording = self._checked("warp"), self._recording
         matrices = check.numbers("matrix", matrix, (2, 3))
         keeps_sides = np.linalg.det(matrices[:, :, :2]) > 1e-12
@@ -325,8 +329,6 @@ class Scene:
         return merged
 
     def _checked(self, method: str) -> Arguments:
-        if method in ("resize", "crop", "pad", "warp"):
-            self._refuse_instances(method)
         return Arguments(f"{self._shared.transform}: {method}", len(self))
 
     def _refuse_instances(self, verb: str) -> None:

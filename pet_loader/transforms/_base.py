@@ -10,7 +10,7 @@ from pet_loader._base.draws import Draws, current_draws
 from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError, with_kind
 from pet_loader.transforms._direct import DirectCall
-from pet_loader.transforms._foreign import call_watched
+from pet_loader.transforms._foreign import call_watched, name_of
 
 # What a subclass overrides in torchvision, Albumentations and detectron2.
 _FOREIGN_HOOKS = {"forward", "transform", "get_params", "make_params", "apply", "get_transform"}
@@ -136,11 +136,6 @@ def walk(steps: Iterable[Any]) -> Iterator[Any]:
         yield step
         if isinstance(step, Transform):
             yield from walk(step._inner_steps())
-
-
-def name_of(step: Any) -> str:
-    """Returns the name of a function, or of an object's class."""
-    return getattr(step, "__qualname__", type(step).__name__)
 
 
 def plan_steps(steps: Sequence[Transform], scene: Scene, draws: Draws) -> None:

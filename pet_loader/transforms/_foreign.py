@@ -46,7 +46,7 @@ def call_watched(step: Callable[..., Any], image: Any, target: Any, owner: objec
     _check_counts(step, counts, object_counts(target))
     if stayed := _unchanged(footprints, target):
         if (culprit := _torchvision_geometry(step)) is not None:
-            raise ConfigError(_left_behind(culprit, "moves", list(stayed)), record=_name(culprit))
+            raise ConfigError(_left_behind(culprit, "moves", list(stayed)), record=name_of(culprit))
         _check_motion(step, stayed, grey, _grey(image), owner)
     return image, target
 
@@ -58,14 +58,16 @@ def _call(step: Callable[..., Any], image: Any, target: Any) -> tuple[Any, Any]:
         if not _takes_one_argument(step):
             raise
         message = (
-            f"The transform {_name(step)} takes an image alone, but a step is called with "
+            f"The transform {name_of(step)} takes an image alone, but a step is called with "
             "(image, target). If it moves no pixels, wrap it: "
             "lambda image, target: (step(image), target). Else use one of pet_loader.transforms."
         )
-        raise with_kind(TypeError(message), "config", record=_name(step)) from error
+        raise with_kind(TypeError(message), "config", record=name_of(step)) from error
     if not isinstance(result, tuple | list) or len(result) != 2:
-        message = f"The transform {_name(step)} should return (image, target), got {result!r:.80}."
-        raise ConfigError(message, record=_name(step))
+        message = (
+            f"The transform {name_of(step)} should return (image, target), got {result!r:.80}."
+        )
+        raise ConfigError(message, record=name_of(step))
     return result[0], result[1]
 
 
@@ -82,9 +84,9 @@ def _check_counts(step: object, before: dict[str, int], after: dict[str, int]) -
     counts = {name: count for name, count in after.items() if name in before}
     if len(set(counts.values())) > 1 and len(set(before.values())) == 1:
         raise ConfigError(
-            f"The transform {_name(step)} leaves different numbers of objects in the target's "
+            f"The transform {name_of(step)} leaves different numbers of objects in the target's "
             f"entries: {counts}. Index the whole target, as in target[keep]. {_OPT_OUT}",
-            record=_name(step),
+            record=name_of(step),
         )
 
 
@@ -114,12 +116,12 @@ def _check_motion(
     if not names:
         return
     if motion.certain:
-        raise ConfigError(_left_behind(step, "moves", names), record=_name(step))
+        raise ConfigError(_left_behind(step, "moves", names), record=name_of(step))
     warned = vars(owner).setdefault("_warned_of", set())
     if id(step) not in warned:
         warned.add(id(step))
         message = _left_behind(step, "seems to move", names)
-        warnings.warn(DataWarning(message, kind="config", record=_name(step)), stacklevel=2)
+        warnings.warn(DataWarning(message, kind="config", record=name_of(step)), stacklevel=2)
 
 
 def _grey(image: object) -> np.ndarray | None:
@@ -139,18 +141,18 @@ def _torchvision_geometry(step: object) -> object | None:
     v2 = sys.modules.get("torchvision.transforms.v2")
     if any(type(step) is getattr(v2, name, None) for name in _TORCHVISION_GEOMETRY):
         return step
-    is_torchvisions = type(step) is getattr(v2, _name(step), None)
+    is_torchvisions = type(step) is getattr(v2, name_of(step), None)
     inner = getattr(step, "transforms", ()) if is_torchvisions else ()
     return next(filter(None, map(_torchvision_geometry, inner)), None)
 
 
 def _left_behind(step: object, verb: str, names: list[str]) -> str:
     return (
-        f"The transform {_name(step)} {verb} the pixels but not the target's {', '.join(names)}, "
+        f"The transform {name_of(step)} {verb} the pixels but not the target's {', '.join(names)}, "
         "which would then be wrong. Use one of pet_loader.transforms, or return the whole target "
         f"after its own resize, transpose or crop. {_OPT_OUT}"
     )
 
 
-def _name(step: object) -> str:
+def name_of(step: object) -> str:
     return getattr(step, "__qualname__", type(step).__name__)

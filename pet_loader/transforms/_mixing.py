@@ -53,7 +53,7 @@ class Mosaic(Transform):
 
 
 class MixUp(Transform):
-    """Blends a sample with another, and keeps the objects of both, as YOLOX does.
+    """Blends a sample with another, and keeps the objects of both.
 
     The other is untransformed, resized to fit in the sample's size, and padded. A semantic map or
     a class of the whole image cannot be true of a blend, so those are refused.

@@ -13,6 +13,7 @@ from pet_loader._pet.build_dataset import build_each, compare_with_training
 from pet_loader._pet.planned import gives_crops
 from pet_loader._pet.recipe import PetRecipe
 from pet_loader._pet.schedule import OnePass, Training
+from pet_loader._pet.splits import warn_of_leaks
 from pet_loader.config._tree import MISSING, Config, is_foreign, lookup, settings
 from pet_loader.datasets import ConcatDataset
 from pet_loader.engine import Loader
@@ -22,8 +23,6 @@ from pet_loader.errors import ConfigError, DataWarning, with_kind
 from pet_loader.samplers import DistributedSampler, IterationBasedBatchSampler
 from pet_loader.samplers._elastic import ElasticBatchSampler
 from pet_loader.samplers._wrapped import innermost, wrappers
-from pet_loader.transforms import MixUp, Mosaic
-from pet_loader.transforms._base import flatten, walk
 
 
 def make_train_data_loader(
@@ -67,7 +66,7 @@ def make_train_data_loader(
     passes = IterationBasedBatchSampler(one_pass, iterations=iterations, start_iter=start_iter)
     passes._begin_pass(0)  # an empty pass is an error now, not at the first batch
     _warn_of_wrappers_transforms(datasets)
-    _warn_of_leaks(datasets)
+    warn_of_leaks(datasets)
     recipe = PetRecipe(cfg, datasets, Training(passes, rank, world_size), world_size)
     return Loader(recipe, _options(cfg, device, adapter, cfg.DATA.ON_BAD_IMAGE), start_iter - 1)
 
@@ -176,19 +175,6 @@ def _warn_of_wrappers_transforms(dataset: Any) -> None:
                     "dataset inside it, and build that twice if two splits need different ones."
                 )
                 warnings.warn(DataWarning(message, kind="config", record=name), stacklevel=3)
-
-
-def _warn_of_leaks(dataset: Any) -> None:
-    subsets = [wrapper for wrapper in wrappers(dataset) if isinstance(wrapper, Subset)]
-    for member in (member for subset in subsets for member in innermost(subset)):
-        steps = walk(flatten(getattr(member, "transforms", None)))
-        if getattr(member, "mosaic_prob", 0) or any(isinstance(s, Mosaic | MixUp) for s in steps):
-            message = (
-                "Mosaics and blends draw from the whole dataset, also from outside the Subset. To "
-                "keep a split apart, give it an annotation file of its own."
-            )
-            warnings.warn(DataWarning(message, kind="config", record="Subset"), stacklevel=3)
-            return
 
 
 def _options(

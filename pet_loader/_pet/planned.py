@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from torch.utils import data
 
 from dali_pipes.target_plan import Op
 from pet_loader._base import ragged
@@ -19,7 +18,7 @@ from pet_loader._plan.lowering import lower
 from pet_loader._plan.recording import Instances, Mirror, Recording, Shared, check_calls
 from pet_loader._plan.samples import Samples, Schema
 from pet_loader._plan.scene import Scene
-from pet_loader.datasets import ConcatDataset
+from pet_loader.datasets import _nested
 from pet_loader.datasets._base import DatasetMosaic, PlannedDataset
 from pet_loader.engine._recipe import OffFastPath, Planned
 from pet_loader.engine._work import Work
@@ -48,9 +47,14 @@ class FastPath:
         OffFastPath: The dataset or a transform cannot be planned.
     """
 
-    def __init__(self, job: Job):
-        self._job, self.steps = job, _plannable_steps(job)
-        self._schema: Schema = members(job.dataset)[0]._schema
+    def __init__(self, job: Job, nesting: _nested.Nesting | None = None):
+        nesting = _nested.flatten(job.dataset) if nesting is None else nesting
+        leaves = [_plannable(leaf) for leaf in nesting.leaves]
+        self._job, self.steps = job, _plannable_steps(job, leaves)
+        self.dataset = _nested.NestedDataset(nesting, leaves)
+        self._schema = self.dataset._schema
+        has_semseg = "semseg" in self._schema.kinds
+        self.chunk_samples = _SEMSEG_CHUNK_SAMPLES if has_semseg else _CHUNK_SAMPLES
         trial = self._trial()
         shared = trial.shared
         if shared.format is None or shared.as_bgr_array:
@@ -72,7 +76,7 @@ class FastPath:
         if shared.calls != self._declared:  # rightly so, if a setting has changed
             self._declared = self._trial().shared.calls
             check_calls(self._declared, shared.calls)
-        _warn_of_idle_steps(job, self.steps)
+        _warn_of_changes(job, self.dataset, self.steps)
         _warn_of_padding(job, self._schema, recording.size_wh)
         if shared.format is None:
             raise ConfigError("The transforms give no tensor.")
@@ -103,8 +107,8 @@ class FastPath:
             raise
 
     def _record(self, items: np.ndarray, draws: Draws) -> Recording:
-        dataset = self._job.dataset
-        samples: Samples = dataset._samples(items)
+        dataset = self.dataset
+        samples = dataset._samples(items)
         shared = Shared(dataset=dataset, threads=self._job.threads)
         if self._schema.instances and samples.boxes is not None:
             image_ids, rotation = samples.image_ids.tolist(), np.zeros(len(items))
@@ -117,8 +121,8 @@ class FastPath:
         return recording
 
 
-def _plannable_steps(job: Job) -> list[Transform]:
-    first, *others = members(job.dataset)
+def _plannable_steps(job: Job, leaves: Sequence[PlannedDataset]) -> list[Transform]:
+    first, *others = leaves
     schema = first._schema
     if job.form != "container" and (schema.instances or "bbox" not in schema.kinds):
         raise ConfigError(
@@ -136,32 +140,24 @@ def _plannable_steps(job: Job) -> list[Transform]:
     return steps
 
 
-def chunk_samples(dataset: Any) -> int:
-    """Returns about how many samples to plan at once."""
-    has_semseg = "semseg" in members(dataset)[0]._schema.kinds
-    return _SEMSEG_CHUNK_SAMPLES if has_semseg else _CHUNK_SAMPLES
-
-
 def gives_crops(schema: Schema) -> bool:
     """Tells whether the samples are for a model that takes one exact size, without padding."""
     return schema.instances or ("label" in schema.kinds and "bbox" not in schema.kinds)
 
 
-def members(dataset: Any) -> list[Any]:
-    """Returns the datasets behind `dataset`, if all of them load items the way ours do."""
-    name = type(dataset).__name__
-    if not isinstance(dataset, PlannedDataset | ConcatDataset):
-        is_torchs = isinstance(dataset, data.ConcatDataset)
-        cure = "; pet_loader.datasets has a ConcatDataset of its own" if is_torchs else ""
-        raise OffFastPath(f"{name} is not one of pet_loader's datasets{cure}")
-    if replaced := users_methods(dataset, "__getitem__", "__len__", "pull_image"):
+def _plannable(leaf: Any) -> PlannedDataset:
+    """Returns the dataset, if it loads items the way ours do."""
+    name = type(leaf).__name__
+    if _nested.is_wrapper(leaf):
+        raise OffFastPath(_nested.why_not_resolved(leaf))
+    if not isinstance(leaf, PlannedDataset):
+        raise OffFastPath(f"{name} is not one of pet_loader's datasets")
+    if replaced := users_methods(leaf, "__getitem__", "__len__", "pull_image"):
         raise OffFastPath(f"{name} has its own {replaced[0]}")
     for option in "load_bytes", "target_transform":
-        if getattr(dataset, option, None):
+        if getattr(leaf, option, None):
             raise OffFastPath(f"{name} has {option}")
-    if isinstance(dataset, ConcatDataset):
-        return [member for part in dataset.datasets for member in members(part)]
-    return [dataset]
+    return leaf
 
 
 def _off_the_padding(samples: Samples, ops: np.ndarray) -> Samples:
@@ -172,8 +168,13 @@ def _off_the_padding(samples: Samples, ops: np.ndarray) -> Samples:
     return replace(samples, rings=samples.rings.within(edges[ragged.owners(samples.object_starts)]))
 
 
-def _warn_of_idle_steps(job: Job, steps: Sequence[Transform]) -> None:
-    first, *others = members(job.dataset)
+def _warn_of_changes(job: Job, dataset: _nested.NestedDataset, steps: Sequence[Transform]) -> None:
+    if dataset.nesting.has_changed():
+        job.warn_once(
+            "A Subset's indices have changed, but this loader keeps those that it was built with. "
+            "Build a new one."
+        )
+    first, *others = dataset.leaves
     differ = not all(_have_the_same_steps(first, other) for other in others)
     if differ or list(flatten(first.transforms)) != list(steps):
         job.warn_once(

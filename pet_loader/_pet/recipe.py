@@ -1,5 +1,6 @@
 """Pet's datasets and transforms as a recipe for the engine."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from pet_loader._pet import planned
 from pet_loader._pet.collate import BatchCollator, in_form
 from pet_loader._pet.fingerprint import StepSettings, fingerprint
 from pet_loader._pet.job import Job
+from pet_loader._pet.splits import Splits
 from pet_loader.config._tree import Config
 from pet_loader.datasets import ImageFolderList
 from pet_loader.engine._recipe import Planned, Recipe
@@ -34,6 +36,7 @@ class PetRecipe(Recipe):
             dtype=cfg.DATA.FORMAT.DTYPE,
             channels_last=cfg.DATA.FORMAT.CHANNELS_LAST,
         )
+        self._splits = Splits(dataset)
         self.restore_hints = [
             hint for member in innermost(dataset) for hint in getattr(member, "_restore_hints", ())
         ]
@@ -46,14 +49,15 @@ class PetRecipe(Recipe):
         )
 
     def prepare(self) -> None:
-        self._fast_path = planned.FastPath(self._job)
-        self.chunk_samples = planned.chunk_samples(self.dataset)
+        self._fast_path = planned.FastPath(self._job, self._splits.nesting)
+        self.chunk_samples = self._fast_path.chunk_samples
 
     def plan(self, items: np.ndarray, draws: Draws) -> Planned:
         return self._fast_path.plan(items, draws)
 
     def load(self, item: int) -> tuple[Any, Any, int]:
-        image, target, *_ = self.dataset[item]
+        with self._splits.keeping(item):
+            image, target, *_ = self.dataset[item]
         if isinstance(target, int) and isinstance(locate(self.dataset, item)[0], ImageFolderList):
             label = target
             target = ImageContainer(image.shape[:0:-1])
@@ -81,11 +85,22 @@ class PetRecipe(Recipe):
     def current_facts(self) -> dict[str, Any]:
         return self._settings.facts()
 
+    def position(self, done: int) -> Mapping[str, Any]:
+        return {**super().position(done), **self._splits.save()}
+
+    def restore(self, position: Mapping[str, Any]) -> None:
+        super().restore(position)
+        self._splits.restore(position)
+        if self.off_fast_path is None:
+            self._fast_path.dataset.nesting = self._splits.nesting
+
     def plan_settings(self) -> object:
         return self._settings.built_in()
 
     def forget_sizes(self, error: ImageError) -> bool:
-        return self.off_fast_path is None and forget_stale_sizes(self.dataset._forget_sizes, error)
+        if self.off_fast_path is not None:
+            return False
+        return forget_stale_sizes(self._fast_path.dataset._forget_sizes, error)
 
     def _image_id(self, item: int) -> torch.Tensor | str | int:
         """Returns an item's id as a tensor, unless it does not fit one."""

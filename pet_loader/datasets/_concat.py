@@ -10,7 +10,6 @@ import numpy as np
 from torch.utils import data
 
 from pet_loader._io.records import summary
-from pet_loader._plan.samples import Samples
 from pet_loader.errors import DataWarning
 from pet_loader.samplers._wrapped import image_info, sizes_of
 
@@ -58,37 +57,3 @@ class ConcatDataset(data.ConcatDataset[tuple[Any, Any, int]]):
 
     def _sizes_wh(self) -> np.ndarray:
         return np.concatenate([sizes_of(dataset) for dataset in self.datasets])
-
-    def _forget_sizes(self) -> bool:
-        forgetting = (d._forget_sizes() for d in self.datasets if hasattr(d, "_forget_sizes"))
-        return sum(forgetting) > 0
-
-    def _samples(self, items: np.ndarray) -> Samples:
-        members = self._members_of(items)
-        parts = [
-            self.datasets[member]._samples(items[members == member] - self._firsts()[member])
-            for member in np.unique(members).tolist() or [0]
-        ]
-        return Samples.join(parts).take(np.argsort(np.argsort(members, kind="stable")))
-
-    def _member_ranges(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        firsts, lengths, members = (
-            np.zeros_like(items),
-            np.zeros_like(items),
-            self._members_of(items),
-        )
-        for member, first in enumerate(self._firsts()):
-            rows = members == member
-            inner_firsts, lengths[rows] = self.datasets[member]._member_ranges(items[rows] - first)
-            firsts[rows] = first + inner_firsts
-        return firsts, lengths
-
-    def _mosaic_shares(self, items: np.ndarray) -> np.ndarray:
-        shares, members = np.zeros(len(items)), self._members_of(items)
-        for member, first in enumerate(self._firsts()):
-            rows = members == member
-            shares[rows] = self.datasets[member]._mosaic_shares(items[rows] - first)
-        return shares
-
-    def _members_of(self, items: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.cumulative_sizes, items, side="right")

@@ -127,12 +127,12 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """Returns the state after the last batch delivered: JSON-safe, and equal on all ranks."""
         done = self._progress.done
-        return _state.save(done, self._schedule.save(done), self._facts())
+        return _state.save(done, self._recipe.position(done), self._facts())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Ends any running iterator. New ones start at the saved batch, until one finishes."""
         done, position = _state.load(state, self._facts(), self._recipe.restore_hints)
-        self._schedule.restore(position)
+        self._recipe.restore(position)
         self.close()
         self._progress.jump(done)
         self._finished_epoch = None

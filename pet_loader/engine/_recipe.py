@@ -80,6 +80,14 @@ class Recipe(ABC):
         """Returns more such facts, which a running program may change. Called for each state."""
         return {}
 
+    def position(self, done: int) -> Mapping[str, Any]:
+        """Returns what a state keeps, and does not compare, after so many batches."""
+        return self.schedule.save(done)
+
+    def restore(self, position: Mapping[str, Any]) -> None:
+        """Goes back to what `position` returned, in this or an earlier version."""
+        self.schedule.restore(position)
+
     def plan_settings(self) -> object:
         """Returns a value that changes when prefetched batches are stale. Called for each batch."""
         return None

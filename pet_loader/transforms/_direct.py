@@ -32,12 +32,16 @@ class _Lender:
 
     dataset: Any
     item: int
+    pool: np.ndarray | None  # the items that it lends, if not all
 
     def _samples(self, items: np.ndarray) -> Samples:
+        items = items if self.pool is None else self.pool[items].astype(np.int64)
         return replace(self.dataset._samples(items), paths=items.astype(object), arrays=None)
 
     def _member_ranges(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.dataset._member_ranges(items)
+        if self.pool is None:
+            return self.dataset._member_ranges(items)
+        return np.zeros_like(items), np.full_like(items, len(self.pool))
 
     def pixels(self, item: int, size_wh: tuple[int, ...]) -> np.ndarray:
         image = self.dataset.pull_image(item)
@@ -50,12 +54,24 @@ class _Lender:
 
 
 _lender: ContextVar[_Lender | None] = ContextVar("lender", default=None)
+_pool: ContextVar[tuple[object, np.ndarray | None]] = ContextVar("pool", default=(None, None))
+
+
+@contextmanager
+def lending_only(dataset: object, items: np.ndarray) -> Iterator[None]:
+    """Makes a dataset, in this thread, lend none but these of its items."""
+    token = _pool.set((dataset, items))
+    try:
+        yield
+    finally:
+        _pool.reset(token)
 
 
 @contextmanager
 def lending(dataset: Any, item: int) -> Iterator[None]:
     """Lets the direct calls on a dataset's item, in this thread, draw its other items."""
-    token = _lender.set(_Lender(dataset, item))
+    limited, pool = _pool.get()
+    token = _lender.set(_Lender(dataset, item, pool if limited is dataset else None))
     try:
         yield
     finally:

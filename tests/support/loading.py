@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import torch
 from emulation import emulated_launch
+from torch.utils.data import Subset
 
 from dali_pipes.kernels import compile_kernels
 from dali_pipes.kernels.targets import run_kernels
@@ -36,6 +37,16 @@ class Fixed(Transform):
 
     def plan(self, scene, draws):
         self.write(scene)
+
+
+class OneByOne(Subset):
+    """All of a dataset, off the fast path."""
+
+    def __init__(self, dataset):
+        super().__init__(dataset, range(len(dataset)))
+
+    def __getitems__(self, indices):
+        return [self[idx] for idx in indices]
 
 
 def load_all(dataset, backend, *, batch_size=None, size_divisible=0, **keys):

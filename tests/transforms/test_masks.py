@@ -10,10 +10,9 @@ import torch
 from comparing import assert_levels
 from hypothesis import given
 from hypothesis import strategies as st
-from loading import load_all
+from loading import OneByOne, load_all
 from PIL import Image
 from small_data import pattern, small_coco, write_coco
-from torch.utils.data import Subset
 
 from dali_pipes.target_plan import Op
 from pet_loader import AnnotationError
@@ -49,7 +48,7 @@ def test_a_polygon_stays_off_a_crops_padding(name, fast, backend, tmp_path):
         Image.new("RGB", (64, 48), "white").save(tmp_path / image["file_name"])
     steps = t.Compose([*SEQUENCES[name], t.ToTensor()])
     dataset = COCODataset(*write_coco(tmp_path, file), ["bbox", "mask"], {}, steps)
-    source = (dataset, backend) if fast else (Subset(dataset, range(6)), "opencv")
+    source = (dataset, backend) if fast else (OneByOne(dataset), "opencv")
     ((images, targets, _),) = load_all(*source)
     for image, target in zip(images, targets, strict=True):
         assert target["mask"].mode == "poly" and (image == 0).any()

@@ -10,9 +10,7 @@ from hypothesis import strategies as st
 from loading import first_work, load_all, load_targets
 from PIL import Image
 from small_data import pattern, small_coco, write_coco
-from torch.utils.data import Subset
 
-from pet_loader import DataWarning, make_train_data_loader
 from pet_loader import transforms as t
 from pet_loader._base.draws import draws_at
 from pet_loader._pet.job import Job
@@ -121,13 +119,6 @@ def test_joined_datasets_keep_their_own_shares_and_tiles(tmp_path):
     (program,) = first_work(ConcatDataset([members[0], ConcatDataset(members)]), 15).pixels
     assert np.diff(program.starts).tolist() == [1] * 10 + [4] * 5
     assert (program.source_wh[10:] == (30, 40)).all()
-
-
-def test_mixing_inside_a_subset_warns_of_the_leak(tmp_path):
-    steps = t.Compose([t.RandomApply([t.MixUp()]), t.ToTensor()])
-    dataset = COCODataset(*write_coco(tmp_path, small_coco()), ["bbox"], {}, steps)
-    with pytest.warns(DataWarning, match="outside the Subset"):
-        make_train_data_loader({"TRAIN": {"BATCH_SIZE": 1}}, Subset(dataset, [0]))
 
 
 def test_testing_has_no_mosaics(tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from comparing import assert_same_batches
-from loading import load_all
+from loading import OneByOne, load_all
 from PIL import Image, ImageFilter, ImageOps
 from small_data import small_coco, write_coco
 from torch.utils.data import Subset
@@ -233,7 +233,7 @@ class ToEights(t.Resize):
 
 def test_a_resize_subclass_draws_the_same_on_and_off_the_fast_path(backend, tmp_path):
     dataset = dataset_of(tmp_path, ToEights([48, 120], None, "range"))
-    fast, slow = load_all(dataset, backend), load_all(Subset(dataset, range(6)), "opencv")
+    fast, slow = load_all(dataset, backend), load_all(OneByOne(dataset), "opencv")
     sizes = fast[0][0].image_sizes
     assert not np.any(np.mod(sizes, 8)) and len({min(size) for size in sizes}) > 2
     assert_same_batches(fast, slow, levels=2, atol=1e-4)

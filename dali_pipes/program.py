@@ -40,7 +40,7 @@ class Program:
     steps: tuple[Step, ...]
     output_wh: np.ndarray  # (n, 2) int, before padding
     format: TensorFormat
-    erased: np.ndarray | None = None  # (n, 6) int32; see `dali_pipes.kernels.erase`
+    erased: np.ndarray | None = None  # (n, 12); see `dali_pipes.kernels.erase`
     size_divisible: int = 0
     exif_orientation: bool = False
     structure: Hashable = ()  # equal for programs that differ in their rows alone

@@ -118,9 +118,18 @@ class Window(_PerRow):
         return np.maximum(start, 0), np.minimum(end, self.input_wh)
 
 
+class Border(IntEnum):
+    """What a warp finds outside the picture, by the names of NumPy's `pad`."""
+
+    CONSTANT = 0
+    EDGE = 1
+    REFLECT = 2
+    SYMMETRIC = 3
+
+
 @dataclass(frozen=True, kw_only=True)
 class Warp(_PerRow):
-    """Samples the picture bilinearly through a matrix, with a plain colour outside.
+    """Samples the picture through a matrix, by default bilinearly and with a plain colour outside.
 
     With `mean_fill`, that is the mean colour, rounded down, of the same row's whole source in the
     batch's first program. Such a warp is its program's first step.
@@ -131,6 +140,8 @@ class Warp(_PerRow):
     output_wh: np.ndarray  # (n, 2) int
     fill_rgb: tuple[int, ...] = (0, 0, 0)
     mean_fill: bool = False
+    nearest: bool = False
+    border: Border = Border.CONSTANT
     has_one_size: bool = False  # in all rows of all batches, as DALI's graph needs
 
     @staticmethod
@@ -153,6 +164,8 @@ class Warp(_PerRow):
 
     def reads(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns the corners of the input pixels on which the output depends; never of none."""
+        if self.border != Border.CONSTANT:
+            return np.zeros_like(self.input_wh), self.input_wh
         linear, shift = self.inverse()
         reach = linear * (self.output_wh[:, None] - 1)
         low, high = (shift + side(reach, 0).sum(axis=2) for side in (np.minimum, np.maximum))

@@ -21,6 +21,9 @@ class Op(IntEnum):
     CROP = 4  # left, top, right, bottom
     CLIP = 5  # largest x, largest y; boxes only
     AFFINE = 6  # a 2 x 3 matrix; labelled keypoints only
+    # Only torchvision's boxes get these, and the host moves those.
+    TRUNCATE = 7  # to whole numbers
+    ZERO_OFF_CENTRE = 8  # left, top, right, bottom: a box whose centre is not inside becomes 0
 
 
 OP_WIDTH = 7  # the code and up to six parameters

@@ -5,23 +5,32 @@ from collections.abc import Callable
 from importlib import resources
 
 import numpy as np
+import torch
 
 from dali_pipes.setup_errors import starting
-from dali_pipes.steps import Colour, Filter
+from dali_pipes.steps import Border, Colour, Filter
 from dali_pipes.target_plan import OP_WIDTH, Op
 
 # Raw kernels check no types: pointers are np.uint64, and numbers have the kernel's exact type.
 Launch = Callable[[str, int, tuple[np.generic, ...]], None]
 
 BLOCK_THREADS = 128
+PIXEL_TYPES = "float32", "float16", "uint8"
 DEFINES = (
     *(f"-DOP_{op.name}={op.value}" for op in Op),
     *(f"-DCOLOUR_{op.name}={op.value}" for op in Colour),
     *(f"-DFILTER_{kind.name}={kind.value}" for kind in Filter),
+    *(f"-DBORDER_{kind.name}={kind.value}" for kind in Border),
+    *(f"-DTYPE_{name.upper()}={code}" for code, name in enumerate(PIXEL_TYPES)),
     f"-DOP_WIDTH={OP_WIDTH}",
 )
 # A fused multiply-add rounds otherwise than NumPy, which could move a peak to the next cell.
 OPTIONS = ("--fmad=false", *DEFINES)
+
+
+def type_code(batch: torch.Tensor) -> np.int32:
+    """Returns the `TYPE_` code of a batch's pixels."""
+    return np.int32(PIXEL_TYPES.index(str(batch.dtype).removeprefix("torch.")))
 
 
 def source() -> str:

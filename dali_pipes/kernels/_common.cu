@@ -8,9 +8,11 @@ __device__ inline unsigned short half_bits(float value) {
     return (unsigned short)((value < 0 ? 0x8000 : 0) | magnitude);
 }
 
-__device__ inline void store(void* values, long long at, float value, int is_half) {
-    if (is_half) {
+__device__ inline void store(void* values, long long at, float value, int type) {
+    if (type == TYPE_FLOAT16) {
         ((unsigned short*)values)[at] = half_bits(value);
+    } else if (type == TYPE_UINT8) {
+        ((unsigned char*)values)[at] = (unsigned char)value;
     } else {
         ((float*)values)[at] = value;
     }

@@ -13,17 +13,17 @@ __device__ inline float normal_noise(unsigned position) {
     return sqrtf(-2 * logf(radius)) * cosf(6.2831853f * turn);
 }
 
-extern "C" __global__ void erase_rectangles(const int* table, void* images, int is_half, int blocks,
+extern "C" __global__ void erase_rectangles(const float* table, void* images, int type, int blocks,
                                             long long image_stride, long long channel_stride,
                                             long long line_stride, long long column_stride) {
     const int image = blockIdx.x / blocks;
-    const int* row = table + 6 * image;
-    const int width = row[2], area = width * row[3], mode = row[4];
+    const float* row = table + 12 * image;
+    const int width = (int)row[2], area = width * (int)row[3], mode = (int)row[4];
     FOR_EACH_PIXEL(i, 3 * area, blocks) {
-        const int channel = i / area, y = row[1] + i % area / width, x = row[0] + i % width;
-        const float value = mode == 0 ? 0.0f : normal_noise(row[5] + (mode == 1 ? channel : i));
+        const int channel = i / area, y = (int)row[1] + i % area / width, x = (int)row[0] + i % width;
+        const float noise = mode == 0 ? 0.0f : normal_noise((int)row[5] + (mode == 1 ? channel : i));
         const long long at =
             image * image_stride + channel * channel_stride + y * line_stride + x * column_stride;
-        store(images, at, value, is_half);
+        store(images, at, row[6 + channel] + row[9 + channel] * noise, type);
     }
 }

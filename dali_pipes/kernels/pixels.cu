@@ -103,8 +103,17 @@ extern "C" __global__ void resample_windows(const WindowRow* table, unsigned cha
 
 struct WarpRow {
     Picture in, out;
-    long long fill[3];
+    long long fill[3], nearest, border;
 };
+
+// Returns the position whose pixel a border shows. Under a plain colour it stays outside.
+__device__ inline long long folded(long long position, long long length, long long border) {
+    if (border == BORDER_CONSTANT) return position;
+    if (border == BORDER_EDGE || length == 1) return within(position, length);
+    const long long repeats_edge = border == BORDER_SYMMETRIC, period = 2 * (length - 1 + repeats_edge);
+    const long long phase = (position % period + period) % period;
+    return phase < length ? phase : period - phase - repeats_edge;
+}
 
 // `matrices` lead from output to input.
 extern "C" __global__ void warp_pictures(const WarpRow* table, const float* matrices,
@@ -116,13 +125,16 @@ extern "C" __global__ void warp_pictures(const WarpRow* table, const float* matr
     const int width = (int)row.out.width;
     FOR_EACH_PIXEL(i, row.out.pixels(), blocks) {
         const int column = i % width, line = i / width;
-        const float x = m[0] * column + m[1] * line + m[2], y = m[3] * column + m[4] * line + m[5];
+        float x = m[0] * column + m[1] * line + m[2], y = m[3] * column + m[4] * line + m[5];
+        if (row.nearest) x = floorf(x + 0.5f), y = floorf(y + 0.5f);
         float sum[3] = {0, 0, 0};
-        for (int corner = 0; corner < 4; ++corner) {
+        for (int corner = 0; corner < (row.nearest ? 1 : 4); ++corner) {
             const float tap_x = floorf(x) + corner % 2, tap_y = floorf(y) + corner / 2;
             const float weight = (1 - fabsf(x - tap_x)) * (1 - fabsf(y - tap_y));
-            const bool inside = tap_x >= 0 && tap_x < row.in.width && tap_y >= 0 && tap_y < row.in.height;
-            const long long at = inside ? 3 * ((long long)tap_y * row.in.width + (long long)tap_x) : 0;
+            const long long from_x = folded((long long)tap_x, row.in.width, row.border);
+            const long long from_y = folded((long long)tap_y, row.in.height, row.border);
+            const bool inside = from_x >= 0 && from_x < row.in.width && from_y >= 0 && from_y < row.in.height;
+            const long long at = inside ? 3 * (from_y * row.in.width + from_x) : 0;
             for (int c = 0; c < 3; ++c) sum[c] += weight * (inside ? in[at + c] : (int)row.fill[c]);
         }
         for (int c = 0; c < 3; ++c) out[3LL * i + c] = (unsigned char)clamp_level(sum[c] + 0.5f);
@@ -162,7 +174,7 @@ extern "C" __global__ void paste_patches(const CanvasRow* table, const PatchRow*
 
 // Writes all of a (n, 3, height, width) batch. `scaling` has three means, then three deviations.
 extern "C" __global__ void write_batch(const Picture* table, const float* scaling, void* batch,
-                                       int width, int height, int is_bgr, int is_half,
+                                       int width, int height, int is_bgr, int type,
                                        int channels_last, unsigned char* decoded,
                                        unsigned char* scratch, int blocks) {
     const long long sample = blockIdx.x / blocks, area = (long long)width * height;
@@ -174,7 +186,7 @@ extern "C" __global__ void write_batch(const Picture* table, const float* scalin
         for (int c = 0; c < 3; ++c) {
             const long long from = 3 * (y * picture.width + x) + (is_bgr ? 2 - c : c);
             const float value = inside ? (in[from] - scaling[c]) / scaling[3 + c] : 0.0f;
-            store(batch, 3 * sample * area + (channels_last ? 3LL * i + c : c * area + i), value, is_half);
+            store(batch, 3 * sample * area + (channels_last ? 3LL * i + c : c * area + i), value, type);
         }
     }
 }

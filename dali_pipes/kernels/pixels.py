@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from dali_pipes.arena import Arena
-from dali_pipes.kernels import BLOCK_THREADS, Launch
+from dali_pipes.kernels import BLOCK_THREADS, Launch, type_code
 from dali_pipes.program import Program, picture_starts
 from dali_pipes.steps import Paste, Recolour, Warp, Window
 
@@ -20,7 +20,7 @@ def finish_with_kernels(
     """Returns the program's batch, queued on the current stream.
 
     Args:
-        program: The whole program, with a floating-point format.
+        program: The whole program.
         begun: The ragged program of its first steps.
         decoded: What that gave. It is changed.
         launch: Launches a kernel.
@@ -75,8 +75,8 @@ class _Stage:
         self._call("resample_windows", step.output_wh, table)
 
     def warp(self, step: Warp, rows: np.ndarray) -> None:
-        fill = np.tile(step.fill_rgb, (len(rows), 1))
-        table = self._table(*self._replace(rows, step.output_wh), fill)
+        shared = np.tile([*step.fill_rgb, step.nearest, step.border], (len(rows), 1))
+        table = self._table(*self._replace(rows, step.output_wh), shared)
         matrices = self._upload(np.dstack(step.inverse()), np.float32)
         self._call("warp_pictures", step.output_wh, table, matrices)
 
@@ -104,7 +104,7 @@ class _Stage:
         form, (count, _, height, width) = program.format, program.shape
         samples = self._pictures if program.starts is None else self._pictures[program.starts[:-1]]
         scaling = self._upload(np.array([form.mean, form.std]), np.float32)
-        layout = width, height, form.bgr, form.dtype == "float16", form.channels_last
+        layout = width, height, form.bgr, type_code(batch), form.channels_last
         arguments = self._table(samples), scaling, np.uint64(batch.data_ptr())
         size_wh = np.tile([width, height], (count, 1))
         self._call("write_batch", size_wh, *arguments, *map(np.int32, layout))

@@ -24,7 +24,11 @@ def draw_layer(source: Sampled | Rasterized, out: np.ndarray) -> None:
         columns, lines = (
             np.floor(axis + 0.5).astype(np.int64) + 1 for axis in (source.xs, source.ys)
         )
-        out[...] = framed.take(columns, axis=1, mode="clip").take(lines, axis=0, mode="clip")
+        # An object covers little of its plane, so sample only the part that shows it.
+        across, down = _span(columns, framed.shape[1]), _span(lines, framed.shape[0])
+        part = framed.take(columns[across], axis=1, mode="clip")
+        out[...] = source.fill
+        out[down, across] = part.take(lines[down], axis=0, mode="clip")
 
 
 def drawn(source: Sampled) -> np.ndarray:
@@ -33,6 +37,11 @@ def drawn(source: Sampled) -> np.ndarray:
     if plane.size:
         draw_layer(source, plane)
     return plane
+
+
+def _span(positions: np.ndarray, framed_length: int) -> slice:
+    inside = np.flatnonzero((positions > 0) & (positions < framed_length - 1))
+    return slice(inside[0], inside[-1] + 1) if len(inside) else slice(0)
 
 
 def _framed(source: Sampled) -> np.ndarray:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from dali_pipes.program import TensorFormat
-from dali_pipes.steps import Filter, Recolour, Step, Warp, Window
+from dali_pipes.steps import Border, Filter, Recolour, Step, Warp, Window
 from pet_loader._cpu.colour import recolour
 from pet_loader._cpu.resample import resample, resample_visible
 
@@ -14,6 +14,12 @@ RGB = tuple[int, ...]
 
 _WHOLE_PIXELS = 2**22  # up to here, resizing all of a picture is as fast as resizing a part
 _FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}
+_BORDERS = {
+    Border.CONSTANT: cv2.BORDER_CONSTANT,
+    Border.EDGE: cv2.BORDER_REPLICATE,
+    Border.REFLECT: cv2.BORDER_REFLECT_101,
+    Border.SYMMETRIC: cv2.BORDER_REFLECT,
+}
 
 
 def mean_colour(pixels: np.ndarray) -> RGB:
@@ -31,8 +37,9 @@ def render(
             pixels = _window(pixels, step, row)
         elif isinstance(step, Warp):
             fill = mean_rgb if step.mean_fill and mean_rgb else step.fill_rgb
-            size = step.output_wh[row].tolist()
-            pixels = cv2.warpAffine(pixels, step.matrix[row], size, borderValue=fill)
+            size, border = step.output_wh[row].tolist(), _BORDERS[step.border]
+            kind = cv2.INTER_NEAREST if step.nearest else cv2.INTER_LINEAR
+            pixels = cv2.warpAffine(pixels, step.matrix[row], size, None, kind, border, fill)
         elif isinstance(step, Recolour):
             pixels = recolour(pixels, step, row)
     return pixels

@@ -44,6 +44,11 @@ def move_boxes(boxes: np.ndarray, starts: np.ndarray, ops: np.ndarray) -> np.nda
             c = np.clip(c - p[..., :2], 0, p[..., 2:4] - p[..., :2])
         elif code == Op.CLIP:
             c = np.clip(c, 0, p[..., :2])
+        elif code == Op.TRUNCATE:
+            c = np.trunc(c)
+        elif code == Op.ZERO_OFF_CENTRE:
+            centre = c.mean(axis=1, keepdims=True)
+            c *= ((centre > p[..., :2]) & (centre < p[..., 2:4])).all(axis=2, keepdims=True)
         corners[chosen] = c
     return corners.reshape(-1, 4)
 
@@ -68,6 +73,24 @@ def move_keypoints(
         elif code == Op.AFFINE:
             moved = p[..., [0, 3]] * k[..., :1] + p[..., [1, 4]] * k[..., 1:2] + p[..., [2, 5]]
             k[..., :2] = np.where(k[..., 2:] > 0, moved, k[..., :2])
+        keypoints[chosen] = k
+    return keypoints
+
+
+def move_tv_keypoints(
+    keypoints: np.ndarray, starts: np.ndarray, ops: np.ndarray, partners: np.ndarray | None
+) -> np.ndarray:
+    """Moves them as torchvision does: a mirror counts pixels, and a point may leave the picture."""
+    keypoints = keypoints.copy()
+    for code, chosen, p in _steps(starts, ops):
+        k = keypoints[chosen]
+        if code == Op.SCALE:
+            k[..., :2] *= p[..., :2]
+        elif code in (Op.FLIP_X, Op.FLIP_Y):
+            k = k if partners is None else k[:, partners]
+            k[..., code - Op.FLIP_X] = p[..., 0] - 1 - k[..., code - Op.FLIP_X]
+        elif code == Op.CROP:
+            k[..., :2] -= p[..., :2]
         keypoints[chosen] = k
     return keypoints
 

@@ -12,7 +12,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from pet_loader._base import ragged
-from pet_loader._cpu.targets import move_boxes, move_keypoints, move_vertices
+from pet_loader._cpu.targets import move_boxes, move_keypoints, move_tv_keypoints, move_vertices
 from pet_loader._plan import densepose, planes
 from pet_loader._plan.layers import pixel_ops
 from pet_loader._plan.samples import Load, Samples, Schema
@@ -75,6 +75,7 @@ class Settling(_Change):
 class Warping(_Change):
     matrix: np.ndarray  # (n, 2, 3); the top-left pixel spans 0 to 1
     size_wh: np.ndarray  # after it
+    turns_lines: bool = False  # an empty box gets a hull like any other, as in torchvision
 
     def moved(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Returns (m, k, 2) points, of which each k lie in one of `rows`."""
@@ -89,7 +90,10 @@ class Warping(_Change):
         edges[:, 2:] += to_remove
         corners = self.moved(edges[:, [[0, 1], [2, 1], [0, 3], [2, 3]]], rows)
         hull = np.hstack([corners.min(axis=1), corners.max(axis=1) - to_remove])
-        hull[(edges[:, 2:] <= edges[:, :2]).any(axis=1)] = 0  # a turned line is no object
+        if not self.turns_lines:
+            hull[(edges[:, 2:] <= edges[:, :2]).any(axis=1)] = 0  # a turned line is no object
+        if self.samples.whole is not None:
+            hull = np.where(self.samples.whole[rows, None], np.trunc(hull.round(4)), hull)
         boxes[self.objects] = np.clip(hull, 0, np.tile(self.size_wh[rows] - to_remove, 2))
         return boxes
 
@@ -157,15 +161,19 @@ class _Keypoints(_Kind):
     def settle(self, change: Settling) -> Fields:
         samples, partners = change.samples, change.samples.schema.partners
         points, order = np.asarray(samples.keypoints), np.array(partners) if partners else None
-        return {"keypoints": move_keypoints(points, samples.object_starts, change.ops, order)}
+        move = move_tv_keypoints if samples.schema.tv_tensors else move_keypoints
+        return {"keypoints": move(points, samples.object_starts, change.ops, order)}
 
     def warp(self, change: Warping) -> Fields:
         keypoints, rows = np.array(change.samples.keypoints), change.owners[change.objects]
         points, centre = keypoints[change.objects], change.samples.schema.to_remove / 2
         moved = change.moved(points[..., :2] + centre, rows)
-        is_inside = ((moved >= 0) & (moved <= change.size_wh[rows, None])).all(axis=2)
-        points[..., :2] = np.maximum(moved - centre, 0)
-        points[~is_inside | (points[..., 2] == 0)] = 0
+        if change.samples.schema.tv_tensors:
+            points[..., :2] = moved
+        else:
+            is_inside = ((moved >= 0) & (moved <= change.size_wh[rows, None])).all(axis=2)
+            points[..., :2] = np.maximum(moved - centre, 0)
+            points[~is_inside | (points[..., 2] == 0)] = 0
         keypoints[change.objects] = points
         return {"keypoints": keypoints}
 
@@ -185,8 +193,9 @@ class _Planes(_Kind):
         self._field = field
 
     def settle(self, change: Settling) -> Fields:
-        schema, is_mask = change.samples.schema, self._field == "bitmaps"
-        flip_map = None if is_mask else schema.parsing_flip_map
+        schema = change.samples.schema
+        is_smooth = self._field == "bitmaps" and not schema.tv_tensors
+        flip_map = None if is_smooth else schema.parsing_flip_map
         moves = (
             (position, partial(planes.settled, change.ops[row], flip_map, 0))
             for position, row in self._with_planes(change)
@@ -327,6 +336,8 @@ _NO_VERTICAL_FLIP = {"keypoints": _keypoints.NO_VERTICAL_FLIP, "uv": _densepose.
 
 def check_move(schema: Schema, move: Move, transform: str) -> None:
     """Raises unless every entry of the targets can follow a move."""
+    if schema.tv_tensors and move in (Move.MIRROR_X, Move.MIRROR_Y):
+        return
     if move is Move.MIRROR_X and "keypoints" in schema.kinds and schema.partners is None:
         raise _keypoints.no_pairs()
     for name, kind in _kinds_of(schema).items():

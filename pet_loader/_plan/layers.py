@@ -11,6 +11,8 @@ from pet_loader._cpu.targets import move_vertices
 from pet_loader.structures._label_maps import FlipMap, mirror_table
 from pet_loader.structures._rings import Rings
 
+BOX_OPS = Op.CLIP, Op.TRUNCATE, Op.ZERO_OFF_CENTRE
+
 
 @dataclass(frozen=True)
 class Warped:
@@ -31,10 +33,10 @@ def size_of(plane: Plane) -> tuple[int, ...]:
 
 
 def pixel_ops(ops: np.ndarray) -> np.ndarray:
-    """Returns ops as the pixels see them: without `to_remove`, and without clipping."""
+    """Returns ops as the pixels see them: without `to_remove`, and without those of boxes."""
     ops = ops.copy()
     ops[np.isin(ops[..., 0], [Op.FLIP_X, Op.FLIP_Y]), 2] = 0
-    ops[ops[..., 0] == Op.CLIP] = Op.NONE
+    ops[np.isin(ops[..., 0], BOX_OPS)] = Op.NONE
     return ops
 
 

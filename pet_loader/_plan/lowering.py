@@ -89,13 +89,15 @@ class _Merger:
         # Colour only the pixels that are shown, but never a fill.
         colours = self._pop_colours(only_pointwise=True) if step.fill_rgb is None else []
         last = self._last_window()
-        is_whole = last is not None and not last.crops and not last.holds_a_part
+        # A crop without a fill stays inside an earlier one, so it only narrows that window.
+        merges = last is not None and not last.holds_a_part and not (last.crops and step.fill_rgb)
+        window = self._window(step.input_wh, reuse=merges)
         window = replace(
-            self._window(step.input_wh, reuse=is_whole),
-            origin_xy=step.origin_xy,
+            window,
+            origin_xy=window.origin_xy + step.origin_xy,
             output_wh=step.output_wh,
             crops=True,
-            fill_rgb=step.fill_rgb,
+            fill_rgb=step.fill_rgb or window.fill_rgb,
         )
         self._canvas = len(self.steps) if step.is_canvas else None
         self.steps += [window, *colours]

@@ -12,7 +12,7 @@ from pet_loader.structures._rings import Rings
 # Reads one annotation from disk when called. Those of one image share a dict of decoded files.
 Load = Callable[[dict[Any, Any]], Any]
 
-_PER_ROW = "paths", "arrays", "size_wh", "image_ids", "cameras", "dense", "semseg"
+_PER_ROW = "paths", "arrays", "size_wh", "image_ids", "cameras", "dense", "semseg", "whole"
 _PER_OBJECT = "labels", "boxes", "scores", "keypoints", "bitmaps", "parsing", "uv"
 
 
@@ -32,6 +32,9 @@ class Schema:
     in_memory: bool = False  # pixels are arrays, not files
     to_remove: int = 0
     exif_orientation: bool = False
+    # Targets follow torchvision's rules. Masks are planes that take the nearest pixel, and
+    # keypoints stay labelled outside the picture.
+    tv_tensors: bool = False
     # Entries of a target in a direct call that `Samples` cannot hold.
     plain_fields: tuple[str, ...] = ()  # a value for each object, without geometry
     users_structures: tuple[str, ...] = ()
@@ -52,6 +55,7 @@ class Samples:
     cameras: np.ndarray | None = None  # (n,) int64
     dense: np.ndarray | None = None  # (n,) bool: the row's masks are pixels, not polygons
     semseg: np.ndarray | None = None  # (n,) `Load` of a `Plane` of labels
+    whole: np.ndarray | None = None  # (n,) bool: the row's boxes are whole numbers, and stay so
 
     object_starts: np.ndarray  # (n + 1,)
     labels: np.ndarray  # (objects,) int64

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dali_pipes.layers import Sampled
-from dali_pipes.steps import SSD_DISTORT, Colour, Filter, Recolour, Warp
+from dali_pipes.steps import SSD_DISTORT, Border, Colour, Filter, Recolour, Warp
 from dali_pipes.target_plan import Op
 from pet_loader._base import ragged
 from pet_loader._base.draws import Draws
@@ -108,26 +108,12 @@ class Scene:
         picture. The matrix must not mirror, since left and right would not be exchanged.
         """
         self._refuse_instances("warp")
-        check, recording = self._checked("warp"), self._recording
+        check = self._checked("warp")
         matrices = check.numbers("matrix", matrix, (2, 3))
         keeps_sides = np.linalg.det(matrices[:, :, :2]) > 1e-12
         check.require(keeps_sides, "matrix", "a map that neither mirrors nor flattens", matrices)
         size = self.size_wh if size_wh is None else check.sizes("size_wh", size_wh)
-        matrices = self._among(np.tile(np.eye(2, 3), (len(recording), 1, 1)), matrices)
-        step = Warp(
-            input_wh=recording.size_wh,
-            matrix=planes.between_centres(matrices),
-            output_wh=self._among(recording.size_wh, size),
-            fill_rgb=check.colour(fill),
-        )
-        self._record(Move.WARP, step, step.fill_rgb)
-        chosen = self._among(np.zeros(len(recording), bool), True)
-        before = recording.targets
-        pasting.settle(recording, chosen, recording.size_wh)
-        change = geometry.Warping(recording.targets, chosen, matrices, step.output_wh)
-        recording.targets, recording.size_wh = geometry.warped(change), step.output_wh
-        recording.kept &= ~geometry.vanished(before, recording.targets)
-        self.keep(pasting.has_area(self.boxes))
+        self._warp(matrices, size, check.colour(fill))
 
     def colour(self, op: str, values: ArrayLike) -> None:
         """Changes the colours as torchvision's function of the same name does.
@@ -232,6 +218,8 @@ class Scene:
         )
         self._record(Move.RESIZE, step, pillow_filter, opencv_filters is None)
         self._add_op(Op.SCALE, (1 if to_unit else size_wh) / self.size_wh, size_wh, to_unit)
+        if (whole := recording.targets.whole) is not None:
+            self.where(whole[self._rows])._add_op(Op.TRUNCATE, 0)
         recording.size_wh = step.output_wh
         if to_unit:
             self._fix_geometry()
@@ -255,6 +243,37 @@ class Scene:
         step = self._record_crop(origin_xy, size_wh, fill_rgb, is_canvas)
         self._add_op(Op.CROP, origin_xy, origin_xy + size_wh)
         self._recording.size_wh = step.output_wh
+
+    def _warp(
+        self,
+        matrices: np.ndarray,
+        size_wh: np.ndarray,
+        fill_rgb: tuple[int, ...],
+        *,
+        nearest: bool = False,
+        border: Border = Border.CONSTANT,
+        drops: bool = True,
+    ) -> None:
+        """Warps. Unless it `drops` those that leave the picture, all objects stay."""
+        recording = self._recording
+        matrices = self._among(np.tile(np.eye(2, 3), (len(recording), 1, 1)), matrices)
+        step = Warp(
+            input_wh=recording.size_wh,
+            matrix=planes.between_centres(matrices),
+            output_wh=self._among(recording.size_wh, size_wh),
+            fill_rgb=fill_rgb,
+            nearest=nearest,
+            border=border,
+        )
+        self._record(Move.WARP, step, fill_rgb, nearest, border)
+        chosen = self._among(np.zeros(len(recording), bool), True)
+        before = recording.targets
+        pasting.settle(recording, chosen, recording.size_wh)
+        change = geometry.Warping(recording.targets, chosen, matrices, step.output_wh, not drops)
+        recording.targets, recording.size_wh = geometry.warped(change), step.output_wh
+        if drops:
+            recording.kept &= ~geometry.vanished(before, recording.targets)
+            self.keep(pasting.has_area(self.boxes))
 
     def _frame(self, matrix: np.ndarray, size_wh: tuple[int, int]) -> None:
         """Warps every row's one object onto a crop. Whole coordinates are pixel centres."""

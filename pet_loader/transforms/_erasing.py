@@ -1,6 +1,6 @@
 """Random erasing."""
 
-import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -46,14 +46,29 @@ class RandomErasing(Transform):
             raise ConfigError(
                 "RandomErasing must come after ToTensor and Normalize, and only once."
             )
-        image, tries, bound = scene.size_wh, draws.branch(_TRIES), math.log(self.min_aspect)
-        area = image.prod(axis=1)[:, None] * tries.uniform(self.min_area, self.max_area)
-        aspect = np.exp(tries.uniform(bound, -bound))
-        sides = np.rint(np.sqrt(np.stack([area / aspect, area * aspect], axis=2))).astype(np.int64)
-        fits = (sides < image[:, None]).all(axis=2)
-        chosen = fits.any(axis=1) & (draws.uniform() < self.probability)
-        size = sides[np.arange(len(scene)), fits.argmax(axis=1)] * chosen[:, None]
-        corner = [draws.integers(0, (image - size)[:, i]) for i in (0, 1)]
-        noise = np.full(len(scene), MODES.index(self.mode)), draws.integers(0, NOISE_LENGTH - 1)
-        untouched = np.zeros((len(scene._recording), 6), np.int32)
-        scene._shared.erased = scene._among(untouched, np.column_stack([*corner, size, *noise]))
+        aspects = self.min_aspect, 1 / self.min_aspect
+        erase(scene, draws, self.probability, (self.min_area, self.max_area), aspects, self.mode)
+
+
+def erase(
+    scene: Scene,
+    draws: Draws,
+    probability: float,
+    areas: Sequence[float],
+    aspects: Sequence[float],
+    mode: str,
+    values: Sequence[float] = (0, 0, 0),
+) -> None:
+    """Draws a rectangle for some rows, and fills it with `values` plus the noise of a mode."""
+    image, tries = scene.size_wh, draws.branch(_TRIES)
+    area = image.prod(axis=1)[:, None] * tries.uniform(*areas)
+    aspect = np.exp(tries.uniform(*np.log(aspects)))
+    sides = np.rint(np.sqrt(np.stack([area / aspect, area * aspect], axis=2))).astype(np.int64)
+    fits = (sides < image[:, None]).all(axis=2)
+    chosen = fits.any(axis=1) & (draws.uniform() < probability)
+    size = sides[np.arange(len(scene)), fits.argmax(axis=1)] * chosen[:, None]
+    corner = [draws.integers(0, (image - size)[:, i]) for i in (0, 1)]
+    noise = np.full(len(scene), MODES.index(mode)), draws.integers(0, NOISE_LENGTH - 1)
+    table = np.column_stack([*corner, size, *noise, np.tile([*values, 1, 1, 1], (len(scene), 1))])
+    untouched = np.zeros((len(scene._recording), table.shape[1]), np.float32)
+    scene._shared.erased = scene._among(untouched, table)

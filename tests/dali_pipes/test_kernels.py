@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from loading import CPU, run_targets
 
 from dali_pipes import kernels
-from dali_pipes.kernels.erase import NOISE_LENGTH, erase_on_host
+from dali_pipes.kernels.erase import NOISE_LENGTH, OFFSETS, erase_on_host
 from dali_pipes.kernels.targets import run_kernels
 from dali_pipes.layers import Layer, Rasterized, Sampled
 from dali_pipes.target_plan import OP_WIDTH, Heatmaps, Op, TargetPlan
@@ -23,7 +23,7 @@ on_kernels = pytest.mark.parametrize(
 def random_plan(counts, seed, sigma=2.0):
     rng, rows, objects = np.random.default_rng(seed), len(counts), sum(counts)
     ops = rng.uniform(0.5, 1.5, (rows, 5, OP_WIDTH))
-    ops[..., 0] = rng.choice(list(Op), (rows, 5))
+    ops[..., 0] = rng.choice([op for op in Op if op <= Op.AFFINE], (rows, 5))
     ops[np.isin(ops[..., 0], [Op.FLIP_X, Op.FLIP_Y, Op.CLIP]), 1:3] *= [90, 1]
     ops[ops[..., 0] == Op.CROP, 1:5] *= [10, -10, 90, 90]
     keypoints = rng.uniform(-40, 140, (objects, 5, 3))
@@ -140,7 +140,8 @@ def test_erasing_matches_numpy(kind, dtype, layout):
         [4, 4, 3, 3, 0, 0],
         [1, 1, 0, 0, 2, 0],
     ]
-    table = np.array(table, np.int32)
+    table = np.hstack([table, [[0, 0, 0, 1, 1, 1], [1, -2, 3, 0.5, 2, 4]] * 2], dtype=np.float32)
+    table[2, OFFSETS] = 7, 8, 6
     images = torch.full((4, 3, 120, 160), 9, dtype=dtype).contiguous(memory_format=layout)
     work = AnnotationWork(random_plan([0] * 4, 0), erased=table)
 
@@ -150,6 +151,7 @@ def test_erasing_matches_numpy(kind, dtype, layout):
 
     actual = loading.on_kernels(kind, run)["images"]
     erase_on_host(images.numpy(), table)
+    assert images[2, :, 5, 5].tolist() == [7, 8, 6]
     torch.testing.assert_close(
         actual, images, atol=1e-5, rtol=1e-3 if dtype == torch.float16 else 1e-5
     )

@@ -14,7 +14,7 @@ from small_data import pattern
 
 from dali_pipes.kernels.pixels import finish_with_kernels
 from dali_pipes.program import TensorFormat
-from dali_pipes.steps import Filter
+from dali_pipes.steps import Border, Filter
 from pet_loader import transforms as t
 from pet_loader._base.draws import draws_at
 from pet_loader._cpu.opencv import Renderer
@@ -102,6 +102,18 @@ def test_warps_are_opencvs(executor, seed):
         180, (0.4, 0.4), (0.3, 3), (-30, 30, -30, 30), fill=(1, 99, 250), size=45
     )
     assert_levels(*both_ways(t.RandomApply([affine], 0.7).plan, executor, seed), mean=0.5, worst=8)
+
+
+@pytest.mark.parametrize("border", Border, ids=lambda border: border.name)
+def test_a_shift_with_the_nearest_pixel_pads_as_numpy_does(border, executor):
+    def write(scene, draws):
+        shifts = np.tile([[1.0, 0, 40], [0, 1, 3]], (ROWS, 1, 1))
+        scene._warp(shifts, np.array([84, 68]), (0, 0, 0), nearest=True, border=border)
+
+    actual, on_host = both_ways(write, executor, bgr=False, dtype="uint8")
+    expected = np.pad(PICTURE, [(3, 36), (40, 7), (0, 0)], border.name.lower())
+    np.testing.assert_array_equal(actual[0].permute(1, 2, 0), expected)
+    torch.testing.assert_close(actual, on_host)
 
 
 @pytest.mark.parametrize(

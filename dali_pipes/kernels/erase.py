@@ -22,8 +22,9 @@ _BLOCKS_PER_IMAGE = 16
 def erase_with_kernel(images: torch.Tensor, table: np.uint64, launch: Launch) -> None:
     """Queues the erasing of (n, 3, H, W) images. `table` is an address on their device."""
     pointers = table, np.uint64(images.data_ptr())
-    numbers = type_code(images), np.int32(_BLOCKS_PER_IMAGE), *map(np.int64, images.stride())
-    launch("erase_rectangles", len(images) * _BLOCKS_PER_IMAGE, (*pointers, *numbers))
+    numbers = type_code(images), np.int32(_BLOCKS_PER_IMAGE)
+    strides = map(np.int64, images.stride())
+    launch("erase_rectangles", len(images) * _BLOCKS_PER_IMAGE, (*pointers, *numbers, *strides))
 
 
 def erase_on_host(images: np.ndarray, table: np.ndarray) -> None:

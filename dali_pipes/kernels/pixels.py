@@ -104,7 +104,7 @@ class _Stage:
         form, (count, _, height, width) = program.format, program.shape
         samples = self._pictures if program.starts is None else self._pictures[program.starts[:-1]]
         scaling = self._upload(np.array([form.mean, form.std]), np.float32)
-        layout = width, height, form.bgr, type_code(batch), form.channels_last
+        layout = width, height, form.bgr, int(type_code(batch)), form.channels_last
         arguments = self._table(samples), scaling, np.uint64(batch.data_ptr())
         size_wh = np.tile([width, height], (count, 1))
         self._call("write_batch", size_wh, *arguments, *map(np.int32, layout))

@@ -1,6 +1,6 @@
 """Reads YAML as plain data, refusing repeated keys and what is past the limits."""
 
-from collections.abc import Hashable
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -9,14 +9,17 @@ import yaml
 from pet_loader._base import limits
 from pet_loader.errors import ConfigError, with_kind
 
+Keys = tuple[str, ...]  # those that lead from the top of a file to a value
+
 _NO_BREAK_SPACE = "\xa0"
 
 
 class _Loader(yaml.SafeLoader):
     """Holds the limits while parsing. An alias counts as a copy of its anchor's whole value."""
 
-    def __init__(self, stream: str | IO[bytes]):
+    def __init__(self, stream: str | IO[bytes], unread: Callable[[Keys], bool] | None = None):
         super().__init__(stream)
+        self._unread = unread
         self._most_nodes, self._most_depth = limits.YAML_NODES.value, limits.NESTING.value
         self._nodes = self._depth = 0
         self._deepest = 0  # the greatest depth within the node that is being composed
@@ -42,17 +45,9 @@ class _Loader(yaml.SafeLoader):
         self._deepest = max(self._deepest, deepest_before)
         return node
 
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen: set[Hashable] = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value.startswith(_NO_BREAK_SPACE):  # indentation that YAML does not see
-                    _refuse(f"the key {key.value!r} is not indented", key)
-                if key.value in seen:
-                    _refuse(f"the key {key.value} is repeated", key)
-                seen.add(key.value)
-        return node
+    def construct_document(self, node: yaml.Node) -> Any:
+        self._check_keys(node, ())
+        return super().construct_document(node)
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
         try:
@@ -60,6 +55,25 @@ class _Loader(yaml.SafeLoader):
         except (ValueError, LookupError, AttributeError, TypeError, OverflowError):
             kind = node.tag.rpartition(":")[2]
             _refuse(f"{node.value!r:.40} is not a valid {kind}; quote it if it is text", node)
+
+    def _check_keys(self, node: yaml.Node, above: Keys) -> None:
+        """Refuses keys whose values would be lost. An alias is checked wherever it is used."""
+        if isinstance(node, yaml.SequenceNode):
+            for entry in node.value:
+                self._check_keys(entry, above)
+        elif isinstance(node, yaml.MappingNode):
+            seen: set[str] = set()
+            for key, value in node.value:
+                if not isinstance(key, yaml.ScalarNode) or key.value == "<<":
+                    self._check_keys(value, above)
+                    continue
+                if key.value.startswith(_NO_BREAK_SPACE):  # indentation that YAML does not see
+                    _refuse(f"the key {key.value!r} is not indented", key)
+                keys = (*above, key.value)
+                if key.value in seen and not (self._unread and self._unread(keys)):
+                    _refuse(f"the key {key.value} is repeated", key)
+                seen.add(key.value)
+                self._check_keys(value, keys)
 
     def _count(self, nodes: int, depth: int, event: Any) -> None:
         self._nodes += nodes
@@ -96,11 +110,14 @@ def yaml_value(text: str, key: str) -> Any:
         return text
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Returns a file's top-level mapping, or raises an error that names the file and line."""
+def read_yaml(path: Path, *, unread: Callable[[Keys], bool] | None = None) -> dict[str, Any]:
+    """Returns a file's top-level mapping, or raises an error that names the file and line.
+
+    `unread` tells which keys are another program's. Those may be repeated.
+    """
     try:
         with path.open("rb") as file:
-            tree = yaml.load(file, _Loader)
+            tree = _Loader(file, unread).get_single_data()
     except FileNotFoundError:
         missing = FileNotFoundError(f"Config file '{path}' not found.")
         raise with_kind(missing, "not-found", path=str(path)) from None

@@ -37,7 +37,7 @@ def system_of(path: Path) -> str:
     """Returns the name of a config file's system, judging by its top-level keys."""
     if path.suffix == ".py":
         return "openmmlab"  # whose loader says what to do with such a file
-    keys = read_yaml(path).keys()
+    keys = read_yaml(path, unread=lambda keys: len(keys) > 1).keys()
     if any(str(key).endswith("_dataloader") for key in keys):
         return "openmmlab"
     if keys & {"data", "train", "track"} and not keys & {"TRAIN", "DATASETS"}:

@@ -14,7 +14,7 @@ from pet_loader.config._tree import Config, nearest
 from pet_loader.errors import ConfigError, DataWarning
 from pet_loader.tracking import _component as registries
 from pet_loader.tracking._component import Registry, checked
-from pet_loader.tracking._config import block_at, data_node, refuse_unknown
+from pet_loader.tracking._config import block_at, data_node, refuse_unknown, tree_of
 
 _DEFAULT_NAMES = {"sampler": "TrackPairSampler", "datapipeline": "RegularDatapipeline"}
 _NAME_CHECKS = {"name": optional(text), "names": many(text, empty=True)}
@@ -26,17 +26,37 @@ def build_datapipeline(task: str, cfg: Any, seed: int = 0) -> Any:
     Its nth item read is sample n of the loader with the same seed.
     """
     node = data_node(task, cfg)
+    steps = build_transformer(task, block_at(node, "transformer"), seed)
+    if (target := build_target(task, block_at(node, "target"))) is not None:
+        steps.append(target)
+    sampler = build_sampler(task, block_at(node, "sampler"), seed)
+    return _built(node, "datapipeline.name", registries.TRACK_DATAPIPELINES, sampler, steps)[0]
+
+
+def build_sampler(task: str, cfg: Any, seed: int = 0) -> Any:
+    """Returns the sampler of a `data.sampler` block, with its datasets and its filter."""
+    node = Config({"sampler": tree_of(task, cfg)})
     submodules = block_at(node, "sampler.submodules")
     refuse_unknown(submodules, ("dataset", "filter"), "data.sampler.submodules")
-    steps = _built(node, "transformer.names", registries.TRACK_TRANSFORMERS, seed=seed)
-    steps += _built(node, "target.name", registries.TRACK_TARGETS)
     filters = _built(node, "sampler.submodules.filter.name", registries.TRACK_FILTERS)
     datasets = _built(node, "sampler.submodules.dataset.names", registries.TRACK_DATASETS)
     if not datasets:
         raise ConfigError("data.sampler.submodules.dataset.names should name a dataset.")
     options = {"seed": seed, "data_filter": filters[0] if filters else None}
-    (sampler,) = _built(node, "sampler.name", registries.TRACK_SAMPLERS, datasets, **options)
-    return _built(node, "datapipeline.name", registries.TRACK_DATAPIPELINES, sampler, steps)[0]
+    return _built(node, "sampler.name", registries.TRACK_SAMPLERS, datasets, **options)[0]
+
+
+def build_transformer(task: str, cfg: Any, seed: int = 0) -> list[Any]:
+    """Returns the transformers of a `data.transformer` block, in the order of its `names`."""
+    node = Config({"transformer": tree_of(task, cfg)})
+    return _built(node, "transformer.names", registries.TRACK_TRANSFORMERS, seed=seed)
+
+
+def build_target(task: str, cfg: Any) -> Any:
+    """Returns the target of a `data.target` block, or None if it names none."""
+    node = Config({"target": tree_of(task, cfg)})
+    targets = _built(node, "target.name", registries.TRACK_TARGETS)
+    return targets[0] if targets else None
 
 
 class AdaptorDataset(Dataset[Any]):

@@ -47,6 +47,7 @@ class COCODataset(TableDataset):
         "with_mask": boolean,
         "skip_fields": many(choice(*MEANINGS), empty=True),
     }
+    _upstream_hooks = "_ensure_cache", "_generate_mask_from_anno"
 
     def _open(self) -> Table:
         root = os.path.abspath(self._hyper_params["dataset_root"])

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from pet_loader._base.checks import boolean, integer
-from pet_loader._io.yaml_files import read_yaml
+from pet_loader._io.yaml_files import Keys, read_yaml
 from pet_loader.config._overrides import parse_overrides
 from pet_loader.config._tree import MISSING, Config, assign, lookup, nearest
 from pet_loader.errors import ConfigError
 from pet_loader.tracking._component import checked
 
+_PLACES = "train.track.data", "track.data", "data"
 _BLOCKS = "datapipeline", "sampler", "transformer", "target"
 _DEFAULTS = {
     "exp_name": "",
@@ -39,7 +40,7 @@ def load_config(path: str | os.PathLike[str], overrides: Sequence[Any] | None = 
         overrides: Dotted keys within the node and their values, in turn. The block of each key
             must be in the file. Values may be command-line strings.
     """
-    tree = read_yaml(Path(path).expanduser())
+    tree = read_yaml(Path(path).expanduser(), unread=_is_outside_data)
     try:
         node = data_node("track", tree)
         for key, value in parse_overrides(overrides):
@@ -55,12 +56,8 @@ def load_config(path: str | os.PathLike[str], overrides: Sequence[Any] | None = 
 
 def data_node(task: str, cfg: Any) -> Config:
     """Returns a copy of the `data` node with its defaults, given the node or a tree that has it."""
-    if task != "track":
-        raise ConfigError(f"The only task is 'track', got {task!r}.")
-    tree = _copied(cfg)
-    if not isinstance(tree, Config):
-        raise ConfigError(f"The config should be a tree of keys, got {cfg!r:.60}; see load_config.")
-    candidates = (lookup(tree, key) for key in ("train.track.data", "track.data", "data"))
+    tree = tree_of(task, cfg)
+    candidates = (lookup(tree, key) for key in _PLACES)
     node = next((found for found in candidates if isinstance(found, Config)), tree)
     if "sampler" not in node:
         raise ConfigError(
@@ -69,6 +66,16 @@ def data_node(task: str, cfg: Any) -> Config:
         )
     refuse_unknown(node, (*_DEFAULTS, *_BLOCKS), "data")
     return Config(checked(_DEFAULTS | node, _CHECKS, "data."))
+
+
+def tree_of(task: str, cfg: Any) -> Config:
+    """Returns a copy of the config that a builder was given."""
+    if task != "track":
+        raise ConfigError(f"The only task is 'track', got {task!r}.")
+    tree = _copied(cfg)
+    if not isinstance(tree, Config):
+        raise ConfigError(f"The config should be a tree of keys, got {cfg!r:.60}; see load_config.")
+    return tree
 
 
 def block_at(node: Config, key: str) -> Mapping[str, Any]:
@@ -88,6 +95,14 @@ def refuse_unknown(keys: Iterable[Any], known: Iterable[str], where: str) -> Non
             raise ConfigError(
                 f"Unknown key {where}.{key}.{nearest(key, known)}", record=f"{where}.{key}"
             )
+
+
+def _is_outside_data(keys: Keys) -> bool:
+    """Tells whether a key neither leads to the `data` node nor lies in it."""
+    if keys[0] in (*_DEFAULTS, *_BLOCKS):  # the file is the node itself
+        return False
+    places = (tuple(place.split(".")) for place in _PLACES)
+    return not any(keys[: len(place)] == place[: len(keys)] for place in places)
 
 
 def _copied(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Builds the loader of a whole training run."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pet_loader._base.devices import Device
@@ -74,3 +75,19 @@ def build_dataloader(
             if on_bad_image != "skip":
                 raise
     return Loader(recipe, options)
+
+
+def feed_trainer(trainer: Any, loader: Loader) -> None:
+    """Gives one of video_analyst's trainers the loader's batches from the epoch that it starts in.
+
+    Its snapshots hold no state of the loader, so a resumed run would otherwise get the first
+    epoch's pairs again. No skipped batch is decoded.
+    """
+
+    def batches() -> Iterator[Any]:
+        # The trainer reads its snapshot only when it is about to ask for a batch.
+        done = trainer._state["epoch"] * trainer.get_hps()["num_iterations"]
+        loader._progress.jump(done)
+        yield from loader
+
+    trainer.set_dataloader(batches())

@@ -1,5 +1,6 @@
 """The endless stream of decoded pairs."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
@@ -14,7 +15,7 @@ from pet_loader._base.dropped import Dropped, announce
 from pet_loader._base.user_code import behaves_as
 from pet_loader._io.images import read_image
 from pet_loader.errors import ConfigError
-from pet_loader.tracking._component import TRACK_SAMPLERS, Component, Stream, checked
+from pet_loader.tracking._component import TRACK_SAMPLERS, Component, Stream, checked, refuse_hooks
 from pet_loader.tracking._filter import TARGET_TYPE, TrackPairFilter
 from pet_loader.tracking._pairs import Pairs
 from pet_loader.tracking._rejected import rejected_boxes, warn_of_unit_boxes
@@ -22,6 +23,18 @@ from pet_loader.tracking._table import Table, TableDataset, name_of, table_of
 
 _DECODED_TRIES = 1000
 _DATASET_CHECKS = {"ratio": number(0), "max_diff": integer(0, 2**62)}
+_UPSTREAM_HOOKS = (
+    "_generate_mask_for_vos",
+    "_get_len_seq",
+    "_sample_dataset",
+    "_sample_pair_idx_pair_within_max_diff",
+    "_sample_sequence_from_dataset",
+    "_sample_track_frame",
+    "_sample_track_frame_from_sequence",
+    "_sample_track_frame_from_static_image",
+    "_sample_track_pair",
+    "_sample_track_pair_from_sequence",
+)
 
 
 @TRACK_SAMPLERS.register
@@ -50,9 +63,12 @@ class TrackPairSampler(Component):
         self._stream = Stream(seed, slot=0)
 
     def update_params(self) -> None:
+        if behaves_as(self, TrackPairSampler, "__getitem__"):  # the user's may call the hooks
+            self._refuse_hooks()
         self._pairs = self._prepare()
 
     def __getitem__(self, item: int) -> dict[str, Any]:
+        self._refuse_hooks()
         draws = self._stream.next()
         if self._needs_no_pixels():
             pairs, negative = self._draw(draws)
@@ -61,6 +77,9 @@ class TrackPairSampler(Component):
             negative = self._pairs.negatives(draws)
             sides = self._first_accepted(draws, negative)
         return {"data1": sides[0], "data2": sides[1], "is_negative_pair": bool(negative[0])}
+
+    def _refuse_hooks(self) -> None:
+        refuse_hooks(self, _UPSTREAM_HOOKS, "To draw pairs in another way, override __getitem__.")
 
     def _needs_no_pixels(self) -> bool:
         """Tells whether pairs can be filtered by their boxes and sizes, without decoding."""
@@ -86,12 +105,12 @@ class TrackPairSampler(Component):
     def _load(self, pair: np.ndarray) -> list[dict[str, Any]]:
         sides = []
         for pick, path in zip(pair, self._pairs.paths(pair), strict=True):
-            rgb = read_image(path, pick["size_wh"].tolist(), exif_orientation=False)
+            image = _read_bgr(path, pick["size_wh"].tolist())
             anno = pick["box"].copy()
             if self._masks:
                 masks = self.datasets[pick["dataset"]][int(pick["item"])]["anno"]
-                anno = masks[pick["index"]] if len(masks) else np.zeros(rgb.shape[:2], np.uint8)
-            sides.append({"image": cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), "anno": anno})
+                anno = masks[pick["index"]] if len(masks) else np.zeros(image.shape[:2], np.uint8)
+            sides.append({"image": image, "anno": anno})
         return sides
 
     @property
@@ -134,6 +153,15 @@ class TrackPairSampler(Component):
             raise ConfigError(
                 f"TrackPairSampler.target_type is {ours!r}, but {name} is set up for {theirs!r}."
             )
+
+
+def load_image(img_file: str | os.PathLike[str]) -> np.ndarray:
+    """Returns a file's (H, W, 3) uint8 BGR pixels, or raises `ImageError`."""
+    return _read_bgr(os.fspath(img_file), None)
+
+
+def _read_bgr(path: str, size_wh: Sequence[int] | None) -> np.ndarray:
+    return cv2.cvtColor(read_image(path, size_wh, exif_orientation=False), cv2.COLOR_RGB2BGR)
 
 
 def _weights_of(dataset: Any) -> dict[str, Any]:

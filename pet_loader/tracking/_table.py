@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from pet_loader._io.headers import spot_stamp
 from pet_loader._io.images import read_size
 from pet_loader.engine._state import digest
 from pet_loader.errors import AnnotationError, ImageError
-from pet_loader.tracking._component import Component
+from pet_loader.tracking._component import Component, refuse_hooks
 
 T = TypeVar("T")
 
@@ -72,6 +72,8 @@ class Table:
 class TableDataset(Component):
     """A dataset whose item is `{"image": [path, ...], "anno": (N, 4) float32 xyxy}`."""
 
+    _upstream_hooks: ClassVar[tuple[str, ...]] = ()
+
     def update_params(self) -> None:
         self._table = self._announced()
 
@@ -96,6 +98,8 @@ class TableDataset(Component):
         return self._table.dropped
 
     def _announced(self) -> Table:
+        advice = "To change the items, override __getitem__ and __len__."
+        refuse_hooks(self, self._upstream_hooks, advice)
         table = self._open()
         announce(name_of(self), table.dropped)
         return table

@@ -10,8 +10,8 @@ import torch
 from pet_loader import load_config
 from pet_loader._io.yaml_files import read_yaml
 from pet_loader.cli._systems import system_of
+from pet_loader.config._lookup import lookup
 from pet_loader.config._overrides import overridden
-from pet_loader.config._tree import lookup
 
 PET = "pet"
 

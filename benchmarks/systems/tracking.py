@@ -15,7 +15,8 @@ from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from pet_loader import tracking
 from pet_loader._synthetic import generate_coco
-from pet_loader.config._tree import MISSING, assign, lookup
+from pet_loader.config._lookup import MISSING, lookup
+from pet_loader.config._tree import assign
 from pet_loader.engine._placement import find_shard
 from pet_loader.tracking._config import data_node
 

@@ -25,7 +25,7 @@ class ClassAdapter:
         image_container: Takes `(size)`, and has `__setitem__` and `add_extra_data`.
         label: Takes `(size, labels)`.
         keypoints: Takes `(keypoints, size)`.
-        segmentation_mask: Takes `(instances, size, mode)`. Polygons come as lists of host tensors.
+        segmentation_mask: Takes `(instances, size, mode)`. Polygons come as lists of numbers.
     """
 
     image_list: _Class = None
@@ -56,7 +56,7 @@ class ClassAdapter:
             return self.keypoints(value.keypoints, value.size)
         if isinstance(value, ours.SegmentationMask) and self.segmentation_mask:
             held = value.instances
-            masks = [o.polygons for o in held] if isinstance(held, ours.PolygonList) else held.masks
+            masks = _as_lists(held) if isinstance(held, ours.PolygonList) else held.masks
             return self.segmentation_mask(masks, value.size, value.mode)
         return value
 
@@ -76,3 +76,8 @@ class ClassAdapter:
             else:
                 container[key] = self._rebuild(entry)
         return container
+
+
+def _as_lists(objects: ours.PolygonList) -> list[list[list[float]]]:
+    # maskrcnn-benchmark drops an object without polygons, and gives its box the next one's mask.
+    return [[ring.tolist() for ring in each.polygons] or [[0.0] * 6] for each in objects]

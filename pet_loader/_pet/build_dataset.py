@@ -119,15 +119,15 @@ def build_each(cfg: Config, is_train: bool, *, filtered: bool) -> list[Any]:
 
 def _annotation_types(model: Config) -> set[str]:
     if model.HAS_PANOSEG:
-        error = NotImplementedError("MODEL.HAS_PANOSEG is not supported.")
+        error = NotImplementedError("MODEL.HAS_PANOSEG, for a PANOSEG head, is not supported.")
         raise with_kind(error, "config", record="MODEL.HAS_PANOSEG")
     flags = {
         "cls": model.HAS_CLS,
         "bbox": model.HAS_BOX,
         "mask": model.HAS_MASK,
         "keypoints": model.HAS_KEYPOINTS,
-        "parsing": model.HAS_PARSING or model.ROI_HEAD.PARSING_ON,
-        "semseg": model.HAS_SEMSEG or model.GLOBAL_HEAD.SEMSEG_ON,
+        "parsing": model.HAS_PARSING,
+        "semseg": model.HAS_SEMSEG,
         "uv": model.HAS_UV,
     }
     return {kind for kind, wanted in flags.items() if wanted}

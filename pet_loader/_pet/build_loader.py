@@ -14,7 +14,10 @@ from pet_loader._pet.planned import gives_crops
 from pet_loader._pet.recipe import PetRecipe
 from pet_loader._pet.schedule import OnePass, Training
 from pet_loader._pet.splits import warn_of_leaks
-from pet_loader.config._tree import MISSING, Config, is_foreign, lookup, settings
+from pet_loader.config._lookup import has
+from pet_loader.config._recognise import relative_of
+from pet_loader.config._relatives import MASKRCNN_BENCHMARK
+from pet_loader.config._tree import Config, settings
 from pet_loader.datasets import ConcatDataset
 from pet_loader.engine import Loader
 from pet_loader.engine._options import Adapter, Options
@@ -147,7 +150,8 @@ def _settings_for(given: Any, dataset: Any) -> Config:
     schemas = [getattr(member, "_schema", None) for member in innermost(dataset)]
     if all(schema is not None and gives_crops(schema) for schema in schemas):
         for phase in "TRAIN", "TEST":
-            if lookup(given, f"{phase}.SIZE_DIVISIBILITY") is MISSING and not is_foreign(given):
+            has_own_key = relative_of(given) is MASKRCNN_BENCHMARK
+            if not has(given, f"{phase}.SIZE_DIVISIBILITY") and not has_own_key:
                 cfg[phase].SIZE_DIVISIBILITY = 0
     return cfg
 

@@ -1,12 +1,15 @@
 """Builds transforms from a config."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 from pet_loader import transforms as t
 from pet_loader.config._idle import warn_of_idle_keys
 from pet_loader.config._tree import Config, nearest, settings
-from pet_loader.errors import ConfigError
+from pet_loader.errors import ConfigError, DataWarning
+
+_NOT_PROVIDED = "auto_aug", "efficient_det_resize_crop"
 
 
 def build_transforms(cfg: Any, is_train: bool = True) -> t.Compose:
@@ -16,6 +19,7 @@ def build_transforms(cfg: Any, is_train: bool = True) -> t.Compose:
     """
     cfg = settings(cfg)
     phase = "TRAIN" if is_train else "TEST"
+    _report_missing_steps(cfg, phase)
     warn_of_idle_keys(cfg, phase)
     if cfg.DATA.DATASET_TYPE == "coco_instance_dataset":
         return t.Compose(_instance_steps(cfg, is_train))
@@ -32,6 +36,18 @@ def build_transforms(cfg: Any, is_train: bool = True) -> t.Compose:
             block = f"{phase}.{name.upper()}"
             raise ConfigError(f"{block}: {error}", record=block) from None
     return t.Compose(steps)
+
+
+def _report_missing_steps(cfg: Config, phase: str) -> None:
+    key = f"{phase}.TRANSFORMS"
+    for name in cfg[phase].TRANSFORMS:
+        if name in _NOT_PROVIDED:
+            message = f"Pet's {name} is not provided. Remove it from {key}."
+            raise ConfigError(message, record=key)
+    if phase == "TRAIN" and cfg.TRAIN.USE_HALF_BODY:
+        message = "Pet's half-body step is not provided, so TRAIN.USE_HALF_BODY has no effect."
+        warning = DataWarning(message, kind="config", record="TRAIN.USE_HALF_BODY")
+        warnings.warn(warning, stacklevel=3)
 
 
 def _builders(cfg: Config, is_train: bool) -> dict[str, Callable[[], Any]]:

@@ -8,7 +8,8 @@ from torch.utils import data
 
 from pet_loader._base.user_code import is_users, users_methods
 from pet_loader.config._keys import KEYS
-from pet_loader.config._tree import MISSING, Config, lookup
+from pet_loader.config._lookup import MISSING, lookup
+from pet_loader.config._tree import Config
 from pet_loader.datasets import ConcatDataset, ImageFolderList
 from pet_loader.datasets._base import PlannedDataset
 from pet_loader.engine._state import NOTES, RETIRED, SCHEDULED, digest
@@ -16,7 +17,7 @@ from pet_loader.engine._step_facts import settings_of, step_facts
 from pet_loader.samplers._wrapped import innermost, subset_indices
 from pet_loader.transforms._base import Compose, Transform, flatten, is_plannable, walk
 
-_NOT_COMPARED = ".DATASETS", ".SIZE_DIVISIBILITY", ".INSTANCE_BBOX_FILE"
+_NOT_COMPARED = ".DATASETS", ".SIZE_DIVISIBILITY", ".INSTANCE_BBOX_FILE", ".USE_HALF_BODY"
 _ALWAYS_COMPARED = "TRAIN.BATCH_SIZE", "TEST.IMS_PER_", "DATA.SAMPLER.", "MISC."
 _MOST_COMPARED = 64
 _SEMSEG_FIELDS = "label_shift", "label_format", "ignore_label"

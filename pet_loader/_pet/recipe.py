@@ -15,11 +15,13 @@ from pet_loader._pet.job import Job
 from pet_loader._pet.splits import Splits
 from pet_loader.config._tree import Config
 from pet_loader.datasets import ImageFolderList
-from pet_loader.engine._recipe import Planned, Recipe
+from pet_loader.datasets._base import PlannedDataset
+from pet_loader.engine._recipe import OffFastPath, Planned, Recipe
 from pet_loader.engine._schedule import Schedule
 from pet_loader.errors import ImageError
 from pet_loader.samplers._wrapped import image_info, innermost, locate
 from pet_loader.structures import ImageContainer, ImageList, Label, SegmentationMask
+from pet_loader.transforms._base import flatten
 
 
 class PetRecipe(Recipe):
@@ -37,6 +39,10 @@ class PetRecipe(Recipe):
             channels_last=cfg.DATA.FORMAT.CHANNELS_LAST,
         )
         self._splits = Splits(dataset)
+        self._is_untransformed = not (schedule.is_training or phase.TRANSFORMS) and all(
+            isinstance(member, PlannedDataset) and not list(flatten(member.transforms))
+            for member in innermost(dataset)
+        )
         self.restore_hints = [
             hint for member in innermost(dataset) for hint in getattr(member, "_restore_hints", ())
         ]
@@ -49,6 +55,8 @@ class PetRecipe(Recipe):
         )
 
     def prepare(self) -> None:
+        if self._is_untransformed:
+            raise OffFastPath("TEST.TRANSFORMS is empty, which asks for PIL images")
         self._fast_path = planned.FastPath(self._job, self._splits.nesting)
         self.chunk_samples = self._fast_path.chunk_samples
 
@@ -69,6 +77,9 @@ class PetRecipe(Recipe):
 
     def collate(self, samples: list[Any]) -> tuple[Any, Any, Any]:
         job = self._job
+        if self._is_untransformed:
+            images, targets, idxs = BatchCollator(-1)(samples)
+            return list(images), targets, idxs
         images, targets, idxs = BatchCollator(job.size_divisible)(samples)
         is_half = job.dtype == "float16"
         if isinstance(images, ImageList) and (is_half or job.channels_last):

@@ -17,7 +17,8 @@ from pet_loader.cli._advice import advice_outside_pet
 from pet_loader.cli._report import Contents, Report
 from pet_loader.cli._scan import read_all
 from pet_loader.cli._tile import Tile, colour_of, from_planes
-from pet_loader.config._tree import assign, lookup
+from pet_loader.config._lookup import lookup
+from pet_loader.config._tree import assign
 from pet_loader.tracking._boxes import xyxy2xywh
 from pet_loader.tracking._build import _built
 from pet_loader.tracking._component import TRACK_FILTERS

@@ -4,7 +4,8 @@ import warnings
 from collections.abc import Iterator
 
 from pet_loader.config._keys import KEYS
-from pet_loader.config._tree import MISSING, Config, lookup
+from pet_loader.config._lookup import MISSING, lookup
+from pet_loader.config._tree import Config
 from pet_loader.errors import DataWarning
 
 # The transform that reads each block, in training or in testing.
@@ -69,6 +70,8 @@ def _idle_blocks(cfg: Config, phase: str) -> Iterator[tuple[str, str]]:
 
 def _idle_steps(cfg: Config, phase: str) -> Iterator[tuple[str, str]]:
     names = cfg[phase].TRANSFORMS
+    if phase == "TEST" and not names:  # Pet's test engine then reads the sizes itself
+        return
     for block, step in _STEPS.items():
         if step not in (*cfg.TRAIN.TRANSFORMS, *cfg.TEST.TRANSFORMS):
             yield block, f"{phase}.TRANSFORMS has no {step}"

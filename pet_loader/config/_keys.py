@@ -23,7 +23,9 @@ from pet_loader._base.checks import (
 )
 from pet_loader._base.cores import default_threads
 
-_DATASET_TYPES = "coco_dataset", "coco_instance_dataset", "image_folder_dataset", "cifar_dataset"
+CLASSIFICATION = "image_folder_dataset", "cifar_dataset"
+
+_DATASET_TYPES = "coco_dataset", "coco_instance_dataset", *CLASSIFICATION
 _SAMPLERS = "DistributedSampler", "RepeatFactorTrainingSampler"
 _SAMPLINGS = "choice", "range", "force_size", "scale_factor"
 _INTERPOLATIONS = "bilinear", "bicubic", "nearest", "lanczos"
@@ -109,6 +111,7 @@ KEYS: dict[str, tuple[Any, Check]] = {
     "TRAIN.SCALE_FACTOR": (0.3, number(0, 0.999)),
     "TRAIN.ROT_FACTOR": (40, number(0)),
     "TRAIN.USE_FLIPPED": (True, boolean),
+    "TRAIN.USE_HALF_BODY": (False, boolean),
     "TEST.DATASETS": ([], dataset_names),
     "TEST.IMS_PER_GPU": (1, integer(1)),
     "TEST.IMS_PER_BATCH": (None, optional(integer(1))),
@@ -126,7 +129,13 @@ KEYS: dict[str, tuple[Any, Check]] = {
     "KEYPOINT.PIXEL_STD": (200, positive),
 }
 
-OLDER_NAMES = {"KEYPOINT.PROB_SIZE": "KEYPOINT.HEATMAP_SIZE"}
+# What other releases of Pet call a key. They are read where it is absent.
+OTHER_NAMES = {
+    "KEYPOINT.TARGET_TYPE": ("MODEL.KEYPOINT.TARGET_TYPE",),
+    "KEYPOINT.SIGMA": ("MODEL.KEYPOINT.SIGMA",),
+    "KEYPOINT.PROB_SIZE": ("KEYPOINT.HEATMAP_SIZE", "MODEL.KEYPOINT.PROB_SIZE"),
+    "KEYPOINT.PIXEL_STD": ("MODEL.KEYPOINT.PIXEL_STD",),
+}
 
 # Other tasks' configs give these keys other meanings, such as TRAIN.SCALES: (800,).
 INSTANCE_ONLY = (

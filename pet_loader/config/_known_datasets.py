@@ -2,6 +2,9 @@
 
 from typing import Any
 
+_Entry = tuple[str, str, dict[str, Any]]
+
+_VOC_SPLITS = [(year, split) for year in (2007, 2012) for split in ("train", "val", "test")]
 _COCO_COUNTS = {"train": (118287, 860001), "val": (5000, 36781), "test": (40670, -1)}
 _REID_FOLDERS = {"train": "bounding_box_train", "query": "query", "gallery": "bounding_box_test"}
 _VEHICLE_LISTS = {
@@ -14,14 +17,14 @@ _PARSING = {
 }
 
 
-def built_in_datasets(root: str, coco: str) -> dict[str, tuple[str, str, dict[str, Any]]]:
+def built_in_datasets(root: str, coco: str) -> dict[str, _Entry]:
     """Returns each name's image folder, annotation file and fields.
 
     Args:
         root: The data directory. The first two are relative to it, and paths in fields include it.
         coco: The name of COCO's folder.
     """
-    found: dict[str, tuple[str, str, dict[str, Any]]] = {}
+    found: dict[str, _Entry] = {}
     for split, (count, objects) in _COCO_COUNTS.items():
         things = {"num_classes": 80, "num_instances": objects}
         file = "image_info" if split == "test" else "instances"
@@ -104,4 +107,41 @@ def built_in_datasets(root: str, coco: str) -> dict[str, tuple[str, str, dict[st
         found[f"vehicleid_{split}"] = "VehicleID_V1.0/image", file, {"cls": {}}
     for classes in 10, 100:
         found[f"cifar{classes}"] = "CIFAR", "", {"cls": {"num_classes": classes}}
+    return found | _without_annotations(coco) | _converted_to_coco()
+
+
+def _without_annotations(coco: str) -> dict[str, _Entry]:
+    """Returns the sets that only COCO's server scores."""
+    things, person = {"num_classes": 80}, {"num_classes": 1}
+    people = {"bbox": person, "mask": person, "keypoints": person}
+    sets = {
+        "coco_2017_test-dev": ("image_info_test-dev2017", {"bbox": things, "mask": things}),
+        "keypoints_coco_2017_test": ("image_info_test2017", people),
+        "keypoints_coco_2017_test-dev": ("image_info_test-dev2017", people),
+        "dense_coco_2017_test": ("densepose_coco_test", {**people, "uv": {}}),
+    }
+    return {
+        name: (f"{coco}/test2017", f"{coco}/annotations/{file}.json", fields)
+        for name, (file, fields) in sets.items()
+    }
+
+
+def _converted_to_coco() -> dict[str, _Entry]:
+    """Returns VOC and Cityscapes as JSON files, where Pet and maskrcnn-benchmark keep them."""
+    found: dict[str, _Entry] = {}
+    boxes = {"bbox": {"num_classes": 20}}
+    for year, split in _VOC_SPLITS:
+        top = f"pascal_voc/VOC{year}_{'test' if split == 'test' else 'trainval'}"
+        file = f"{top}/Json_Annos/voc_{year}_{split}.json"
+        found[f"voc_{year}_{split}"] = f"{top}/JPEGImages", file, boxes
+        top = f"voc/VOC{year}"
+        file = f"{top}/Annotations/pascal_{split}{year}.json"
+        found[f"voc_{year}_{split}_cocostyle"] = f"{top}/JPEGImages", file, {**boxes, "mask": {}}
+    found["voc_2007_te-st"] = found["voc_2007_test"]  # Pet scores no set with "test" in its name
+    for split in "train", "val", "test":
+        found[f"cityscapes_fine_instanceonly_seg_{split}_cocostyle"] = (
+            "cityscapes/images",
+            f"cityscapes/annotations/instancesonly_filtered_gtFine_{split}.json",
+            {"bbox": {}, "mask": {}},
+        )
     return found

@@ -5,24 +5,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pet_loader._base.checks import literal
 from pet_loader._io.yaml_files import read_yaml
-from pet_loader.config._benchmark import RENAMED
 from pet_loader.config._keys import KEYS
+from pet_loader.config._lookup import has, lookup
 from pet_loader.config._overrides import names_a_path, parse_overrides, parse_value
-from pet_loader.config._tree import (
-    MISSING,
-    Config,
-    assign,
-    checked_values,
-    is_foreign,
-    lookup,
-    nearest,
-    warn_of_unread_keys,
-)
+from pet_loader.config._recognise import relative_of
+from pet_loader.config._relatives import MASKRCNN_BENCHMARK, PARSING_RCNN, PET, QANET, Relative
+from pet_loader.config._tree import Config, assign, checked_values, nearest, warn_of_unread_keys
 from pet_loader.config._unread import KNOWN
 from pet_loader.errors import ConfigError, with_kind
 
 _CATALOG = "DATA.CATALOG"
+_DESCENDANTS_KEYS = PARSING_RCNN.names() | QANET.names()
 
 
 def load_config(
@@ -44,21 +39,31 @@ def load_config(
         pairs = parse_overrides(overrides)
         for key, value in pairs:
             _override(cfg, key, value)
-        foreign, values = is_foreign(cfg), checked_values(cfg)
+        relative, values = relative_of(cfg), checked_values(cfg)
         warn_of_unread_keys(cfg, values, file)
-        for key, value in values.items():
-            renamed = RENAMED[key][0] if foreign and key in RENAMED else key
-            if renamed != key and key in dict(pairs):
-                raise ConfigError(
-                    f"In a maskrcnn-benchmark config, set {renamed}, not {key}.", record=key
-                )
-            assign(cfg, renamed, value == "bgr255" if renamed == "INPUT.TO_BGR255" else value)
+        for key, _ in pairs:
+            if (name := relative.name_of(key)) != key:
+                message = f"In a {relative.name} config, set {name}, not {key}."
+                raise ConfigError(message, record=key)
+        _fill_in(cfg, relative, values)
     except ConfigError as error:
         where = "" if file is None else f"Config '{file}': "
         raise ConfigError(
             f"{where}{error}", kind=error.kind, path=file, record=error.record
         ) from None
     return cfg
+
+
+def _fill_in(cfg: Config, relative: Relative, values: Mapping[str, Any]) -> None:
+    """Writes the checked values under the config's own names, so that it reads the same again."""
+    is_descendant = relative not in (PET, MASKRCNN_BENCHMARK)
+    for key, value in values.items():
+        name = relative.name_of(key)
+        if is_descendant and name == "MODEL.HAS_BOX":  # it would make the config Pet's
+            continue
+        if key in relative.checks:  # its value is spelt otherwise than ours
+            value = literal(lookup(cfg, name)) if has(cfg, name) else relative.renamed[key][1]
+        assign(cfg, name, value)
 
 
 def _read(path: Path, children: tuple[Path, ...]) -> Config:
@@ -93,7 +98,8 @@ def _merge(cfg: Config, tree: Mapping[str, Any]) -> None:
 
 
 def _override(cfg: Config, key: str, value: Any) -> None:
-    if key not in KNOWN and not key.startswith(f"{_CATALOG}.") and lookup(cfg, key) is MISSING:
+    is_read = key in KNOWN or key in _DESCENDANTS_KEYS or key.startswith(f"{_CATALOG}.")
+    if not is_read and not has(cfg, key):
         raise ConfigError(f"Unknown key in overrides: {key}.{nearest(key, KEYS)}", record=key)
     if isinstance(value, str) and not value and not names_a_path(key):
         value = None

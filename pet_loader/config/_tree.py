@@ -8,15 +8,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pet_loader._base.checks import Expected, checked
-from pet_loader.config import _benchmark
-from pet_loader.config._keys import INSTANCE_ONLY, KEYS, OLDER_NAMES
+from pet_loader.config._heads import implied_dataset_type, needed_flags, unknown_heads
+from pet_loader.config._keys import CLASSIFICATION, INSTANCE_ONLY, KEYS, OTHER_NAMES
+from pet_loader.config._lookup import MISSING, has, is_on, lookup
+from pet_loader.config._recognise import relative_of
+from pet_loader.config._relatives import MASKRCNN_BENCHMARK, PET, Relative
 from pet_loader.config._unread import unread_keys
 from pet_loader.errors import ConfigError, DataWarning
 
-MISSING: Any = object()
-
-_CLASSIFICATION = "image_folder_dataset", "cifar_dataset"
-_CROPS = *_CLASSIFICATION, "coco_instance_dataset"  # whose models take images of an exact size
+_BBOX_AUG = "TEST.BBOX_AUG.ENABLED"  # whose test loop resizes and mirrors the images itself
+_CROPS = *CLASSIFICATION, "coco_instance_dataset"  # whose models take images of an exact size
 # Where these hold no size of an instance's crop, they are meant as the short side of a resize.
 _SHORT_SIDES = {"TRAIN.RESIZE.SCALES": "TRAIN.SCALES", "TEST.RESIZE.SCALE": "TEST.SCALE"}
 
@@ -40,25 +41,11 @@ def nearest(name: object, names: Iterable[object]) -> str:
     return f" Did you mean {' or '.join(close)}?" if close else ""
 
 
-def data_root() -> str:
+def data_root(relative: Relative = PET) -> str:
     """Returns the default data directory."""
-    return os.path.expanduser(os.environ.get("PET_DATA_DIR") or "data")
-
-
-def lookup(tree: Any, key: str) -> Any:
-    """Returns the value of a dotted key, or MISSING."""
-    parts = key.split(".")
-    for depth, part in enumerate(parts):
-        if tree is None or tree is MISSING:
-            return MISSING
-        if isinstance(tree, str | int | float | list | tuple):
-            where = ".".join(parts[:depth]) or "The config"
-            message = f"{where} should be a block of keys such as {part}, got {tree!r}."
-            raise ConfigError(message, record=where)
-        tree = (
-            tree.get(part, MISSING) if isinstance(tree, Mapping) else getattr(tree, part, MISSING)
-        )
-    return tree
+    uses_its_folder = relative is MASKRCNN_BENCHMARK and not os.path.isdir("data")
+    default = "datasets" if uses_its_folder else "data"
+    return os.path.expanduser(os.environ.get("PET_DATA_DIR") or default)
 
 
 def assign(tree: Config, key: str, value: Any) -> None:
@@ -71,46 +58,48 @@ def assign(tree: Config, key: str, value: Any) -> None:
     tree[last] = value
 
 
-def is_foreign(cfg: Any) -> bool:
-    """Tells whether a config is maskrcnn-benchmark's."""
-    return any(lookup(cfg, f"DATASETS.{phase}") is not MISSING for phase in ("TRAIN", "TEST"))
-
-
 def checked_values(cfg: Any) -> dict[str, Any]:
     """Returns every key of ours with its checked value or its default, leaving `cfg` alone.
 
-    In a config with DATASETS.TRAIN or DATASETS.TEST, maskrcnn-benchmark's keys stand for ours.
+    In the config of one of Pet's relatives, its keys stand for ours.
     """
-    instances = lookup(cfg, "DATA.DATASET_TYPE") == "coco_instance_dataset"
-    foreign = is_foreign(cfg)
+    relative = relative_of(cfg)
+    reused = relative.names() - relative.renamed.keys()  # our names, with another meaning
     values: dict[str, Any] = {}
-    for key, (default, check) in KEYS.items():
-        name = key
-        if foreign:
-            default = _benchmark.DEFAULTS.get(key, default)
-            name, default = _benchmark.RENAMED.get(key, (key, default))
-            check = _benchmark.CHECKS.get(key, check)
-        elif key == "TEST.TRANSFORMS" and _crops_for_testing(values):
-            default = ["resize", "center_crop", "to_tensor", "normalize"]
-        elif key.endswith(".SIZE_DIVISIBILITY") and values["DATA.DATASET_TYPE"] in _CROPS:
-            default = 0
-        value = lookup(cfg, name)
-        if value is MISSING and key in OLDER_NAMES:
-            value = lookup(cfg, OLDER_NAMES[key])
-        if value is MISSING:
-            value = copy.deepcopy(default)
+    for key, (_, check) in KEYS.items():
+        if key in reused:
+            continue
+        names = relative.name_of(key), *OTHER_NAMES.get(key, ())
+        name = next((name for name in names if has(cfg, name)), names[0])
+        value = lookup(cfg, name) if has(cfg, name) else _default(key, cfg, relative, values)
         try:
-            values[key] = checked(name, value, check)
+            values[key] = checked(name, value, relative.checks.get(key, check))
         except ConfigError:
-            if instances or key not in INSTANCE_ONLY:
+            if key not in INSTANCE_ONLY or values["DATA.DATASET_TYPE"] == "coco_instance_dataset":
                 raise
-    values["DATA.ROOT"] = values["DATA.ROOT"] or data_root()
+    values |= dict.fromkeys(needed_flags(cfg), True)
+    values["DATA.ROOT"] = values["DATA.ROOT"] or data_root(relative)
     return values
+
+
+def _default(key: str, cfg: Any, relative: Relative, earlier: Mapping[str, Any]) -> Any:
+    """Returns a key's default, which may depend on the values of the keys before it."""
+    if key in relative.renamed:
+        return relative.renamed[key][1]
+    if key == "DATA.DATASET_TYPE" and relative is PET:
+        return implied_dataset_type(cfg)
+    if key == "TEST.TRANSFORMS" and relative is PET and _crops_for_testing(earlier):
+        return ["resize", "center_crop", "to_tensor", "normalize"]
+    if key == "TEST.TRANSFORMS" and relative is MASKRCNN_BENCHMARK and is_on(cfg, _BBOX_AUG):
+        return []
+    if key.endswith(".SIZE_DIVISIBILITY") and earlier["DATA.DATASET_TYPE"] in _CROPS:
+        return 0
+    return copy.deepcopy(relative.defaults.get(key, KEYS[key][0]))
 
 
 def _crops_for_testing(values: Mapping[str, Any]) -> bool:
     by_short_side = isinstance(values["TEST.RESIZE.SCALE"], int)  # a pair fixes the size already
-    return by_short_side and values["DATA.DATASET_TYPE"] in _CLASSIFICATION
+    return by_short_side and values["DATA.DATASET_TYPE"] in CLASSIFICATION
 
 
 def warn_of_unread_keys(cfg: Any, values: Mapping[str, Any], path: str | None = None) -> None:
@@ -123,7 +112,9 @@ def warn_of_unread_keys(cfg: Any, values: Mapping[str, Any], path: str | None = 
     """
     memory = vars(cfg) if isinstance(cfg, Config) else {}
     where = "" if path is None else f"Config '{path}': "
-    for key, advice in [*unread_keys(cfg, foreign=is_foreign(cfg)), *_overruled(cfg, values)]:
+    relative = relative_of(cfg)
+    heads = [(key, "Set MODEL.HAS_* for the targets that it needs.") for key in unknown_heads(cfg)]
+    for key, advice in [*unread_keys(cfg, relative), *_overruled(cfg, relative, values), *heads]:
         told = memory.setdefault("_told", set())
         if key not in told:
             told.add(key)
@@ -131,18 +122,19 @@ def warn_of_unread_keys(cfg: Any, values: Mapping[str, Any], path: str | None = 
             warnings.warn(DataWarning(message, kind="config", path=path, record=key), stacklevel=3)
 
 
-def _overruled(cfg: Any, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def _overruled(
+    cfg: Any, relative: Relative, values: Mapping[str, Any]
+) -> Iterator[tuple[str, str]]:
     """Yields the keys that are another name for one that is read, and disagree with it."""
-    foreign = is_foreign(cfg)
-    other_names = {key: name for key, (name, _) in _benchmark.RENAMED.items()} | OLDER_NAMES
     # Our key, the name that is not read, and the name that is.
-    rivals = [
-        (key, key, name) if foreign and key not in OLDER_NAMES else (key, name, key)
-        for key, name in other_names.items()
-    ]
+    rivals = [(key, name, key) for key, names in OTHER_NAMES.items() for name in names]
+    if relative is PET:
+        rivals += [(key, name, key) for key, (name, _) in MASKRCNN_BENCHMARK.renamed.items()]
+    else:
+        rivals += [(key, key, name) for key, (name, _) in relative.renamed.items()]
     rivals += [(key, name, key) for key, name in _SHORT_SIDES.items() if name not in values]
     for key, unread, read in rivals:
-        check = _benchmark.CHECKS.get(key) if unread != key else None
+        check = MASKRCNN_BENCHMARK.checks.get(key) if unread != key else None
         try:
             if (given := lookup(cfg, unread)) is MISSING:
                 continue

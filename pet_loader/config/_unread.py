@@ -1,14 +1,19 @@
 """Finds the keys of a config that look meant for the loader, but that it does not read."""
 
 import difflib
-import inspect
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from pet_loader.config import _benchmark
-from pet_loader.config._keys import KEYS, OLDER_NAMES
+from pet_loader.config._heads import SWITCHES
+from pet_loader.config._keys import KEYS, OTHER_NAMES
+from pet_loader.config._lookup import entries
+from pet_loader.config._relatives import MASKRCNN_BENCHMARK, PET, Relative
 
-_READ = *KEYS, *OLDER_NAMES.values(), *(name for name, _ in _benchmark.RENAMED.values())
+_READ = (
+    *KEYS,
+    *SWITCHES,
+    *(name for names in OTHER_NAMES.values() for name in names),
+    *MASKRCNN_BENCHMARK.names(),
+)
 
 # Every key that is read, and every block that holds one.
 KNOWN = {key.rsplit(".", up)[0] for key in _READ for up in range(key.count(".") + 1)}
@@ -35,43 +40,32 @@ _LOADER_ONLY_BLOCKS = {block for block in _BLOCKS if block.startswith(("TRAIN.",
 }
 
 
-def unread_keys(block: object, prefix: str = "", *, foreign: bool) -> Iterator[tuple[str, str]]:
+def unread_keys(block: object, relative: Relative, prefix: str = "") -> Iterator[tuple[str, str]]:
     """Yields each misspelt or misplaced key, with a sentence on what may have been meant.
 
     Args:
         block: A mapping or any object with attributes.
+        relative: Whose config it is. The other keys of Pet's relatives lie where they should.
         prefix: The block's own key and a dot.
-        foreign: Whether the config is maskrcnn-benchmark's, whose other keys lie where they should.
     """
-    for name, value in _entries(block):
+    for name, value in entries(block):
         key = prefix + name
+        if key in relative.names() or key in relative.lookalikes:
+            continue
         if key not in KNOWN:
             meant = _misspelt(prefix, name)
-            if not meant and not foreign:
+            if not meant and relative is PET:
                 meant = _misplaced(prefix, name, value)
             if meant:
                 yield key, f"Did you mean {meant}?"
-            elif prefix[:-1] in _LOADER_ONLY_BLOCKS:
+            elif prefix[:-1] in _LOADER_ONLY_BLOCKS and relative in (PET, MASKRCNN_BENCHMARK):
                 yield key, f"{prefix[:-1]} takes {', '.join(_names_in(prefix))}."
             elif key in _SHUFFLE_KEYS and not value:
                 yield key, "A training loader always shuffles, and a test loader never does."
         elif "." in name:
             yield key, "Only overrides take dotted keys; write it as blocks within blocks."
         elif key in _BLOCKS:
-            yield from unread_keys(value, f"{key}.", foreign=foreign)
-
-
-def _entries(block: object) -> list[tuple[str, Any]]:
-    if isinstance(block, Mapping):
-        return [(str(name), value) for name, value in block.items()]
-    # Static, so that no property of the user's is run unless it is one of our blocks.
-    names = [name for name in dir(block) if name[0] != "_"]
-    found = [(name, inspect.getattr_static(block, name, None)) for name in names]
-    return [
-        (name, getattr(block, name) if isinstance(value, property) and name.isupper() else value)
-        for name, value in found
-        if not inspect.isroutine(value)
-    ]
+            yield from unread_keys(value, relative, f"{key}.")
 
 
 def _names_in(prefix: str) -> list[str]:

@@ -7,8 +7,10 @@ from pet_loader.datasets._coco_instance import COCOInstanceDataset
 from pet_loader.datasets._concat import ConcatDataset
 from pet_loader.datasets._convert import convert_cityscapes, convert_voc
 from pet_loader.datasets._image_folder import ImageFolderDataset, ImageFolderList
+from pet_loader.datasets._scanning import IMG_EXTENSIONS, find_images_and_targets, load_class_map
 
 __all__ = [
+    "IMG_EXTENSIONS",
     "COCODataset",
     "COCOInstanceDataset",
     "CifarDataset",
@@ -17,6 +19,8 @@ __all__ = [
     "ImageFolderList",
     "convert_cityscapes",
     "convert_voc",
+    "find_images_and_targets",
+    "load_class_map",
 ]
 
 _user_code.mark_public_classes(globals())

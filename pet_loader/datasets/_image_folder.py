@@ -167,7 +167,7 @@ class ImageFolderDataset(_Files):
         exif_orientation: bool = False,
         **kwargs: Any,
     ):
-        self.root, self.ann_file = _existing(root), os.path.expanduser(ann_file or "")
+        self.root, self.ann_file = existing_folder(root), os.path.expanduser(ann_file or "")
         self.ann_types, self.ann_fields = set(ann_types or ()), dict(ann_fields or {})
         self.transforms = kwargs.get("transform") if transforms is None else transforms
         self.is_train = is_train
@@ -271,7 +271,7 @@ class ImageFolderList(_Files):
         times: dict[str, int] = {}
         suffixes = checks.checked("extensions", extensions, image_names.extensions)
         keep_hidden = checks.checked("keep_hidden", keep_hidden, checks.boolean)
-        for root in map(_existing, self.root_list):
+        for root in map(existing_folder, self.root_list):
             listing = list_images(root, suffixes, keep_hidden=keep_hidden)
             warn_of_hidden_folders(root, listing)
             classes = sorted(folder for folder in listing.folders if folder and "/" not in folder)
@@ -311,7 +311,8 @@ class ImageFolderList(_Files):
         return image, label if self.target_transform is None else self.target_transform(label)
 
 
-def _existing(root: Path) -> str:
+def existing_folder(root: Path) -> str:
+    """Returns the path with `~` expanded, or raises if it is no folder."""
     if not os.path.isdir(root := os.path.expanduser(root)):
         message = f"Im dir '{root}' not found. Expected <root>/<class>/<image>."
         raise with_kind(NotADirectoryError(message), "not-found", path=root)

@@ -1,6 +1,7 @@
 """The parsing and DensePose keys of COCO annotations, kept as each object's JSON text."""
 
 import json
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from pet_loader.datasets._objects import Arrays, Objects
 from pet_loader.datasets._parse_rle import checked_rles
 from pet_loader.errors import AnnotationError
 from pet_loader.structures._densepose import MAX_POINTS, SIDE
+from pet_loader.structures._rings import Rings
+from pet_loader.structures._rle import Rle, mask_api
 
 _POINT_KEYS = "dp_x", "dp_y", "dp_I", "dp_U", "dp_V"
 _PARTS = 14
@@ -72,13 +75,31 @@ def _points(objects: Objects, i: int) -> list[Any]:
 
 
 def _part_masks(objects: Objects, i: int) -> list[Any]:
-    masks = objects.records[i].dp_masks
-    is_list = isinstance(masks, list) and len(masks) <= _PARTS
-    if is_list and all(isinstance(mask, dict) for mask in masks if mask):
-        return [mask or [] for mask in masks]
-    problem = f"should be {_PARTS} RLEs, each perhaps [], got {masks!r:.60}"
+    """Returns an RLE, or [], for each part. A single mask of the whole person is the first part."""
+    given = objects.records[i].dp_masks
+    parts = [given] if isinstance(given, dict) or _are_polygons(given) else given
+    is_list = isinstance(parts, list) and len(parts) <= _PARTS
+    if is_list and all(isinstance(part, dict) or _are_polygons(part) for part in parts if part):
+        return [_drawn(part) if _are_polygons(part) else part or [] for part in parts]
+    problem = f"should be {_PARTS} RLEs, each perhaps [], one RLE or polygons, got {given!r:.60}"
     objects.refuser("rle", "the dp_masks of")(i, problem)
     return []
+
+
+def _are_polygons(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(_is_polygon, value))
+
+
+def _is_polygon(ring: object) -> bool:
+    if not isinstance(ring, list) or len(ring) < 6 or len(ring) % 2:
+        return False
+    return all(type(number) in (int, float) and math.isfinite(number) for number in ring)
+
+
+def _drawn(polygons: list[list[float]]) -> Rle:
+    (pixels,) = Rings.from_lists([polygons]).rasterize(SIDE, SIDE)
+    rle = mask_api().encode(np.asfortranarray(pixels))
+    return {"size": [SIDE, SIDE], "counts": rle["counts"].decode()}
 
 
 def _packed(values: dict[int, Any], count: int) -> Arrays:

@@ -21,6 +21,15 @@ class ImageList:
         self.tensors = tensors
         self.image_sizes = image_sizes
 
+    @property
+    def tensor(self) -> torch.Tensor:
+        """The newer name of `tensors`."""
+        return self.tensors
+
+    @tensor.setter
+    def tensor(self, tensors: torch.Tensor) -> None:
+        self.tensors = tensors
+
     def to(self, *arguments: Any, **options: Any) -> "ImageList":
         """Returns the batch as `Tensor.to` gives it."""
         return ImageList(self.tensors.to(*arguments, **options), self.image_sizes)

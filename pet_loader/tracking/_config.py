@@ -7,8 +7,9 @@ from typing import Any
 
 from pet_loader._base.checks import boolean, integer
 from pet_loader._io.yaml_files import Keys, read_yaml
+from pet_loader.config._lookup import MISSING, lookup
 from pet_loader.config._overrides import parse_overrides
-from pet_loader.config._tree import MISSING, Config, assign, lookup, nearest
+from pet_loader.config._tree import Config, assign, nearest
 from pet_loader.errors import ConfigError
 from pet_loader.tracking._component import checked
 

@@ -139,7 +139,11 @@ WITHOUT_EFFECT = [
     ({"TEST": {"SCALE": 320}}, "TEST.SCALE", "TEST.RESIZE.SCALE takes its place"),
     ({"TRAIN": {"RESIZE": {"MIN_SIZE": 9}}}, "TRAIN.RESIZE.MIN_SIZE", "takes MAX_SIZE, SCALES"),
     ({"TRAIN": {"RANDOM_ERASING": {"P": 0}}}, "TRAIN.RANDOM_ERASING.P", "takes PROB."),
-    ({"MODEL": {"MASK_ON": True}}, "MODEL.MASK_ON", "MODEL.HAS_MASK takes its place"),
+    (
+        {"MODEL": {"HAS_BOX": True, "MASK_ON": True}},
+        "MODEL.MASK_ON",
+        "MODEL.HAS_MASK takes its place",
+    ),
     ({"DATASETS": {"TRAIN": []}, "TRAIN": {"BATCH_SIZE": 2}}, "TRAIN.BATCH_SIZE", "IMS_PER_BATCH"),
     ({"TRAIN": {"COLOR_JITTER": {"HUE": 0.1}}}, "TRAIN.COLOR_JITTER.HUE", "no color_jitter"),
     ({"TRAIN": {"RESIZE": {"SCALE_FACTOR": 2}}}, "TRAIN.RESIZE.SCALE_FACTOR", "is choice"),

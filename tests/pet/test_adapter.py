@@ -1,7 +1,6 @@
 """A model with structures of its own, as Pet's and maskrcnn-benchmark's have."""
 
 import pytest
-import torch
 
 from pet_loader import ClassAdapter
 
@@ -63,4 +62,4 @@ def test_every_structure_is_rebuilt_on_the_same_tensors(make_loader):
     assert target.fields["keypoints"].arguments[0] is ours["keypoints"].keypoints
     polygons, size, mode = target.fields["mask"].arguments
     assert (size, mode) == (ours.size, "poly")
-    torch.testing.assert_close(polygons, [one.polygons for one in ours["mask"].instances])
+    assert polygons == [[ring.tolist() for ring in one.polygons] for one in ours["mask"].instances]

@@ -20,7 +20,7 @@ ORDER = [
     "transforms",
     "datasets",
     "_pet tracking openmmlab",
-    "generative pointcloud",
+    "generative pointcloud maskrcnn_benchmark",
     "__init__",
     "cli",
 ]

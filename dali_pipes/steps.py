@@ -176,7 +176,7 @@ class Warp(_PerRow):
 class Colour(IntEnum):
     """A change of each pixel's colour, with its values. The kernels are compiled with these codes.
 
-    `Scene.colour` takes the names of all but NONE and SSD's, in lower case.
+    `Scene.colour` takes the names of those from 1 to 99, in lower case.
     """
 
     NONE = 0
@@ -187,6 +187,8 @@ class Colour(IntEnum):
     SOLARIZE = 5  # the level from which a channel is inverted
     SSD_LEVELS = 100  # a level to add, and then a factor; each result is truncated
     SSD_HSV = 101  # a shift of hue in steps of 2 degrees, and a factor on HSV's saturation
+    OPENCV_GREY = 102  # OpenCV's grey in all channels; no values
+    VIDEO_LUMA = 103  # the Y of YCbCr, from 16 to 235, in all channels; no values
 
 
 JITTER = Colour.BRIGHTNESS, Colour.CONTRAST, Colour.SATURATION, Colour.HUE

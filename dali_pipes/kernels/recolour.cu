@@ -42,6 +42,11 @@ __device__ inline void apply_colour(float* rgb, int code, const float* values, f
         const float saturation = ratio_in_8_bits(chroma, high, 255);
         set_hsv(rgb, hue / 30, high * floorf(clamp_level(saturation * values[1])) / 255, high);
         for (int c = 0; c < 3; ++c) rgb[c] = floorf(rgb[c]);
+    } else if (code == COLOUR_OPENCV_GREY || code == COLOUR_VIDEO_LUMA) {
+        const int red = (int)rgb[0], green = (int)rgb[1], blue = (int)rgb[2];
+        const int grey = (9798 * red + 19235 * green + 3735 * blue + 16384) >> 15;
+        const int luma = (65481 * red + 128553 * green + 24966 * blue + 127500) / 255000 + 16;
+        for (int c = 0; c < 3; ++c) rgb[c] = code == COLOUR_OPENCV_GREY ? grey : luma;
     }
     for (int c = 0; c < 3; ++c) rgb[c] = clamp_level(rintf(rgb[c]));
 }

@@ -20,7 +20,7 @@ def to_device(batch: Any, device: Device, *, users_too: bool = True, **options: 
         may_move = users_too or isinstance(leaf, torch.Tensor) or not is_users(leaf)
         return leaf.to(device, **options) if may_move and hasattr(leaf, "to") else leaf
 
-    return _map_leaves(batch, move)
+    return map_leaves(batch, move)
 
 
 def pinned(batch: Any) -> Any:
@@ -34,12 +34,12 @@ def pinned(batch: Any) -> Any:
             return leaf.pin_memory() if leaf.is_cpu else leaf
         return leaf._pinned() if hasattr(type(leaf), "_pinned") else leaf
 
-    return _map_leaves(batch, pin)
+    return map_leaves(batch, pin)
 
 
-def _map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     if type(value) in (list, tuple):
-        return type(value)(_map_leaves(item, change) for item in value)
+        return type(value)(map_leaves(item, change) for item in value)
     if isinstance(value, dict):
-        return {key: _map_leaves(item, change) for key, item in value.items()}
+        return {key: map_leaves(item, change) for key, item in value.items()}
     return change(value)

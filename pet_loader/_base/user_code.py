@@ -4,8 +4,10 @@ The answer depends only on which objects were marked, never on a name or a modul
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
+
+from pet_loader.errors import ConfigError
 
 Class = TypeVar("Class", bound=type)
 
@@ -49,3 +51,19 @@ def users_methods(thing: object, *names: str) -> list[str]:
 def behaves_as(thing: object, kind: type, *names: str) -> bool:
     """Tells whether an object is of a kind, and the named methods are still ours."""
     return isinstance(thing, kind) and not users_methods(thing, *names)
+
+
+def refuse_uncalled(thing: object, hooks: Sequence[str], upstream: str, instead: str) -> None:
+    """Raises an error if the user has overridden one of upstream's members that we never read.
+
+    One that another of the user's methods names is the user's own helper.
+    """
+    for hook in users_methods(thing, *hooks):
+        bases = (base for base in type(thing).__mro__ if base not in _classes)
+        others = [member for base in bases for key, member in vars(base).items() if key != hook]
+        if not any(hook in each.__code__.co_names for each in filter(inspect.isfunction, others)):
+            raise ConfigError(
+                f"{type(thing).__name__} overrides {hook}, which {upstream} uses and this loader "
+                f"does not. {instead}",
+                record=hook,
+            )

@@ -56,6 +56,22 @@ def _ssd_hsv(pixels: np.ndarray, hue_steps: float, saturation: float) -> np.ndar
     return colours.astype(np.uint8)
 
 
+def _opencv_grey(pixels: np.ndarray, *_: float) -> np.ndarray:
+    return cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+
+
+def _video_luma(pixels: np.ndarray, *_: float) -> np.ndarray:
+    return cv2.cvtColor(video_luma(pixels), cv2.COLOR_GRAY2RGB)
+
+
+def video_luma(pixels: np.ndarray) -> np.ndarray:
+    """Returns the (H, W) Y of ITU-R BT.601, rounded, in the dtype of the RGB pixels."""
+    wide = "int32" if pixels.dtype == np.uint8 else "float64"
+    red, green, blue = np.moveaxis(pixels, 2, 0).astype(wide, order="C")
+    weighted = 65481 * red + 128553 * green + 24966 * blue
+    return ((weighted + 127500) // 255000 + 16).astype(pixels.dtype)
+
+
 def _truncated(levels: np.ndarray) -> np.ndarray:
     return np.clip(levels, 0, 255).astype(np.uint8)
 
@@ -68,4 +84,6 @@ _OPS = {
     Colour.SOLARIZE: _solarize,
     Colour.SSD_LEVELS: _ssd_levels,
     Colour.SSD_HSV: _ssd_hsv,
+    Colour.OPENCV_GREY: _opencv_grey,
+    Colour.VIDEO_LUMA: _video_luma,
 }

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dali_pipes.layers import Sampled
-from dali_pipes.steps import SSD_DISTORT, Border, Colour, Filter, Recolour, Warp
+from dali_pipes.steps import Border, Colour, Filter, Recolour, Warp
 from dali_pipes.target_plan import Op
 from pet_loader._base import ragged
 from pet_loader._base.draws import Draws
@@ -26,7 +26,7 @@ FILTERS = {
     "nearest": Filter.NEAREST,
     "lanczos": Filter.LANCZOS,
 }
-_COLOURS = {op.name.lower(): op for op in Colour if op and op not in SSD_DISTORT}
+_COLOURS = {op.name.lower(): op for op in Colour if 0 < op < Colour.SSD_LEVELS}
 
 
 class Scene:

@@ -1,4 +1,4 @@
-"""Resizing, cropping and mirroring. Each takes an image, or a list of frames, under each key."""
+"""Resizing, mirroring and padding. Each takes an image, or a list of frames, under each key."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +7,23 @@ import numpy as np
 
 from dali_pipes.steps import Filter
 from pet_loader._base import checks
-from pet_loader._base.draws import Draws, current_draws
+from pet_loader._base.draws import current_draws
+from pet_loader.engine._recipe import OffFastPath
 from pet_loader.errors import ConfigError
-from pet_loader.generative._rows import edited, first_frame, per_row, shape_of, size_of
+from pet_loader.generative._images import (
+    Frame,
+    Image,
+    PlannedImage,
+    cropped,
+    each_frame,
+    first_frame,
+    mirrored,
+    per_row,
+    resized,
+    shape_of,
+    size_of,
+    transposed,
+)
 from pet_loader.openmmlab import BaseTransform
 from pet_loader.openmmlab._toolbox import (
     Results,
@@ -18,7 +32,6 @@ from pet_loader.openmmlab._toolbox import (
     needed,
     ratio,
     warn_of_absent,
-    warn_of_setting,
 )
 
 Keys = str | Sequence[str]
@@ -31,8 +44,8 @@ _FILTERS = {
     "lanczos": Filter.LANCZOS,
 }
 _DIRECTIONS = "horizontal", "vertical"
-_TARGETS = {"gt", "alpha", "trimap", "mask"}  # keys that must stay aligned with an input
-_some_names = checks.many(checks.text)
+_FACTS_OF_FILE = "ori_{}_shape", "{}_channel_order", "{}_color_type"
+some_names = checks.many(checks.text)
 
 
 class Resize(BaseTransform):
@@ -46,8 +59,9 @@ class Resize(BaseTransform):
         size_factor: Instead of `scale`, rounds each edge down to a multiple.
         max_size: With `size_factor`, the longest edge.
         interpolation: "nearest", "bilinear", "bicubic", "area" or "lanczos".
-        backend: None or "cv2"; or "pillow" for Pillow's antialiased filters, on 8-bit colour.
-        output_keys: Where the results go, if not under `keys`.
+        backend: None or "cv2"; or "pillow" for Pillow's antialiased filters, on 8-bit images.
+        output_keys: Where the results go, if not under `keys`. Each gets its source's original
+            shape, channel order and colour type.
     """
 
     def __init__(
@@ -62,7 +76,7 @@ class Resize(BaseTransform):
         output_keys: Keys | None = None,
     ):
         count = checks.optional(checks.integer(1))
-        self.keys = checked(self, "keys", keys, _some_names)
+        self.keys = checked(self, "keys", keys, some_names)
         self.output_keys = checked(self, "output_keys", output_keys, names) or self.keys
         self.scale = checked(self, "scale", scale, checks.optional(_scale))
         self.keep_ratio = checked(self, "keep_ratio", keep_ratio, checks.boolean)
@@ -86,13 +100,16 @@ class Resize(BaseTransform):
         warn_of_absent(self, "keys", self.keys, results)
         for key, output_key in zip(self.keys, self.output_keys, strict=True):
             if key in results:
-                results[output_key], results["scale_factor"] = self._resize(key, results[key])
+                results[output_key], results["scale_factor"] = self._resized(key, results[key])
                 results[f"{output_key}_shape"] = shape_of(first_frame(key, results[output_key]))
+                for fact in _FACTS_OF_FILE:
+                    if fact.format(key) in results:
+                        results[fact.format(output_key)] = results[fact.format(key)]
         results["keep_ratio"], results["interpolation"] = self.keep_ratio, self.interpolation
         results["backend"] = self.backend
         return results
 
-    def _resize(self, key: str, image: Any) -> tuple[Any, Any]:
+    def _resized(self, key: str, image: Image) -> tuple[Image, Any]:
         frame = first_frame(key, image)
         before, kind = size_of(frame), _FILTERS[self.interpolation]
         if self.size_factor:
@@ -103,15 +120,12 @@ class Resize(BaseTransform):
         else:
             factor = self._factor(before)
             after = np.maximum((before * factor[:, None] + 0.5).astype(np.int64), 1)
-        how: dict[str, Any] = {"opencv_filters": np.full(len(before), kind)}
-        if self.backend == "pillow":
-            how = {"pillow_filter": kind}
 
         def scale_factor(row: int) -> Any:
             return factor[row].item() if self.keep_ratio else (after / before)[row].astype("f4")
 
-        resized = edited(image, lambda scene: scene._resize(after, **how), after)
-        return resized, per_row(frame, scale_factor)
+        image = resized(image, after, kind, as_pillow=self.backend == "pillow")
+        return image, per_row(frame, scale_factor)
 
     def _factor(self, size_wh: np.ndarray) -> np.ndarray:
         if not isinstance(self.scale, tuple):
@@ -131,59 +145,6 @@ def _scale(value: Any) -> float | tuple[int, ...]:
     return sides
 
 
-class Crop(BaseTransform):
-    """Cuts a window out of each image, drawn separately for each key.
-
-    It sets `<key>_crop_bbox` to [x, y, w, h].
-
-    Args:
-        keys: The images.
-        crop_size: (height, width). A smaller image keeps its own.
-        random_crop: Whether the window lies anywhere, or at the centre.
-        is_pad_zeros: Whether an image that is too small is first set on black.
-    """
-
-    def __init__(
-        self,
-        keys: Keys,
-        crop_size: Sequence[int],
-        random_crop: bool = True,
-        is_pad_zeros: bool = False,
-    ):
-        self.keys = checked(self, "keys", keys, _some_names)
-        self.crop_size = tuple(checked(self, "crop_size", crop_size, checks.pair))
-        self.random_crop = checked(self, "random_crop", random_crop, checks.boolean)
-        self.is_pad_zeros = checked(self, "is_pad_zeros", is_pad_zeros, checks.boolean)
-        if self.random_crop and len(self.keys) > 1 and _TARGETS.intersection(self.keys):
-            problem = (
-                f"{self.keys} each get a window of their own, so a target will not fit its image. "
-                "For one window, put Crop in a TransformBroadcaster with share_random_params."
-            )
-            warn_of_setting(self, "keys", problem, "config")
-
-    def transform(self, results: Results) -> Results:
-        draws = current_draws().next_slot()
-        for key in self.keys:
-            image = needed(self, results, key)
-            results[key], results[f"{key}_crop_bbox"] = self._crop(key, image, draws)
-        results["crop_size"] = self.crop_size
-        return results
-
-    def _crop(self, key: str, image: Any, draws: Draws) -> tuple[Any, Any]:
-        frame, wanted = first_frame(key, image), np.array(self.crop_size[::-1])
-        # Upstream pads each side by the whole shortfall, rounded down to an even number.
-        shortfall = np.maximum(wanted - size_of(frame), 0)
-        rim = shortfall // 2 * 2 if self.is_pad_zeros else np.zeros_like(shortfall)
-        canvas = size_of(frame) + 2 * rim
-        size = np.minimum(wanted, canvas)
-        corner = (canvas - size) // 2
-        if self.random_crop:
-            corner = np.column_stack([draws.integers(0, room) for room in (canvas - size).T])
-        fill = (0, 0, 0) if self.is_pad_zeros else None
-        cropped = edited(image, lambda scene: scene._crop(corner - rim, size, fill), size)
-        return cropped, per_row(frame, lambda row: corner[row].tolist() + size[row].tolist())
-
-
 class Flip(BaseTransform):
     """Mirrors all its keys, or none, and appends what it did to `flip_infos`.
 
@@ -191,7 +152,7 @@ class Flip(BaseTransform):
     """
 
     def __init__(self, keys: Keys, flip_ratio: float = 0.5, direction: str = "horizontal"):
-        self.keys = checked(self, "keys", keys, _some_names)
+        self.keys = checked(self, "keys", keys, some_names)
         self.flip_ratio = checked(self, "flip_ratio", flip_ratio, ratio)
         self.direction = checked(self, "direction", direction, checks.choice(*_DIRECTIONS))
 
@@ -200,10 +161,63 @@ class Flip(BaseTransform):
         axis = _DIRECTIONS.index(self.direction)
         for key in self.keys:
             frame = first_frame(key, needed(self, results, key))
-            results[key] = edited(
-                results[key], lambda scene: scene.where(flips)._mirror(axis, 0), size_of(frame)
-            )
+            results[key] = mirrored(results[key], flips, axis)
         info = {"keys": list(self.keys), "direction": self.direction, "ratio": self.flip_ratio}
         info["flip"] = per_row(frame, lambda row: bool(flips[row]))
         results["flip_infos"] = [*results.get("flip_infos", ()), info]
         return results
+
+
+class RandomTransposeHW(BaseTransform):
+    """Exchanges height and width of all its keys, or of none, and sets `transpose`."""
+
+    def __init__(self, keys: Keys, transpose_ratio: float = 0.5):
+        self.keys = checked(self, "keys", keys, some_names)
+        self.transpose_ratio = checked(self, "transpose_ratio", transpose_ratio, ratio)
+
+    def transform(self, results: Results) -> Results:
+        chosen = current_draws().next_slot().uniform() < self.transpose_ratio
+        for key in self.keys:
+            frame = first_frame(key, needed(self, results, key))
+            results[key] = transposed(results[key], chosen)
+        results["transpose"] = per_row(frame, lambda row: bool(chosen[row]))
+        return results
+
+
+class NumpyPad(BaseTransform):
+    """Pads as `numpy.pad` does. Only black lines and columns are planned.
+
+    Args:
+        keys: The images.
+        padding: `((top, bottom), (left, right), (0, 0))`, or whatever else `numpy.pad` takes.
+        kwargs: Further arguments of `numpy.pad`, such as `mode`.
+    """
+
+    def __init__(self, keys: Keys, padding: Any, **kwargs: Any):
+        self.keys = checked(self, "keys", keys, some_names)
+        self.padding = checked(self, "padding", padding, _padding)
+        self.kwargs = kwargs
+
+    def transform(self, results: Results) -> Results:
+        for key in self.keys:
+            results[key] = each_frame(needed(self, results, key), self._padded)
+        return results
+
+    def _padded(self, frame: Frame) -> Frame:
+        size_wh = size_of(frame)
+        if not isinstance(frame, PlannedImage):
+            return np.pad(frame, self.padding, **self.kwargs)
+        amounts = np.broadcast_to(self.padding, (3, 2))
+        is_black = self.kwargs.items() <= {"mode": "constant", "constant_values": 0}.items()
+        if not is_black or amounts[2].any():
+            raise OffFastPath("NumpyPad adds something other than black lines and columns")
+        before_xy, after_xy = amounts[1::-1].T
+        corner = np.broadcast_to(-before_xy, size_wh.shape)
+        return cropped(frame, corner, size_wh + before_xy + after_xy, overhangs=True)
+
+
+def _padding(value: Any) -> Any:
+    amounts, count = checks.literal(value), checks.integer(0)
+    if not isinstance(amounts, list | tuple):
+        return count(amounts)
+    return tuple(map(_padding, amounts))

@@ -1,20 +1,32 @@
-"""The transform that reads image files."""
+"""The transforms that read image files."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import cv2
 import numpy as np
 
+from dali_pipes.steps import Colour
 from pet_loader._base import checks
+from pet_loader._cpu.colour import video_luma
 from pet_loader._io.images import read_file, read_image, read_size
 from pet_loader.engine._recipe import OffFastPath
 from pet_loader.errors import ConfigError
-from pet_loader.generative._rows import PlannedImage, Stored, Varying, shape_of
+from pet_loader.generative._images import (
+    PlannedImage,
+    copied,
+    cropped,
+    each_frame,
+    first_frame,
+    in_one_channel,
+    shape_of,
+    size_of,
+)
+from pet_loader.generative._rows import Stored, Varying
+from pet_loader.generative._sizes import require_sizes
 from pet_loader.openmmlab import BaseTransform
 from pet_loader.openmmlab._toolbox import Results, checked, needed, require_local, warn_of_setting
-
-_LUMA_RGB = np.array([65.481, 128.553, 24.966]) / 255
 
 
 class LoadImageFromFile(BaseTransform):
@@ -75,36 +87,97 @@ class LoadImageFromFile(BaseTransform):
         results[key], results[f"ori_{key}_shape"] = image, shape
         results[f"{key}_channel_order"] = self.channel_order
         results[f"{key}_color_type"] = self.color_type
-        if self.save_original_img and isinstance(image, list):
-            results[f"ori_{key}"] = [frame.copy() for frame in image]
-        elif self.save_original_img:
-            results[f"ori_{key}"] = image.copy() if isinstance(image, np.ndarray) else image
+        if self.save_original_img:
+            results[f"ori_{key}"] = each_frame(image, copied)
         return results
 
     def _plan(self, paths: Varying) -> PlannedImage:
-        if self.color_type != "color" or self.to_float32 or self.to_y_channel:
-            raise OffFastPath(f"LoadImageFromFile does not load {self.key} as 8-bit colour")
+        if self.color_type == "unchanged":
+            raise OffFastPath(f"LoadImageFromFile loads {self.key} with color_type unchanged")
         if not isinstance(paths, Stored) or not paths.field.holds_paths:
             raise OffFastPath(f"{self.key}_path is not one path for each entry of the dataset")
         names = [os.fspath(paths.field.values[entry]) for entry in paths.entries.tolist()]
         sizes = paths.field.sizes_wh(paths.entries)
-        return PlannedImage(paths=names, source_wh=sizes, size_wh=sizes, bgr=self._bgr)
+        image = PlannedImage(paths=names, source_wh=sizes, size_wh=sizes, bgr=self._bgr)
+        if self.color_type == "grayscale":
+            image = in_one_channel(image, Colour.OPENCV_GREY)
+        elif self.to_y_channel:
+            image = in_one_channel(image, Colour.VIDEO_LUMA)
+        return replace(image, is_float=self.to_float32)
 
     def _read(self, path: str | os.PathLike[str]) -> np.ndarray:
-        pixels = self._decode(os.fspath(path))
-        pixels = pixels.reshape(*pixels.shape[:2], -1)
+        return self._convert(self._load_image(os.fspath(path)))
+
+    def _convert(self, img: np.ndarray) -> np.ndarray:
+        pixels = np.atleast_3d(img)
         if self.to_y_channel and pixels.shape[2] > 1:
-            luma = pixels[..., :3] @ _LUMA_RGB[:: -1 if self._bgr else 1] + 16
-            pixels = np.rint(luma).astype(pixels.dtype)[..., None]
+            pixels = video_luma(pixels[..., 2::-1] if self._bgr else pixels[..., :3])[..., None]
         return pixels.astype(np.float32) if self.to_float32 else pixels
 
-    def _decode(self, path: str) -> np.ndarray:
+    def _load_image(self, filename: str) -> np.ndarray:
         if self.color_type == "unchanged":
-            read_size(path, exif_orientation=False)  # refuses too many pixels before decoding
-            stored = cv2.imdecode(np.frombuffer(read_file(path), np.uint8), cv2.IMREAD_UNCHANGED)
+            read_size(filename, exif_orientation=False)  # refuses too many pixels before decoding
+            stored = cv2.imdecode(
+                np.frombuffer(read_file(filename), np.uint8), cv2.IMREAD_UNCHANGED
+            )
             if stored is not None:
                 return stored
-        pixels = read_image(path, None, exif_orientation=False)
+        pixels = read_image(filename, None, exif_orientation=False)
         if self.color_type == "grayscale":
             return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
         return cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if self._bgr else pixels
+
+
+class LoadPairedImageFromFile(LoadImageFromFile):
+    """Reads a file that has two images side by side, into `img_<domain_a>` and `img_<domain_b>`.
+
+    Each also gets `_path`, `_ori_shape`, `_channel_order` and `_color_type`. The other arguments
+    are those of `LoadImageFromFile`.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        domain_a: str = "A",
+        domain_b: str = "B",
+        color_type: str = "color",
+        channel_order: str = "bgr",
+        imdecode_backend: str | None = None,
+        use_cache: bool = False,
+        to_float32: bool = False,
+        to_y_channel: bool = False,
+        save_original_img: bool = False,
+        backend_args: Any = None,
+    ):
+        super().__init__(
+            key,
+            color_type,
+            channel_order,
+            imdecode_backend,
+            use_cache,
+            to_float32,
+            to_y_channel,
+            save_original_img,
+            backend_args,
+        )
+        self.domain_a = checked(self, "domain_a", domain_a, checks.text)
+        self.domain_b = checked(self, "domain_b", domain_b, checks.text)
+        if domain_a == domain_b:
+            message = f"domain_a and domain_b must differ, but both are {domain_a!r}."
+            raise ConfigError(message, record="domain_b")
+
+    def transform(self, results: Results) -> Results:
+        results = super().transform(results)
+        pair, path = results[self.key], results[f"{self.key}_path"]
+        whole = size_of(first_frame(self.key, pair))
+        require_sizes(self, results, [self.key], whole[:, 0] % 2 == 0, "an even width")
+        size = whole // (2, 1)
+        for side, domain in enumerate((self.domain_a, self.domain_b)):
+            key, half = f"img_{domain}", cropped(pair, size * (side, 0), size)
+            results[key], results[f"{key}_path"] = half, path
+            results[f"{key}_ori_shape"] = shape_of(first_frame(key, half))
+            results[f"{key}_channel_order"] = self.channel_order
+            results[f"{key}_color_type"] = self.color_type
+            if self.save_original_img:
+                results[f"ori_{key}"] = each_frame(half, copied)
+        return results

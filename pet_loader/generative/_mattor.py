@@ -1,6 +1,5 @@
 """The preprocessor of matting models."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -38,9 +37,9 @@ class MattorPreprocessor(DataPreprocessor):
         kinds = checks.choice(_RESCALE, "as_is", "as-is")
         self.proc_trimap = checked(self, "proc_trimap", proc_trimap, kinds)
 
-    def forward(self, data: Mapping[str, Any], training: bool = False) -> dict[str, Any]:
+    def _process(self, data: dict[str, Any], training: bool) -> dict[str, Any]:
         """Returns float32 `inputs` of shape (N, 4 or 6, H, W), and the `data_samples`."""
-        result = super().forward(data, training)
+        result = super()._process(data, training)
         images, samples = result["inputs"], result["data_samples"]
         if not isinstance(images, torch.Tensor) or images.ndim != 4:
             raise ValueError("The inputs of matting are one (C, H, W) image for each sample.")

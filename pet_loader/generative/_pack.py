@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pet_loader.generative._planned import ImagePlanner
-from pet_loader.generative._sample import as_tensor, packed
+from pet_loader.generative._sample import LABEL, as_tensor, packed
 from pet_loader.openmmlab._toolbox import PackingStep, Results, checked, names, warn_of_absent
 
 _USUAL_KEYS = "merged", "img"  # a sample has one of them
@@ -12,13 +12,16 @@ _FIELDS = {
     "ref": "ref_img",
     **{key: f"gt_{key}" for key in ("merged", "fg", "bg", "alpha")},
     **{key: key for key in ("trimap", "mask", "ori_alpha", "ori_trimap")},
-    **{key: key for key in ("img_lq", "ref_lq", "gray")},
+    **{key: key for key in ("img_lq", "ref_lq", "gray", "cropped_img", "pred_img")},
+    **{key: key for key in (LABEL, "gt_heatmap", "gt_unsharp", "gt_rgb")},
+    **{key: key for key in ("prompt", "latent", "feats")},
 }
 _METAINFO = (
     *(f"{key}_path" for key in ("img", "gt", "merged", "trimap")),
     *(f"ori_{key}_shape" for key in ("img", "gt", "merged", "trimap")),
     *(f"{key}_channel_order" for key in ("img", "gt", "trimap")),
     *("ori_shape", "img_shape", "img_color_type", "gt_color_type", "sample_idx"),
+    *("num_input_frames", "num_output_frames", "mask_bbox", "empty_box", "coord", "cell"),
 )
 
 
@@ -45,7 +48,12 @@ class PackInputs(PackingStep):
 
     def transform(self, results: Results) -> Results:
         inputs, data, metainfo = self._parts(results)
-        return packed(inputs, data, metainfo, as_tensor)
+        return packed(inputs, data, metainfo, as_tensor, wraps_label=self._wraps_label)
+
+    @property
+    def _wraps_label(self) -> bool:
+        """Whether `gt_label` becomes `LabelData`. One that `data_keys` names stays as it is."""
+        return LABEL not in self.data_keys
 
     def _parts(self, results: Results) -> list[Results]:
         """Returns the inputs, the data fields and the metainfo, as they are."""

@@ -3,23 +3,24 @@
 import copy
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import torch
 
 from pet_loader._base import checks
-from pet_loader._base.devices import to_device
+from pet_loader._base.devices import map_leaves, to_device
 from pet_loader.errors import ConfigError
 from pet_loader.generative import _channels, _padding, _tensors
-from pet_loader.generative._sample import DataSample
-from pet_loader.openmmlab._toolbox import checked, names, warn_once
+from pet_loader.generative._sample import DataSample, as_ours, in_class_of
+from pet_loader.openmmlab._toolbox import ChecksHooks, checked, names, warn_once
 
 Numbers = float | Sequence[float] | None
 Keys = str | Sequence[str] | None
 Samples = DataSample | Sequence[DataSample] | None
 
 
-class DataPreprocessor(torch.nn.Module):
+class DataPreprocessor(ChecksHooks, torch.nn.Module):
     """Converts the channel order of a batch, normalises it, and pads it at the right and bottom.
 
     Until it is moved with `to` or `cuda`, it works wherever the batch is. It never reads a value
@@ -41,6 +42,11 @@ class DataPreprocessor(torch.nn.Module):
         output_view: The same for `destruct`.
         stack_data_sample: Whether the samples come out as one stacked `DataSample`.
     """
+
+    # Subclasses may replace these two.
+    _NON_IMAGE_KEYS: Sequence[str] = ("noise",)
+    _NON_CONCATENATE_KEYS: Sequence[str] = "num_batches", "mode", "sample_kwargs", "eq_cfg"
+    _method_to_override = "forward"
 
     mean: torch.Tensor | None
     std: torch.Tensor | None
@@ -90,8 +96,9 @@ class DataPreprocessor(torch.nn.Module):
         self.stack_data_sample = checked(
             self, "stack_data_sample", stack_data_sample, checks.boolean
         )
-        self._non_image = {"noise", *checked(self, "non_image_keys", non_image_keys, names)}
-        self._non_concatenate = {"num_batches", "mode", "sample_kwargs", "eq_cfg"}
+        self._non_image = set(self._NON_IMAGE_KEYS)
+        self._non_image.update(checked(self, "non_image_keys", non_image_keys, names))
+        self._non_concatenate = set(self._NON_CONCATENATE_KEYS)
         for keys in non_concentate_keys, non_concatenate_keys:
             self._non_concatenate.update(checked(self, "non_concentate_keys", keys, names))
         self._sent_to_host = False
@@ -122,23 +129,18 @@ class DataPreprocessor(torch.nn.Module):
 
         Args:
             data: Has `inputs`, which are a tensor, a list of tensors, a dict of either, or a list
-                of dicts; and perhaps `data_samples`, one for each image.
+                of dicts; and perhaps `data_samples`, one for each image. mmengine's records come
+                back in their own class.
             training: If true, the `data_keys` fields are converted and normalised like the inputs.
                 If false, they only become BGR.
         """
-        data = self.cast_data(dict(data))
-        samples = [copy.copy(sample) for sample in _listed(data.get("data_samples"))]
-        inputs = self._inputs(data["inputs"], samples)
-        if not samples:
-            return data | {"inputs": inputs, "data_samples": None}
-        if not self.stack_data_sample:
-            for sample in samples:
-                sample.set_metainfo(self._fields(sample, [sample], training))
-            return data | {"inputs": inputs, "data_samples": samples}
-        stacked = DataSample.stack(samples)
-        facts = self._fields(stacked, samples, training)
-        stacked.set_metainfo({key: [value] * len(samples) for key, value in facts.items()})
-        return data | {"inputs": inputs, "data_samples": stacked}
+        given = data.get("data_samples")
+        first = given[0] if isinstance(given, list | tuple) and given else given
+        result = self._process(self.cast_data(dict(data)), training)
+        if _is_foreign(first):
+            samples, restore = result["data_samples"], partial(in_class_of, first)
+            result["data_samples"] = map_leaves(samples, restore)
+        return result
 
     def destruct(
         self,
@@ -165,11 +167,25 @@ class DataPreprocessor(torch.nn.Module):
         outputs = self._convert(outputs, order, "BGR")[0].clamp(0, 255)
         return self._destruct_padding(outputs, data_samples, same_padding)
 
+    def _process(self, data: dict[str, Any], training: bool) -> dict[str, Any]:
+        samples = [copy.copy(sample) for sample in _listed(data.get("data_samples"))]
+        inputs = self._inputs(data["inputs"], samples)
+        if not samples:
+            return data | {"inputs": inputs, "data_samples": None}
+        if not self.stack_data_sample:
+            for sample in samples:
+                sample.set_metainfo(self._fields(sample, [sample], training))
+            return data | {"inputs": inputs, "data_samples": samples}
+        stacked = DataSample.stack(samples)
+        facts = self._fields(stacked, samples, training)
+        stacked.set_metainfo({key: [value] * len(samples) for key, value in facts.items()})
+        return data | {"inputs": inputs, "data_samples": stacked}
+
     def _destruct_padding(
         self, batch_tensor: torch.Tensor, data_samples: Samples, same_padding: bool = True
     ) -> Any:
         paddings = _each(data_samples, "padding_size")
-        if same_padding or (isinstance(data_samples, DataSample) and not data_samples.is_stacked):
+        if same_padding or _is_single(data_samples):
             return _padding.trim(batch_tensor, paddings[0] if paddings else None)
         paddings = paddings or [None] * len(batch_tensor)
         _check_count(len(paddings), len(batch_tensor))
@@ -314,17 +330,32 @@ class DataPreprocessor(torch.nn.Module):
             logging.getLogger("pet_loader").warning(message)
 
 
-def _listed(samples: Samples) -> list[DataSample]:
-    if isinstance(samples, DataSample):
-        return samples.split() if samples.is_stacked else [samples]
-    return list(samples or ())
+def _is_foreign(sample: Any) -> bool:
+    """Tells whether a sample is one of mmengine's records."""
+    return hasattr(type(sample), "set_field")
 
 
-def _each(samples: Samples, key: str) -> list[Any]:
+def _is_single(samples: Any) -> bool:
+    """Tells whether this is the record of one sample, and no batch."""
+    if _is_foreign(samples):  # a stack of them has a list for every fact
+        facts = samples.metainfo_values()
+        return not facts or not all(isinstance(fact, list) for fact in facts)
+    return isinstance(samples, DataSample) and not samples.is_stacked
+
+
+def _listed(samples: Any) -> list[DataSample]:
+    if _is_single(samples):
+        samples = [samples]
+    elif hasattr(samples, "split"):
+        samples = samples.split()
+    return [as_ours(sample) if _is_foreign(sample) else sample for sample in samples or ()]
+
+
+def _each(samples: Any, key: str) -> list[Any]:
     """Returns each sample's value of a key, or None where it has none."""
-    if isinstance(samples, DataSample):
-        return samples.get(key, []) if samples.is_stacked else [samples.get(key)]
-    return [sample.get(key) for sample in samples or ()]
+    if isinstance(samples, list | tuple | None):
+        return [sample.get(key) for sample in samples or ()]
+    return [samples.get(key)] if _is_single(samples) else samples.get(key, [])
 
 
 def _check_count(samples: int, images: int) -> None:

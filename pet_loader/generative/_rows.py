@@ -1,26 +1,17 @@
-"""What a results dict holds while many samples are planned at once.
+"""Values that differ between the samples, while many are planned at once.
 
-The transforms run unchanged on such a dict. An image is then a `PlannedImage`, and whatever else
-differs between the samples is `Varying`. The functions here take either that or the real thing.
+The transforms run unchanged on a results dict that stands for all of those samples. An image is
+then a `PlannedImage`, and whatever else differs between them is `Varying`.
 """
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from dali_pipes.program import Program, TensorFormat
 from pet_loader._base.strings import Strings
-from pet_loader._cpu.render import render
 from pet_loader._io.listing import Sizes
-from pet_loader._plan.lowering import lower
-from pet_loader._plan.recording import Recording, Shared
-from pet_loader._plan.samples import Samples
-from pet_loader._plan.scene import Scene
-
-Edit = Callable[[Scene], None]
 
 
 class Field:
@@ -29,6 +20,10 @@ class Field:
     def __init__(self, values: Sequence[Any]):
         self.values = values
         self.holds_paths = all(isinstance(value, str | os.PathLike) for value in values)
+        self.holds_integers = all(isinstance(value, int) for value in values)
+        self.holds_images = all(
+            _is_colour(value) and value.shape == values[0].shape for value in values
+        )
         self.sizes: Sizes | None = None
 
     def sizes_wh(self, entries: np.ndarray) -> np.ndarray:
@@ -63,66 +58,10 @@ class Stored(Varying):
         self.field, self.entries = field, entries
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class PlannedImage:
-    """One colour image of each row: its file, and what is to be done to it."""
-
-    paths: list[str]
-    source_wh: np.ndarray
-    size_wh: np.ndarray
-    bgr: bool
-    edits: tuple[Edit, ...] = ()
-
-    def pixel_plan(self) -> Program:
-        """Returns the plan of the uint8 images."""
-        recording = _recorded(Samples.pictures(self.source_wh, self.paths), self.edits)
-        return lower(recording, TensorFormat(bgr=self.bgr, dtype="uint8"))
+def value_at(value: Any, row: int) -> Any:
+    """Returns what one sample has, whether or not the value varies."""
+    return value.of_row(row) if isinstance(value, Varying) else value
 
 
-def size_of(image: Any) -> np.ndarray:
-    """Returns the (rows, 2) widths and heights. A real image is one row."""
-    if isinstance(image, PlannedImage):
-        return image.size_wh
-    if not isinstance(image, np.ndarray) or image.ndim not in (2, 3):
-        raise TypeError(f"An image is an (H, W) or (H, W, C) array, got {image!r:.80}.")
-    return np.array([image.shape[1::-1]])
-
-
-def shape_of(image: Any) -> Any:
-    """Returns what `image.shape` is or will be."""
-    if isinstance(image, PlannedImage):
-        return Varying(lambda row: (*image.size_wh[row, ::-1].tolist(), 3))
-    return image.shape
-
-
-def per_row(image: Any, of_row: Callable[[int], Any]) -> Any:
-    """Returns a value that goes with an image."""
-    return Varying(of_row) if isinstance(image, PlannedImage) else of_row(0)
-
-
-def edited(image: Any, edit: Edit, size_wh: np.ndarray) -> Any:
-    """Returns an image, or each of a list of frames, after a step that gives it this size."""
-    if isinstance(image, list):
-        return [edited(frame, edit, size_wh) for frame in image]
-    if isinstance(image, PlannedImage):
-        return replace(image, edits=(*image.edits, edit), size_wh=size_wh)
-    recording = _recorded(Samples.pictures(size_of(image)), [edit])
-    pixels = render(image, lower(recording, TensorFormat()).steps, 0)
-    return pixels.reshape(*pixels.shape[:2], *image.shape[2:])  # OpenCV drops a lone channel
-
-
-def first_frame(key: str, image: Any) -> Any:
-    """Returns an image, or the first of a list of frames, which must have one size."""
-    if not isinstance(image, list):
-        return image
-    sizes = np.array([size_of(frame) for frame in image])
-    if not image or (sizes != sizes[0]).any():
-        raise ValueError(f"The frames of {key} must have one size, got {sizes.tolist()!r:.80}.")
-    return image[0]
-
-
-def _recorded(pictures: Samples, edits: Sequence[Edit]) -> Recording:
-    recording = Recording(pictures, Shared())
-    for edit in edits:
-        edit(Scene(recording))
-    return recording
+def _is_colour(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.shape[2:] == (3,)

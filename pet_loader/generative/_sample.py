@@ -1,5 +1,6 @@
 """The record that goes with an image, and the sample that holds both."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -9,9 +10,19 @@ import torch
 from pet_loader.generative import _tensors
 from pet_loader.openmmlab._toolbox import DataElement, Results
 
+LABEL = "gt_label"
+
+
+class LabelData(DataElement):
+    """A class label, under `label`: int64 of shape (1,), or a vector."""
+
+    _toolbox_class = "mmagic.structures.data_sample.LabelData"
+
 
 class DataSample(DataElement):
     """The data fields and metainfo of one sample or, once stacked, of a batch."""
+
+    _toolbox_class = "mmagic.structures.DataSample"
 
     @classmethod
     def stack(cls, data_samples: Sequence["DataSample"]) -> Self:
@@ -38,7 +49,8 @@ class DataSample(DataElement):
     def split(self) -> list[Self]:
         """Undoes `stack`. Tensors are views."""
         count = len(self)
-        for key, values in (self._data | self._meta).items():
+        data = {key: _split_labels(values) for key, values in self._data.items()}
+        for key, values in (data | self._meta).items():
             if not isinstance(values, torch.Tensor | list | tuple) or len(values) != count:
                 raise ValueError(f"{key} does not have one value for each of {count} samples.")
         samples = [
@@ -46,7 +58,7 @@ class DataSample(DataElement):
             for row in range(count)
         ]
         for row, sample in enumerate(samples):
-            sample.set_data({key: values[row] for key, values in self._data.items()})
+            sample.set_data({key: values[row] for key, values in data.items()})
         return samples
 
     def __len__(self) -> int:
@@ -58,14 +70,57 @@ class DataSample(DataElement):
         """Whether this record came from `stack`."""
         return "_count" in vars(self)
 
+    def _in_toolbox(self, scope: str) -> Any:
+        sample = copy.copy(self)
+        for key, value in self.items():  # upstream's models expect tensors for numbers
+            if key == LABEL and not isinstance(value, LabelData):
+                sample.set_data({key: LabelData(label=as_label(value))})
+            elif isinstance(value, int | float):
+                sample.set_data({key: torch.tensor([value])})
+        return DataElement._in_toolbox(sample, scope)
+
+
+def as_ours(sample: Any) -> DataSample:
+    """Returns one of mmengine's records, with the same values, as a `DataSample`."""
+    twin = DataSample(metainfo=sample.metainfo)
+    for key, value in sample.items():
+        is_label = key == LABEL and hasattr(value, "label")
+        twin.set_data({key: LabelData(label=value.label) if is_label else value})
+    return twin
+
+
+def in_class_of(record: Any, sample: DataSample) -> Any:
+    """Undoes `as_ours`, which `record` was given to."""
+    twin = type(record)()
+    for key, value in sample.metainfo.items():
+        twin.set_field(value, key, field_type="metainfo")
+    for key, value in sample.items():
+        is_label = isinstance(value, LabelData)
+        twin.set_data({key: type(record.get(key))(label=value.label) if is_label else value})
+    return twin
+
+
+def as_label(value: Any) -> torch.Tensor:
+    """Returns a class as int64 of shape (1,), and a vector as it is."""
+    label = torch.as_tensor(value)
+    return label.long()[None] if label.ndim == 0 else label
+
 
 def packed(
-    inputs: Results, data: Results, metainfo: Results, convert: Callable[[Any], Any]
+    inputs: Results,
+    data: Results,
+    metainfo: Results,
+    convert: Callable[[Any], Any],
+    *,
+    wraps_label: bool,
 ) -> Results:
     """Returns the sample of these parts, with each input and data field converted."""
     inputs = {key: convert(value) for key, value in inputs.items()}
     sample = DataSample(metainfo=metainfo)
-    sample.set_data({key: convert(value) for key, value in data.items()})
+    for key, value in data.items():
+        is_label = key == LABEL and wraps_label
+        value = LabelData(label=convert(as_label(value))) if is_label else convert(value)
+        sample.set_data({key: value})
     return {
         "inputs": next(iter(inputs.values())) if len(inputs) == 1 else inputs,
         "data_samples": sample,
@@ -84,7 +139,13 @@ def as_tensor(value: Any) -> Any:
     return value
 
 
+def _split_labels(value: Any) -> Any:
+    return [LabelData(label=row) for row in value.label] if isinstance(value, LabelData) else value
+
+
 def _stack(key: str, values: list[Any]) -> Any:
+    if all(isinstance(value, LabelData) for value in values):
+        return LabelData(label=_stack(key, [value.label for value in values]))
     if not all(isinstance(value, torch.Tensor) for value in values):
         return values
     if len(shapes := {tuple(value.shape) for value in values}) > 1:

@@ -59,6 +59,9 @@ class KeyMapper(BaseTransform):
         self._scatter(outputs, self.remapping, results)
         return results
 
+    def _inner(self) -> list[Compose]:
+        return [self.transforms]
+
     def _run(self, inner: Results) -> Results:
         outputs = self.transforms({k: v for k, v in inner.items() if v is not _ABSENT})
         if outputs is None:

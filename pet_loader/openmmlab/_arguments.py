@@ -6,7 +6,8 @@ from typing import Any
 
 from pet_loader._base import checks
 from pet_loader.config._tree import nearest
-from pet_loader.errors import ConfigError, DataWarning
+from pet_loader.errors import DataWarning
+from pet_loader.openmmlab._registry import NotBuiltIn
 
 names = checks.many(checks.text, empty=True)
 ratio = checks.number(0, 1)
@@ -21,7 +22,7 @@ def require_local(owner: object, key: str, value: Any) -> None:
     """Refuses a file back end other than the local disk."""
     backend = value.get("backend", "local") if isinstance(value, dict) else checks.literal(value)
     if backend not in (None, "local", "disk"):
-        raise ConfigError(
+        raise NotBuiltIn(
             f"{_name(owner)} reads only local or mounted files, but its {key} is {value!r}.",
             record=key,
         )

@@ -20,6 +20,13 @@ from pet_loader.openmmlab._loader import EpochLoader, Epochs
 from pet_loader.openmmlab._recipe import PipelineRecipe
 from pet_loader.openmmlab._registry import DATA_SAMPLERS, DATASETS
 from pet_loader.openmmlab._samplers import DefaultSampler, StridedSampler
+from pet_loader.openmmlab._scope import (
+    SCOPES,
+    building_for,
+    is_installed,
+    is_shipped,
+    toolbox_class,
+)
 
 _SETTINGS = {
     "batch_size": (1, checks.integer(1)),
@@ -28,7 +35,10 @@ _SETTINGS = {
     "drop_last": (False, checks.boolean),
 }
 _KEYS = (*_SETTINGS, "dataset", "sampler", "collate_fn", "timeout")
-_ABOUT_PROCESSES = "persistent_workers", "pin_memory", "multiprocessing_context", "_scope_"
+_ABOUT_PROCESSES = (
+    *("persistent_workers", "pin_memory", "multiprocessing_context"),
+    *("disable_subprocess_warning", "_scope_"),
+)
 _COLLATES = {"pseudo_collate": pseudo_collate, "default_collate": default_collate}
 
 
@@ -37,6 +47,7 @@ def build_dataloader(
     seed: int | None = None,
     backend: str = "auto",
     *,
+    scope: str | None = None,
     device: Device | None = None,
     rank: int | None = None,
     world_size: int | None = None,
@@ -55,6 +66,8 @@ def build_dataloader(
         seed: Of the draws, and of the order unless the sampler has its own. By default the
             sampler's, else 0.
         backend: "auto", "dali-gpu", "dali-cpu" or "opencv".
+        scope: Whose config it is: "mmagic", "mmdet3d" or "mmengine". If that toolbox is installed,
+            samples are of its classes, and it builds the types that we lack.
         device: Where batches arrive. By default this process's GPU, else the CPU.
         rank: By default the process group's, else `RANK`, else 0.
         world_size: By default the process group's, else `WORLD_SIZE`, else 1.
@@ -71,14 +84,16 @@ def build_dataloader(
     }
     timeout = checked("The dataloader", "timeout", given.get("timeout", timeout), checks.number(0))
     rank, world_size = find_shard(rank, world_size)
-    with read_timeout(timeout):
+    scope = checked("build_dataloader", "scope", scope, checks.optional(checks.choice(*SCOPES)))
+    with read_timeout(timeout), building_for(scope):
         dataset = _dataset(given["dataset"])
-    sampler = _sampler(given["sampler"], dataset, seed, rank, world_size)
+        sampler = _sampler(given["sampler"], dataset, seed, rank, world_size)
+    toolbox = scope if is_installed(scope) else None
     seed = int(getattr(sampler, "seed", None) or 0) if seed is None else seed
     batches = BatchSampler(sampler, settings["batch_size"], settings["drop_last"])
     if batches.drop_last and isinstance(sampler, DefaultSampler):
         _refuse_no_batch(batches, len(dataset), world_size)
-    collate = _collate(given.get("collate_fn", pseudo_collate))
+    collate = _collate(given.get("collate_fn", pseudo_collate), toolbox)
     in_test = getattr(dataset, "test_mode", False)
     schedule = Epochs(batches, rank, world_size, test_mode=in_test)
     threads = settings["num_workers"]
@@ -92,7 +107,7 @@ def build_dataloader(
         timeout_s=timeout,
         adapter=adapter,
     )
-    return EpochLoader(PipelineRecipe(dataset, schedule, seed, collate), options)
+    return EpochLoader(PipelineRecipe(dataset, schedule, seed, collate, toolbox), options)
 
 
 def _given(cfg: Any) -> dict[str, Any]:
@@ -149,8 +164,12 @@ def _refuse_no_batch(batches: BatchSampler, size: int, world_size: int) -> None:
         )
 
 
-def _collate(given: Any) -> Collate:
+def _collate(given: Any, toolbox: str | None) -> Collate:
     kind = given.get("type") if isinstance(given, Mapping) else given
+    if toolbox is not None:
+        if isinstance(kind, str):
+            kind = toolbox_class("mmengine.registry.FUNCTIONS").get(kind) or kind
+        kind = next((name for name in _COLLATES if is_shipped(toolbox, name, kind)), kind)
     if not callable(kind):
         kind = _COLLATES[checked("The dataloader", "collate_fn", kind, checks.choice(*_COLLATES))]
     extra = {k: v for k, v in given.items() if k != "type"} if isinstance(given, Mapping) else {}

@@ -21,12 +21,13 @@ from pet_loader._io.text import read_lines
 from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.openmmlab._arguments import checked, warn_of_setting
 from pet_loader.openmmlab._files import read_annotations
+from pet_loader.openmmlab._hooks import ChecksHooks
 from pet_loader.openmmlab._transform import Compose, Results
 
 Indices = int | Sequence[int]
 
 
-class BaseDataset(Dataset[Any]):
+class BaseDataset(ChecksHooks, Dataset[Any]):
     """The entries of a `.pkl`, `.json` or `.yaml` file that holds `metainfo` and `data_list`.
 
     Subclasses may override `load_data_list`, `parse_data_info` and `filter_data`.
@@ -51,6 +52,7 @@ class BaseDataset(Dataset[Any]):
     _dropped: tuple[Dropped, ...] = ()
     _restore_hints: tuple[str, ...] = ()
     _discarded = 0
+    _method_to_override = "load_data_list"
 
     def __init__(
         self,
@@ -125,7 +127,7 @@ class BaseDataset(Dataset[Any]):
 
     def load_data_list(self) -> list[Results]:
         """Returns the file's entries, each through `parse_data_info`."""
-        metainfo, raw_entries = read_annotations(self.ann_file)
+        metainfo, raw_entries = self._annotations()
         self._metainfo = metainfo | self._metainfo
         entries, unparsed = [], 0
         for number, raw in enumerate(raw_entries):
@@ -193,11 +195,22 @@ class BaseDataset(Dataset[Any]):
             if self.test_mode:
                 raise RuntimeError(f"The pipeline discarded sample {idx}, which test mode forbids.")
             self._note_discard()
-            idx = int(current_draws().next_slot().integers(0, len(self) - 1)[0])
+            idx = self._rand_another()
         raise RuntimeError(
             f"The pipeline discarded {self.max_refetch + 1} samples in a row. Check its steps, or "
             "raise max_refetch."
         )
+
+    def _annotations(self) -> tuple[dict[str, Any], list[Any]]:
+        return read_annotations(self.ann_file)
+
+    def _rand_another(self) -> int:
+        """Returns the index that is tried after a discarded sample. Subclasses may override it."""
+        return int(current_draws().next_slot().integers(0, len(self) - 1)[0])
+
+    def _sample_indices(self) -> Sequence[int]:
+        """Returns the `sample_idx` of each entry."""
+        return range(len(self))
 
     def _note_dropped(self, path: str, dropped: Sequence[Dropped]) -> None:
         self._dropped += tuple(drop for drop in dropped if drop.count)

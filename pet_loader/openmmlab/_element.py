@@ -1,16 +1,19 @@
 """The record behind data samples: data fields, and metainfo that stays on the host."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 
-from pet_loader._base.devices import pinned, to_device
+from pet_loader._base.devices import map_leaves, pinned, to_device
+from pet_loader.openmmlab._scope import toolbox_class
 
 
 class DataElement:
     """Data fields and metainfo, both readable as attributes. Setting an attribute sets a field."""
 
+    # The class that stands in for this very one under its toolbox's scope, by its whole path.
+    _toolbox_class: ClassVar[str]
     _data: dict[str, Any]
     _meta: dict[str, Any]
     __iter__ = None  # or Python would iterate with `__getitem__`
@@ -99,6 +102,14 @@ class DataElement:
         """Returns a new record whose data tensors are on the host."""
         return self.to("cpu")
 
+    def _in_toolbox(self, scope: str) -> Any:
+        """Returns the same values, uncopied, in the toolbox's class."""
+        twin = toolbox_class(self._toolbox_class)()
+        for key, value in self._meta.items():
+            twin.set_field(value, key, field_type="metainfo")
+        twin.set_data(in_toolbox_classes(self._data, scope))
+        return twin
+
     def _pinned(self) -> Self:
         return self._with(pinned(self._data))
 
@@ -106,3 +117,13 @@ class DataElement:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _data=data, _meta=dict(self._meta))
         return twin
+
+
+def in_toolbox_classes(value: Any, scope: str | None) -> Any:
+    """Returns a sample with our records as those of an installed toolbox. Subclasses stay."""
+
+    def convert(leaf: Any) -> Any:
+        path = vars(type(leaf)).get("_toolbox_class", "")
+        return leaf._in_toolbox(scope) if path.startswith(f"{scope}.") else leaf
+
+    return value if scope is None else map_leaves(value, convert)

@@ -30,7 +30,7 @@ def load_config(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 def read_annotations(path: str) -> tuple[dict[str, Any], list[Any]]:
     """Returns a file's `metainfo` and `data_list`."""
-    content = _content(path)
+    content = file_content(path)
     if not isinstance(content, dict):
         raise _NotADict(
             f"Annotation file '{path}' holds a {type(content).__name__}, but should hold a dict "
@@ -48,7 +48,8 @@ def read_annotations(path: str) -> tuple[dict[str, Any], list[Any]]:
     return metainfo, entries
 
 
-def _content(path: str) -> Any:
+def file_content(path: str) -> Any:
+    """Returns what an annotation file holds, as plain data."""
     suffix = Path(path).suffix.lower()
     if suffix not in _SUFFIXES:
         message = f"ann_file must end in one of {', '.join(_SUFFIXES)}, got '{path}'."

@@ -12,6 +12,7 @@ from pet_loader.engine._step_facts import step_facts
 from pet_loader.openmmlab import _planner
 from pet_loader.openmmlab._dataset import BaseDataset
 from pet_loader.openmmlab._transform import flattened
+from pet_loader.openmmlab._wrappers import ConcatDataset, RepeatDataset
 
 
 def fingerprint(dataset: Any, batches: BatchSampler, seed: int, world_size: int) -> dict[str, Any]:
@@ -26,6 +27,19 @@ def fingerprint(dataset: Any, batches: BatchSampler, seed: int, world_size: int)
         "seed": seed,
         "sampler": [type(sampler).__name__, *map(str, order)],
     }
+    return facts | _dataset_facts(dataset)
+
+
+def _dataset_facts(dataset: Any) -> dict[str, Any]:
+    facts: dict[str, Any] = {}
+    if isinstance(dataset, RepeatDataset):
+        return _dataset_facts(dataset.dataset) | {"times": dataset.times}
+    if isinstance(dataset, ConcatDataset):
+        for number, part in enumerate(dataset.datasets):
+            of_part = _dataset_facts(part) | {"samples": len(part)}
+            of_part.pop(RETIRED, None)
+            facts |= {f"datasets[{number}].{key}": value for key, value in of_part.items()}
+        return facts
     if callable(pipeline := getattr(dataset, "pipeline", None)):
         facts |= step_facts("steps", flattened(pipeline))
     if (table := getattr(dataset, "seg_label_mapping", None)) is not None:

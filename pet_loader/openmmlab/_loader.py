@@ -77,6 +77,7 @@ class EpochLoader(Loader):
     """
 
     _schedule: Epochs
+    _starts_on_demand = False  # whether `iter` leaves all work to the first `next`
 
     @property
     def sampler(self) -> Any:
@@ -93,12 +94,23 @@ class EpochLoader(Loader):
         self._schedule.set_epoch(epoch)
 
     def __iter__(self) -> Any:
-        self._follow_epoch()
-        return super().__iter__()
+        return self._on_demand() if self._starts_on_demand else self._started()
 
     def state_dict(self) -> dict[str, Any]:
         self._follow_epoch()
         return super().state_dict()
+
+    def _started(self) -> Any:
+        self._follow_epoch()
+        return super().__iter__()
+
+    def _on_demand(self) -> Iterator[Any]:
+        yield from self._started()
+
+    def _skip(self, batches: int) -> None:
+        """Makes the next pass start after so many batches of the current epoch."""
+        self._follow_epoch()
+        self._progress.jump(batches)
 
     def _follow_epoch(self) -> None:
         if self._schedule.counted != self._schedule.epoch:

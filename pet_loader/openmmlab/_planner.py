@@ -1,7 +1,7 @@
 """Decides whether a dataset's batches can be planned. A pipeline's last step brings the planner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,10 +9,13 @@ import numpy as np
 from pet_loader._base.draws import Draws
 from pet_loader._base.user_code import is_users, users_methods
 from pet_loader.engine._recipe import OffFastPath, Planned
+from pet_loader.engine._step_facts import step_facts
 from pet_loader.errors import ImageError
-from pet_loader.openmmlab._collate import Collate, default_collate, pseudo_collate
+from pet_loader.openmmlab._collate import Collate
 from pet_loader.openmmlab._dataset import BaseDataset
-from pet_loader.openmmlab._transform import BaseTransform, Step, flattened
+from pet_loader.openmmlab._element import in_toolbox_classes
+from pet_loader.openmmlab._transform import BaseTransform, Results, Step, flattened
+from pet_loader.openmmlab._wrappers import ConcatDataset, Joined, RepeatDataset, parts_of
 
 
 class Planner(ABC):
@@ -32,6 +35,9 @@ class Planner(ABC):
     @abstractmethod
     def plan(self, items: np.ndarray, draws: Draws) -> Planned: ...
 
+    def refuse_joining(self) -> None:  # noqa: B027
+        """Raises `OffFastPath` if this dataset cannot be planned as a part of a `Joined` one."""
+
     def forget_sizes(self, error: ImageError) -> bool:
         return False
 
@@ -41,14 +47,37 @@ class PackingStep(BaseTransform):
 
     _planner_type: ClassVar[type[Planner]]
 
+    def __call__(self, results: Results) -> Any:
+        # Hooks and metrics read `dataset[i]` too, so the classes are not left to the loader.
+        return in_toolbox_classes(self.transform(results), self._scope)
 
-def choose_planner(dataset: Any, collate: Collate) -> Planner:
-    """Returns the planner of a dataset's pipeline, or raises `OffFastPath`."""
+
+def choose_planner(dataset: Any, collate: Collate) -> tuple[Planner, np.ndarray | None]:
+    """Returns the planner of a dataset's pipeline, or raises `OffFastPath`.
+
+    For a wrapper, it also returns the planner's item for each index of one repetition.
+    """
+    if not isinstance(dataset, RepeatDataset | ConcatDataset):
+        return _planner_of(dataset, collate), None
+    parts, items = parts_of(dataset)
+    first, *others = planners = [_planner_of(part, collate) for part in parts]
+    if not others:
+        return first, items
+    for planner in planners:
+        planner.refuse_joining()
+    if any(_described(planner._steps) != _described(first._steps) for planner in others):
+        raise OffFastPath("the parts of the ConcatDataset have different pipelines")
+    return type(first)(Joined(parts), first._steps, collate), items
+
+
+def _described(steps: list[Step]) -> tuple[str, dict[str, Any]]:
+    return repr(steps), step_facts("steps", steps)
+
+
+def _planner_of(dataset: Any, collate: Collate) -> Planner:
     if not isinstance(dataset, BaseDataset):
-        raise OffFastPath(f"the dataset {name_of(dataset)} is not a BaseDataset")
+        raise OffFastPath(f"the dataset {name_of(dataset)} is not a BaseDataset of pet_loader")
     refuse_overrides(dataset, "__getitem__", "prepare_data")
-    if collate not in (pseudo_collate, default_collate):
-        raise OffFastPath(f"the collate_fn {name_of(collate)} is not built in")
     steps = list(all_steps(dataset.pipeline))
     if foreign := [name_of(step) for step in steps if not is_plannable(step)]:
         raise OffFastPath(f"the transform {', '.join(dict.fromkeys(foreign))} is not built in")
@@ -57,8 +86,9 @@ def choose_planner(dataset: Any, collate: Collate) -> Planner:
     if not packing or packing != outer_steps[-1:]:
         raise OffFastPath("the pipeline does not end in its one PackInputs or Pack3DDetInputs")
     planner_type = packing[0]._planner_type
-    if not all(isinstance(step, planner_type.step_types) for step in steps[:-1]):
-        raise OffFastPath("the pipeline mixes transforms of images and of point clouds")
+    for step in steps[:-1]:
+        if not isinstance(step, planner_type.step_types):
+            raise OffFastPath(f"{name_of(step)} is not planned before {name_of(packing[0])}")
     return planner_type(dataset, outer_steps, collate)
 
 
@@ -72,9 +102,8 @@ def all_steps(pipeline: Step) -> Iterator[Step]:
     """Yields the steps of a pipeline, with those inside the built-in wrappers."""
     for step in flattened(pipeline):
         yield step
-        wrapped = getattr(step, "transforms", None) if is_plannable(step) else None
-        if isinstance(wrapped, Iterable):
-            for inner in wrapped:
+        if isinstance(step, BaseTransform) and is_plannable(step):
+            for inner in step._inner():
                 yield from all_steps(inner)
 
 

@@ -1,5 +1,6 @@
 """Finds classes by the `type` of a config dict."""
 
+import contextlib
 import importlib
 import inspect
 import re
@@ -7,9 +8,25 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from pet_loader.config._tree import nearest
-from pet_loader.errors import with_kind
+from pet_loader.errors import ConfigError, with_kind
+from pet_loader.openmmlab import _scope
 
-_SCOPE = re.compile(r"^(mmengine|mmcv|mmagic|mmdet3d)\.")
+_PREFIX = re.compile(r"^(mmengine|mmcv|mmagic|mmdet3d)\.")
+
+_CORE = "pet_loader.openmmlab"
+_GENERATIVE = "pet_loader.generative"
+_POINTCLOUD = "pet_loader.pointcloud"
+# The packages whose types a scope sees, the first one winning.
+_PACKAGES: dict[str | None, tuple[str, ...]] = {
+    None: (_CORE, _GENERATIVE, _POINTCLOUD),
+    "mmengine": (_CORE, _GENERATIVE, _POINTCLOUD),
+    "mmagic": (_GENERATIVE, _CORE),
+    "mmdet3d": (_POINTCLOUD, _CORE),
+}
+
+
+class NotBuiltIn(ConfigError):
+    """A constructor's refusal of a setting that upstream has. An installed toolbox takes over."""
 
 
 class Registry:
@@ -18,25 +35,23 @@ class Registry:
     def __init__(self, name: str):
         self.name = name
         self._modules: dict[str, Any] = {}
-        # Our own classes, with the package that exports each. A config names them before the
-        # program has imported that package, so it is imported on first use.
-        self._packages: dict[str, str] = {}
+        # The names of our own classes, by the package that exports them. A config names them
+        # before the program has imported that package, so it is imported on first use.
+        self._built_in: dict[str, list[str]] = {}
+        self._name_in_toolboxes: str | None = None
 
     def __contains__(self, name: object) -> bool:
-        return name in self._modules or name in self._packages
+        return name in self._names(None)
 
     def __len__(self) -> int:
-        return len(self._packages | self._modules)
+        return len(self._names(None))
 
     def __repr__(self) -> str:
-        return f"Registry({self.name!r}, {sorted(self._packages | self._modules)})"
+        return f"Registry({self.name!r}, {sorted(self._names(None))})"
 
     def get(self, name: str) -> Any:
         """Returns the class of a name, or None. A scope such as "mmagic." may precede it."""
-        name = name if name in self else _SCOPE.sub("", name)
-        if name in self._modules or name not in self._packages:
-            return self._modules.get(name)
-        return getattr(importlib.import_module(self._packages[name]), name)
+        return self._find(name if name in self else _PREFIX.sub("", name), None)
 
     def register_module(
         self, name: str | Sequence[str] | None = None, force: bool = False, module: Any = None
@@ -70,20 +85,58 @@ class Registry:
             message = f"A {self.name} config is a dict with a 'type', got {cfg!r}."
             raise with_kind(TypeError(message), "config")
         arguments = {**(default_args or {}), **cfg}
-        arguments.pop("_scope_", None)
+        named_scope = arguments.pop("_scope_", None)
         if "type" not in arguments:
             message = f"The {self.name} config {dict(cfg)!r} has no 'type'."
             raise with_kind(KeyError(message), "config")
         kind = arguments.pop("type")
-        maker = self.get(kind) if isinstance(kind, str) else kind
-        if maker is None:
-            names = sorted(self._packages | self._modules)
-            hint = nearest(kind, names) or f" The known ones are {', '.join(names)}."
-            message = f"{kind} is not in the {self.name} registry.{hint}"
-            raise with_kind(KeyError(message), "config")
-        if not callable(maker):
+        if not isinstance(kind, str) and not callable(kind):
             message = f"The 'type' of a {self.name} is a name or a class, got {kind!r}."
             raise with_kind(TypeError(message), "config")
+        scope = _scope.current_scope()
+        if scope is None:
+            maker = self.get(kind) if isinstance(kind, str) else kind
+            return self._call(maker, kind, arguments, None)
+        with _scope.building_for(named_scope or scope):
+            return self._build_in_scope(named_scope or scope, kind, arguments)
+
+    def _build_in_scope(self, scope: str, kind: Any, arguments: dict[str, Any]) -> Any:
+        """Builds our class for the toolbox's, or else has the installed toolbox build its own."""
+        if isinstance(kind, str) and kind in self._modules:
+            return self._call(self._modules[kind], kind, arguments, scope)
+        name = kind.removeprefix(f"{scope}.") if isinstance(kind, str) else _name_of(kind)
+        ours = self._find(name, scope)
+        if self._name_in_toolboxes is None or not _scope.is_installed(scope):
+            return self._call(ours if isinstance(kind, str) else kind, kind, arguments, scope)
+        registry = _scope.toolbox_registry(scope, self._name_in_toolboxes)
+        theirs = registry.get(kind) if isinstance(kind, str) else kind
+        if theirs is None or theirs is ours:
+            return self._call(ours, kind, arguments, scope)
+        if ours is not None and _scope.is_shipped(scope, name, theirs):
+            with contextlib.suppress(NotBuiltIn):
+                return self._call(ours, name, arguments, scope)
+        return registry.build({**arguments, "type": theirs, "_scope_": scope})
+
+    def _names(self, scope: str | None) -> set[str]:
+        packages = _PACKAGES.get(scope, (_CORE,))
+        return set(self._modules).union(*(self._built_in.get(package, ()) for package in packages))
+
+    def _find(self, name: str, scope: str | None) -> Any:
+        if name in self._modules:
+            return self._modules[name]
+        for package in _PACKAGES.get(scope, (_CORE,)):
+            if name in self._built_in.get(package, ()):
+                return getattr(importlib.import_module(package), name)
+        return None
+
+    def _call(self, maker: Any, kind: Any, arguments: dict[str, Any], scope: str | None) -> Any:
+        if maker is None:
+            names = sorted(self._names(scope))
+            hint = nearest(kind, names) or f" The known ones are {', '.join(names)}."
+            message = f"{kind} is not in the {self.name} registry.{hint}"
+            if self._name_in_toolboxes is not None:
+                message += _advice_on_toolbox(scope)
+            raise with_kind(KeyError(message), "config")
         try:
             return maker(**arguments)
         except TypeError as error:
@@ -101,33 +154,50 @@ def _parameters(maker: Callable[..., Any]) -> set[str]:
     return {name for base in makers for name in inspect.signature(base).parameters}
 
 
-def _registry(name: str, names_by_package: Mapping[str, str]) -> Registry:
+def _name_of(maker: Callable[..., Any]) -> str:
+    return getattr(maker, "__name__", "")
+
+
+def _advice_on_toolbox(scope: str | None) -> str:
+    if scope is None:
+        return " With a scope, build_dataloader takes other types from the installed toolbox."
+    if _scope.is_installed(scope):
+        return f" Nor has {scope} registered it."
+    return f" Other types are taken from {scope}, which is not installed."
+
+
+def _registry(
+    name: str, names_by_package: Mapping[str, str], in_toolboxes: str | None = None
+) -> Registry:
     registry = Registry(name)
-    for package, names in names_by_package.items():
-        registry._packages |= dict.fromkeys(names.split(), package)
+    registry._built_in = {package: names.split() for package, names in names_by_package.items()}
+    registry._name_in_toolboxes = in_toolboxes
     return registry
 
-
-_CORE = "pet_loader.openmmlab"
-_GENERATIVE = "pet_loader.generative"
-_POINTCLOUD = "pet_loader.pointcloud"
 
 TRANSFORMS = _registry(
     "transform",
     {
-        _CORE: "Compose",
-        _GENERATIVE: "LoadImageFromFile Resize Crop Flip KeyMapper TransformBroadcaster PackInputs",
+        _CORE: "Compose RandomChoice",
+        _GENERATIVE: "LoadImageFromFile LoadPairedImageFromFile Resize Flip RandomTransposeHW "
+        "NumpyPad Crop FixedCrop PairedRandomCrop ModCrop CropLike CenterCropLongEdge "
+        "RandomCropLongEdge RandomNoise SetValues CopyValues FormatTrimap KeyMapper "
+        "TransformBroadcaster PackInputs",
         _POINTCLOUD: "LoadPointsFromFile LoadAnnotations3D PointSegClassMapping PointSample "
-        "RandomFlip3D GlobalRotScaleTrans PointShuffle PointsRangeFilter Pack3DDetInputs",
+        "RandomFlip3D GlobalRotScaleTrans PointShuffle PointsRangeFilter LaserMix PolarMix "
+        "Pack3DDetInputs",
     },
+    "TRANSFORMS",
 )
 DATASETS = _registry(
     "dataset",
     {
-        _CORE: "BaseDataset",
-        _GENERATIVE: "UnpairedImageDataset",
+        _CORE: "BaseDataset ConcatDataset RepeatDataset",
+        _GENERATIVE: "BasicImageDataset BasicConditionalDataset ImageNet PairedImageDataset "
+        "UnpairedImageDataset AdobeComp1kDataset CIFAR10",
         _POINTCLOUD: "Seg3DDataset SemanticKittiDataset",
     },
+    "DATASETS",
 )
-DATA_SAMPLERS = _registry("sampler", {_CORE: "DefaultSampler InfiniteSampler"})
+DATA_SAMPLERS = _registry("sampler", {_CORE: "DefaultSampler InfiniteSampler"}, "DATA_SAMPLERS")
 MODELS = _registry("model", {_GENERATIVE: "DataPreprocessor MattorPreprocessor"})

@@ -9,10 +9,13 @@ from torch.utils.data import Sampler
 from pet_loader._base import checks
 from pet_loader.engine._placement import find_shard
 from pet_loader.openmmlab._arguments import checked
+from pet_loader.openmmlab._hooks import ChecksHooks
 
 
-class StridedSampler(Sampler[int]):
+class StridedSampler(ChecksHooks, Sampler[int]):
     """Gives rank r the entries r, r + world_size, ... of an order that all ranks share."""
+
+    _method_to_override = "__iter__"
 
     def __init__(
         self,

@@ -5,14 +5,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pet_loader.errors import with_kind
+from pet_loader.openmmlab._hooks import ChecksHooks
 from pet_loader.openmmlab._registry import TRANSFORMS
+from pet_loader.openmmlab._scope import installed_scope
 
 Results = dict[str, Any]
 Step = Callable[[Results], Any]
 
 
-class BaseTransform(ABC):
+class BaseTransform(ChecksHooks, ABC):
     """A step of a pipeline. Subclasses write `transform`."""
+
+    _method_to_override = "transform"
+    _scope: str | None = None  # the installed toolbox that the step was built for
 
     def __call__(self, results: Results) -> Any:
         return self.transform(results)
@@ -20,6 +25,10 @@ class BaseTransform(ABC):
     @abstractmethod
     def transform(self, results: Results) -> Any:
         """Returns the dict with keys added or replaced, or None to discard the sample."""
+
+    def _inner(self) -> list["Compose"]:
+        """Returns the pipelines that this step runs."""
+        return []
 
     def __repr__(self) -> str:
         shown = (f"{key}={value!r}" for key, value in vars(self).items() if key[0] != "_")
@@ -42,6 +51,8 @@ class Compose:
                     f"{given!r}."
                 )
                 raise with_kind(TypeError(message), "config")
+            if isinstance(step, BaseTransform) and isinstance(given, Mapping):
+                step._scope = installed_scope()
             self.transforms.append(step)
 
     def __call__(self, results: Results) -> Any:

@@ -5,16 +5,19 @@ from pet_loader.pointcloud._convert import convert_semantickitti
 from pet_loader.pointcloud._dataset import Seg3DDataset
 from pet_loader.pointcloud._labels import LoadAnnotations3D, PointSegClassMapping
 from pet_loader.pointcloud._load import LoadPointsFromFile
+from pet_loader.pointcloud._mix import LaserMix, PolarMix
 from pet_loader.pointcloud._motion import GlobalRotScaleTrans, RandomFlip3D
 from pet_loader.pointcloud._pack import Pack3DDetInputs
+from pet_loader.pointcloud._points import LiDARPoints
 from pet_loader.pointcloud._select import PointSample, PointShuffle, PointsRangeFilter
 from pet_loader.pointcloud._semantickitti import SemanticKittiDataset
-from pet_loader.pointcloud._structures import Det3DDataSample, LiDARPoints, PointData
+from pet_loader.pointcloud._structures import Det3DDataSample, PointData
 from pet_loader.pointcloud._synthetic import generate_semantickitti
 
 __all__ = [
     "Det3DDataSample",
     "GlobalRotScaleTrans",
+    "LaserMix",
     "LiDARPoints",
     "LoadAnnotations3D",
     "LoadPointsFromFile",
@@ -24,6 +27,7 @@ __all__ = [
     "PointSegClassMapping",
     "PointShuffle",
     "PointsRangeFilter",
+    "PolarMix",
     "RandomFlip3D",
     "Seg3DDataset",
     "SemanticKittiDataset",

@@ -14,6 +14,7 @@ from pet_loader.config._tree import nearest
 from pet_loader.errors import AnnotationError, ConfigError
 from pet_loader.openmmlab import BaseDataset
 from pet_loader.openmmlab._toolbox import (
+    NotBuiltIn,
     Results,
     checked,
     joined,
@@ -72,7 +73,7 @@ class Seg3DDataset(BaseDataset):
         require_local(self, "backend_args", backend_args)
         self.modality = dict(checked(self, "modality", modality, checks.mapping))
         if self.modality.get("use_camera") or not self.modality.get("use_lidar", True):
-            raise ConfigError(f"Only LiDAR points are loaded, but modality is {self.modality}.")
+            raise NotBuiltIn(f"Only LiDAR points are loaded, but modality is {self.modality}.")
         where = f"{type(self).__name__}'s modality."
         warn_of_near_misses(self.modality, ("use_lidar", "use_camera"), where)
         self.load_eval_anns = checked(self, "load_eval_anns", load_eval_anns, checks.boolean)
@@ -93,7 +94,7 @@ class Seg3DDataset(BaseDataset):
         self._describe_classes(known, has_palette="palette" in (metainfo or {}))
         given = checked(self, "ignore_index", ignore_index, checks.optional(checks.integer()))
         self.ignore_index = self._metainfo["ignore_index"] = len(known) if given is None else given
-        self.seg_label_mapping = self._table(len(known))
+        self.seg_label_mapping = np.asanyarray(self.get_seg_label_mapping(self.metainfo))
         self._warn_of_idle_settings(known, has_table=bool(_TABLE_KEYS.intersection(metainfo or ())))
         if not lazy:
             self.full_init()
@@ -119,6 +120,16 @@ class Seg3DDataset(BaseDataset):
         if self.test_mode and self.load_eval_anns:
             entry["eval_ann_info"] = {}
         return entry
+
+    def get_seg_label_mapping(self, metainfo: Mapping[str, Any]) -> np.ndarray:
+        """Returns the table from raw ids to classes. Subclasses may override it."""
+        classes = names(self.METAINFO.get("classes") or metainfo["classes"])
+        valid: Any = list(metainfo.get("seg_valid_class_ids", range(len(classes))))
+        size = len(metainfo.get("seg_all_class_ids", valid)) + 1
+        checked(self, "seg_valid_class_ids", valid, checks.many(checks.integer(0, size - 1)))
+        table = np.full(size, len(valid), np.int64)
+        table[valid] = np.arange(len(valid))
+        return table
 
     def _warn_of_idle_settings(self, known: list[str], *, has_table: bool) -> None:
         if users_methods(self, "load_data_list", "parse_data_info"):  # they may read any prefix
@@ -160,14 +171,6 @@ class Seg3DDataset(BaseDataset):
         if not has_palette and facts.get("palette"):
             facts["palette"] = [facts["palette"][known.index(name)] for name in classes]
         facts["label2cat"] = dict(enumerate(classes))
-
-    def _table(self, classes: int) -> np.ndarray:
-        valid: Any = list(self._metainfo.get("seg_valid_class_ids", range(classes)))
-        size = len(self._metainfo.get("seg_all_class_ids", valid)) + 1
-        checked(self, "seg_valid_class_ids", valid, checks.many(checks.integer(0, size - 1)))
-        table = np.full(size, len(valid), np.int64)
-        table[valid] = np.arange(len(valid))
-        return table
 
     def _selected(self) -> list[Results]:
         entries, scenes = super()._selected(), self._scene_idxs

@@ -9,6 +9,7 @@ from dali_pipes.kernels.points import Labels
 from pet_loader._base import checks
 from pet_loader.errors import ConfigError, with_kind
 from pet_loader.openmmlab._toolbox import (
+    NotBuiltIn,
     Results,
     checked,
     needed,
@@ -85,7 +86,7 @@ class LoadAnnotations3D(PointTransform):
     ):
         require_local(self, "backend_args", backend_args)
         if with_mask or with_seg:
-            raise ConfigError(
+            raise NotBuiltIn(
                 "LoadAnnotations3D reads no 2D masks: turn with_mask and with_seg off."
             )
         flags = with_bbox_3d, with_label_3d, with_attr_label, with_bbox_depth, with_bbox, with_label

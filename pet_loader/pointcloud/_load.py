@@ -10,7 +10,7 @@ from pet_loader._base import checks
 from pet_loader.errors import ConfigError
 from pet_loader.openmmlab._toolbox import Results, checked, needed, require_local, warn_once
 from pet_loader.pointcloud._files import read_rows
-from pet_loader.pointcloud._structures import LiDARPoints
+from pet_loader.pointcloud._points import LiDARPoints
 from pet_loader.pointcloud._transform import PointTransform, masks_in
 
 _COLUMNS_NEEDED = {"shift_height": 3, "norm_intensity": 4, "norm_elongation": 5, "use_color": 6}
@@ -64,7 +64,8 @@ class LoadPointsFromFile(PointTransform):
         if (width := results.get("num_pts_feats", self.load_dim)) != self.load_dim:
             problem = f"is {self.load_dim}, but the entry of '{path}' has num_pts_feats {width}."
             warn_once(self, "load_dim", problem, "config")
-        points = read_rows(path, np.dtype(np.float32), self.load_dim, "Scan")
+        points = np.asarray(self._load_points(path), np.float32).reshape(-1, self.load_dim)
+        points = np.require(points, requirements="W")  # an override may give a view of bytes
         if self.use_dim != list(range(self.load_dim)):
             points = points.take(self.use_dim, axis=1)
         for column, squashed in (3, self.norm_intensity), (4, self.norm_elongation):
@@ -80,3 +81,7 @@ class LoadPointsFromFile(PointTransform):
         results["points"] = LiDARPoints(points, None, attributes or None)
         masks_in(results)
         return results
+
+    def _load_points(self, pts_filename: str) -> np.ndarray:
+        """Returns a file's values. Subclasses may override it, to read another format."""
+        return read_rows(pts_filename, np.dtype(np.float32), self.load_dim, "Scan")

@@ -1,6 +1,5 @@
 """Transforms that move the points. They record what they did, for a model to undo it."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from pet_loader._base import checks
 from pet_loader._base.draws import Draws
 from pet_loader.errors import with_kind
 from pet_loader.openmmlab._toolbox import Results, checked, ratio
+from pet_loader.pointcloud._points import turn_about
 from pet_loader.pointcloud._transform import PointTransform, points_in
 
 
@@ -82,8 +82,7 @@ class GlobalRotScaleTrans(PointTransform):
     def _apply(self, results: Results, *drawn: Any) -> Results:
         angle, shift = float(drawn[0]), drawn[2].copy()
         scale = results.setdefault("pcd_scale_factor", float(drawn[1]))
-        cos, sin = math.cos(angle), math.sin(angle)
-        rotation, motion = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]), np.eye(4)
+        rotation, motion = turn_about(2, angle), np.eye(4)
         motion[:3, :3], motion[:3, 3] = scale * rotation.T, shift
         attributes = points_in(self, results).attribute_dims or {}
         if self.shift_height and attributes.get("height") != HEIGHT_COLUMN:

@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from dali_pipes.kernels.points import POINTS, Points, Scan
+from dali_pipes.kernels.points import POINTS, Scan
 from pet_loader.errors import with_kind
-from pet_loader.openmmlab._toolbox import PackingStep, Results, checked, names, warn_of_absent
+from pet_loader.openmmlab._toolbox import (
+    NotBuiltIn,
+    PackingStep,
+    Results,
+    checked,
+    installed_scope,
+    names,
+    warn_of_absent,
+)
 from pet_loader.pointcloud._planned import ScanPlanner
-from pet_loader.pointcloud._structures import LiDARPoints, Wrapping
+from pet_loader.pointcloud._points import LiDARPoints
+from pet_loader.pointcloud._structures import Wrapping
 from pet_loader.pointcloud._transform import MASKS, finish_masks, masks_in
 
 _META_KEYS = (
@@ -34,6 +43,8 @@ class Pack3DDetInputs(PackingStep):
     def __init__(self, keys: Sequence[str], meta_keys: Sequence[str] = _META_KEYS):
         self.keys = checked(self, "keys", keys, names)
         self.meta_keys = checked(self, "meta_keys", meta_keys, names)
+        if installed_scope() and not {POINTS, *MASKS}.issuperset(self.keys):
+            raise NotBuiltIn(f"Pack3DDetInputs has no place for all of {self.keys}.")
 
     def transform(self, results: Results) -> Results:
         scan, wrapping = self._parts(results)
@@ -50,7 +61,8 @@ class Pack3DDetInputs(PackingStep):
             )
             raise with_kind(NotImplementedError(message), "config")
         points: Any = results.get(POINTS, np.empty((0, 3)))
-        rows: Points = (points if isinstance(points, LiDARPoints) else LiDARPoints(points))._rows
+        if not isinstance(points, LiDARPoints):
+            points = LiDARPoints(getattr(points, "tensor", points))
         masks = {key: mask for key, mask in masks_in(results).items() if key in keys}
         finish_masks(results.get("eval_ann_info") or {})
         metainfo = {key: results[key] for key in self.meta_keys if key in results}
@@ -60,4 +72,4 @@ class Pack3DDetInputs(PackingStep):
             metainfo=metainfo,
             eval_ann_info=results.get("eval_ann_info"),
         )
-        return Scan(rows, masks), wrapping
+        return Scan(points._rows, masks), wrapping

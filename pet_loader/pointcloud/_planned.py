@@ -13,20 +13,19 @@ from dali_pipes.kernels.points import result_name, run_kernel
 from pet_loader._base.draws import Draws
 from pet_loader.engine._recipe import OffFastPath, Planned
 from pet_loader.engine._work import Work
-from pet_loader.openmmlab import BaseDataset
+from pet_loader.openmmlab import BaseDataset, RandomChoice
 from pet_loader.openmmlab._toolbox import Collate, Planner
 from pet_loader.pointcloud._load import LoadPointsFromFile
 from pet_loader.pointcloud._structures import Wrapping
-from pet_loader.pointcloud._transform import PointTransform
+from pet_loader.pointcloud._transform import Apply, PointTransform, plan_steps
 
-Drawn = list[tuple[np.ndarray, ...]]  # by step
 Load = Callable[[bool], tuple[Any, Wrapping]]
 
 
 class ScanPlanner(Planner):
     """Makes the draws of a chunk. Applying them waits until a pool thread has read each scan."""
 
-    step_types = (PointTransform,)
+    step_types = PointTransform, RandomChoice
 
     def __init__(self, dataset: BaseDataset, steps: list[Any], collate: Collate):
         super().__init__(dataset, steps, collate)
@@ -34,21 +33,17 @@ class ScanPlanner(Planner):
             raise OffFastPath("the pipeline has no LoadPointsFromFile")
 
     def plan(self, items: np.ndarray, draws: Draws) -> Planned:
-        drawn = [step._draw(draws.next_slot()) for step in self._steps[:-1]]
+        apply = plan_steps(self._steps[:-1], draws)
 
         def work_of(rows: slice) -> Work:
             numbered = enumerate(items[rows].tolist(), rows.start)
-            scans = _Scans([partial(self._load, drawn, row, item) for row, item in numbered])
+            scans = _Scans([partial(self._load, apply, row, item) for row, item in numbered])
             return Work(pixels=(), targets=scans, assemble=partial(scans.assemble, self._collate))
 
         return work_of
 
-    def _load(self, drawn: Drawn, row: int, item: int, kernels: bool) -> tuple[Any, Wrapping]:
-        *transforms, pack = self._steps
-        results = self._dataset._pipeline_input(item)
-        for step, step_draws in zip(transforms, drawn, strict=True):
-            results = step._apply(results, *(values[row] for values in step_draws))
-        scan, wrapping = pack._parts(results)
+    def _load(self, apply: Apply, row: int, item: int, kernels: bool) -> tuple[Any, Wrapping]:
+        scan, wrapping = self._steps[-1]._parts(apply(self._dataset._pipeline_input(item), row))
         return scan.for_kernel() if kernels else scan.evaluate(), wrapping
 
 

@@ -1,5 +1,6 @@
 """SemanticKITTI's classes and label ids."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -52,10 +53,9 @@ class SemanticKittiDataset(Seg3DDataset):
     }
     _points_prefix = ""
 
-    def _table(self, classes: int) -> np.ndarray:
-        facts = self._metainfo
-        largest = checked(self, "max_label", facts["max_label"], checks.integer(0, 2**24))
-        mapping = checked(self, "seg_label_mapping", facts["seg_label_mapping"], checks.mapping)
+    def get_seg_label_mapping(self, metainfo: Mapping[str, Any]) -> np.ndarray:
+        largest = checked(self, "max_label", metainfo["max_label"], checks.integer(0, 2**24))
+        mapping = checked(self, "seg_label_mapping", metainfo["seg_label_mapping"], checks.mapping)
         table = np.zeros(largest + 1, np.int64).view(DefaultingTable)
         table.is_listed = np.zeros(largest + 1, bool)
         for raw, label in mapping.items():

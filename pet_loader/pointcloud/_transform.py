@@ -4,7 +4,9 @@ Called directly, a step finishes its work at once. In a loader the notes of all 
 NumPy or the kernel then passes over the scan once.
 """
 
+import copy
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,13 @@ import numpy as np
 from dali_pipes.kernels.points import Labels, Points
 from pet_loader._base.draws import Draws, current_draws
 from pet_loader.errors import with_kind
-from pet_loader.openmmlab import BaseTransform
-from pet_loader.openmmlab._toolbox import Results, needed
+from pet_loader.openmmlab import BaseTransform, RandomChoice
+from pet_loader.openmmlab._toolbox import Results, flattened, needed
 from pet_loader.pointcloud._files import bad_file
-from pet_loader.pointcloud._structures import LiDARPoints
+from pet_loader.pointcloud._points import LiDARPoints
+
+# What a step does to the sample in one row of a chunk, with draws that are already made.
+Apply = Callable[[Results, int], Results]
 
 SEMANTIC, INSTANCE = MASKS = "pts_semantic_mask", "pts_instance_mask"
 
@@ -24,13 +29,16 @@ class PointTransform(BaseTransform):
     """A step whose draws are made for many samples at once, and applied to each by itself."""
 
     def transform(self, results: Results) -> Any:
-        drawn = self._draw(current_draws().next_slot())
-        results = self._apply(results, *(values[0] for values in drawn))
+        results = self._plan(current_draws().next_slot())(results, 0)
         if isinstance(points := results.get("points"), LiDARPoints):
             results["points"] = points._with(Points(points._rows.evaluate()))
         finish_masks(results)
         finish_masks(results.get("eval_ann_info") or {})
         return results
+
+    def _plan(self, draws: Draws) -> Apply:
+        drawn = self._draw(draws)
+        return lambda results, row: self._apply(results, *(values[row] for values in drawn))
 
     def _draw(self, draws: Draws) -> tuple[np.ndarray, ...]:
         """Returns arrays with one entry per sample."""
@@ -39,6 +47,27 @@ class PointTransform(BaseTransform):
     @abstractmethod
     def _apply(self, results: Results, *drawn: Any) -> Results:
         """Takes one sample's entries of the draws. It may leave `Labels` in place of masks."""
+
+
+def plan_steps(steps: list[Any], draws: Draws) -> Apply:
+    """Makes the draws that built-in steps would make if they were called in turn on each row."""
+    planned = [
+        _plan_choice(step, slot) if isinstance(step, RandomChoice) else step._plan(slot)
+        for step, slot in ((step, draws.next_slot()) for step in steps)
+    ]
+
+    def apply(results: Results, row: int) -> Results:
+        for step in planned:
+            results = step(results, row)
+        return results
+
+    return apply
+
+
+def _plan_choice(choice: RandomChoice, draws: Draws) -> Apply:
+    chosen = choice._choose(draws)
+    branches = [plan_steps(flattened(steps), copy.copy(draws)) for steps in choice.transforms]
+    return lambda results, row: branches[chosen[row]](results, row)
 
 
 def finish_masks(results: Results) -> None:
@@ -51,6 +80,8 @@ def finish_masks(results: Results) -> None:
 def points_in(step: object, results: Results, columns: int = 0) -> LiDARPoints:
     """Returns the points, which must have at least so many columns."""
     points = needed(step, results, "points")
+    if not isinstance(points, LiDARPoints) and hasattr(points, "attribute_dims"):  # the toolbox's
+        points = results["points"] = LiDARPoints(points.tensor, None, points.attribute_dims)
     if not isinstance(points, LiDARPoints):
         message = (
             f"{type(step).__name__} needs 'points' to be LiDARPoints, got {type(points).__name__}."

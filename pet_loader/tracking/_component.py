@@ -1,15 +1,14 @@
 """The hyper-parameter protocol, and the registries in which a config's names are looked up."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
 from pet_loader._base import draws
 from pet_loader._base.checks import Check
 from pet_loader._base.checks import checked as checked_value
-from pet_loader._base.user_code import users_methods
 from pet_loader.config._tree import nearest
-from pet_loader.errors import ConfigError, with_kind
+from pet_loader.errors import with_kind
 
 T = TypeVar("T", bound=type)
 
@@ -80,16 +79,6 @@ class Stream:
         for _ in range(self._slot):
             sample.next_slot()
         return sample.next_slot()
-
-
-def refuse_hooks(component: object, hooks: Sequence[str], instead: str) -> None:
-    """Raises an error if a component overrides one of upstream's methods that ours never call."""
-    if overridden := users_methods(component, *hooks):
-        raise ConfigError(
-            f"{type(component).__name__} overrides {', '.join(overridden)}, which video_analyst "
-            f"calls and this loader does not. {instead}",
-            record=overridden[0],
-        )
 
 
 def checked(values: Mapping[str, Any], checks: Mapping[str, Check], prefix: str) -> dict[str, Any]:

@@ -12,10 +12,10 @@ import numpy as np
 from pet_loader._base.checks import integer, number
 from pet_loader._base.draws import Draws
 from pet_loader._base.dropped import Dropped, announce
-from pet_loader._base.user_code import behaves_as
+from pet_loader._base.user_code import behaves_as, refuse_uncalled
 from pet_loader._io.images import read_image
 from pet_loader.errors import ConfigError
-from pet_loader.tracking._component import TRACK_SAMPLERS, Component, Stream, checked, refuse_hooks
+from pet_loader.tracking._component import TRACK_SAMPLERS, Component, Stream, checked
 from pet_loader.tracking._filter import TARGET_TYPE, TrackPairFilter
 from pet_loader.tracking._pairs import Pairs
 from pet_loader.tracking._rejected import rejected_boxes, warn_of_unit_boxes
@@ -63,8 +63,7 @@ class TrackPairSampler(Component):
         self._stream = Stream(seed, slot=0)
 
     def update_params(self) -> None:
-        if behaves_as(self, TrackPairSampler, "__getitem__"):  # the user's may call the hooks
-            self._refuse_hooks()
+        self._refuse_hooks()
         self._pairs = self._prepare()
 
     def __getitem__(self, item: int) -> dict[str, Any]:
@@ -79,7 +78,8 @@ class TrackPairSampler(Component):
         return {"data1": sides[0], "data2": sides[1], "is_negative_pair": bool(negative[0])}
 
     def _refuse_hooks(self) -> None:
-        refuse_hooks(self, _UPSTREAM_HOOKS, "To draw pairs in another way, override __getitem__.")
+        advice = "To draw pairs in another way, override __getitem__."
+        refuse_uncalled(self, _UPSTREAM_HOOKS, "video_analyst", advice)
 
     def _needs_no_pixels(self) -> bool:
         """Tells whether pairs can be filtered by their boxes and sizes, without decoding."""

@@ -12,13 +12,13 @@ import numpy as np
 from pet_loader._base import faults, ragged
 from pet_loader._base.dropped import Dropped, announce
 from pet_loader._base.strings import Strings
-from pet_loader._base.user_code import behaves_as
+from pet_loader._base.user_code import behaves_as, refuse_uncalled
 from pet_loader._io import cache, on_threads
 from pet_loader._io.headers import spot_stamp
 from pet_loader._io.images import read_size
 from pet_loader.engine._state import digest
 from pet_loader.errors import AnnotationError, ImageError
-from pet_loader.tracking._component import Component, refuse_hooks
+from pet_loader.tracking._component import Component
 
 T = TypeVar("T")
 
@@ -99,7 +99,7 @@ class TableDataset(Component):
 
     def _announced(self) -> Table:
         advice = "To change the items, override __getitem__ and __len__."
-        refuse_hooks(self, self._upstream_hooks, advice)
+        refuse_uncalled(self, self._upstream_hooks, "video_analyst", advice)
         table = self._open()
         announce(name_of(self), table.dropped)
         return table

@@ -157,19 +157,6 @@ def test_images_of_different_sizes_on_every_back_end(paired, backend, steps, lev
     assert_same(take(block, 3, 0, backend), take(one_by_one(block), 3), levels)
 
 
-@pytest.mark.parametrize(
-    ("load", "reason", "shape"),
-    [
-        ({"color_type": "grayscale"}, "img as 8-bit colour", (1, 30, 40)),
-        ({"to_y_channel": True}, "img as 8-bit colour", (1, 30, 40)),
-        ({"to_float32": True}, "img as 8-bit colour", (3, 30, 40)),
-    ],
-)
-def test_other_kinds_of_image_load_one_by_one(paired, caplog, load, reason, shape):
-    block = paired_block(paired, load=[LOAD[0] | load]) | {"sampler": [0]}
-    assert take(block, 1)[0]["inputs"][0].shape == shape and reason in caplog.text
-
-
 def test_frames_are_stacked_and_default_collate_stacks_the_batch(paired):
     steps = (
         Resize(BOTH, (8, 6)),

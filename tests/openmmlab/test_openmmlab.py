@@ -88,7 +88,7 @@ def test_built_in_names_are_taken_and_may_have_a_scope():
     with pytest.raises(KeyError, match="already"):
         TRANSFORMS.register_module("PointShuffle", module=dict)
     for registry in TRANSFORMS, openmmlab.DATASETS, openmmlab.DATA_SAMPLERS, openmmlab.MODELS:
-        assert all(registry.get(name).__name__ == name for name in registry._packages)
+        assert all(registry.get(name).__name__ == name for name in registry._names(None))
 
 
 def test_types_are_known_without_imports_and_need_no_mmengine():

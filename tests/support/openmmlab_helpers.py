@@ -45,7 +45,7 @@ def take(block, count, *arguments, **options):
 
 
 def plain(value):
-    if isinstance(value, DataElement):
+    if isinstance(value, DataElement) or hasattr(type(value), "set_field"):  # or mmengine's
         return {"data": plain(dict(value.items())), "metainfo": plain(value.metainfo)}
     if isinstance(value, LiDARPoints):
         return plain(value.tensor)

@@ -6,20 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader._base import checks
-from pet_loader._base import dropped as _dropped
 from pet_loader._base.draws import current_draws
-from pet_loader._io import image_names
-from pet_loader._io.listing import list_images
-from pet_loader.errors import ConfigError, with_kind
-from pet_loader.openmmlab import BaseDataset
-from pet_loader.openmmlab._toolbox import Results, checked, require_local
-
-_SETTINGS = "the dataset's "
-_FIRST_EXTENSIONS = ".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".tif", ".tiff"
+from pet_loader.errors import ConfigError
+from pet_loader.generative._folders import FolderDataset
+from pet_loader.openmmlab._toolbox import Results, require_local
 
 
-class UnpairedImageDataset(BaseDataset):
+class UnpairedImageDataset(FolderDataset):
     """Pairs each image under `trainA` with a random one under `trainB`, as CycleGAN does.
 
     In test mode the folders are `testA` and `testB`, and both are taken in order. The smaller
@@ -33,6 +26,8 @@ class UnpairedImageDataset(BaseDataset):
         paths_a: The sorted files of the first domain.
         paths_b: Those of the second.
     """
+
+    _layout = "data_root should hold trainA and trainB, and for test mode testA and testB."
 
     def __init__(
         self,
@@ -51,14 +46,14 @@ class UnpairedImageDataset(BaseDataset):
             message = f"domain_a and domain_b must differ, but both are {domain_a!r}."
             raise ConfigError(message, record="domain_b")
         self.domain_a, self.domain_b = domain_a, domain_b
-        self._extensions = checked(self, "extensions", extensions, image_names.extensions)
-        self._keep_hidden = checked(self, "keep_hidden", keep_hidden, checks.boolean)
-        super().__init__(data_root=data_root, pipeline=pipeline, test_mode=test_mode)
+        super().__init__(
+            extensions, keep_hidden, data_root=data_root, pipeline=pipeline, test_mode=test_mode
+        )
 
     def load_data_list(self) -> list[Results]:
         """Lists both folders. Returns the pairs of test mode."""
         split = os.path.join(self.data_root, "test" if self.test_mode else "train")
-        self.paths_a, self.paths_b = self._images_in(f"{split}A"), self._images_in(f"{split}B")
+        self.paths_a, self.paths_b = (sorted(self.scan_folder(split + side)) for side in "AB")
         a, b = self.paths_a, self.paths_b
         return [
             {f"img_{self.domain_a}_path": a[i % len(a)], self._key_b: b[i % len(b)]}
@@ -82,20 +77,3 @@ class UnpairedImageDataset(BaseDataset):
     def _paths(self) -> Iterator[str]:
         yield from super()._paths()
         yield from self.paths_b
-
-    def _images_in(self, folder: str) -> list[str]:
-        if not os.path.isdir(folder):
-            message = (
-                f"Folder '{folder}' not found. data_root should hold trainA and trainB, and for "
-                "test mode testA and testB."
-            )
-            raise with_kind(FileNotFoundError(message), "not-found", path=folder)
-        listing = list_images(folder, self._extensions, keep_hidden=self._keep_hidden)
-        dropped = listing.dropped(_SETTINGS)
-        if not len(listing.names):
-            message = f"Folder '{folder}' has no image ({' '.join(self._extensions)}). "
-            error = FileNotFoundError((message + _dropped.summary(dropped)).strip())
-            raise with_kind(error, "not-found", path=folder)
-        self._note_dropped(folder, dropped)
-        self._restore_hints += (*listing.restore_hints(_SETTINGS, _FIRST_EXTENSIONS),)
-        return sorted(os.path.join(folder, os.fsdecode(name)) for name in listing.names.tolist())

@@ -180,7 +180,9 @@ class _Keypoints(_Kind):
     def cover(self, change: Covering) -> Fields:
         keypoints = np.array(change.samples.keypoints)
         points, (start, end) = keypoints[change.objects], np.hsplit(change.rectangles, 2)
-        xy = points[..., :2]
+        rows = ragged.owners(change.samples.object_starts)[change.objects]
+        # A point on the picture's far edge belongs to its last pixel.
+        xy = np.minimum(points[..., :2], change.samples.size_wh[rows, None] - 0.5)
         points[((xy >= start[:, None]) & (xy < end[:, None])).all(axis=2)] = 0
         keypoints[change.objects] = points
         return {"keypoints": keypoints}

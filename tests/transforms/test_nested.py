@@ -36,6 +36,7 @@ class Sticker(t.Transform):
 
 AFFINE = t.RandomAffine(40, (0.2, 0.2), (0.85, 1.2), 10)
 MOSAIC = t.Compose([t.Mosaic(0.8, fill=0), t.Resize(110, None)])
+MAYBE_MOSAIC = t.RandomApply([MOSAIC], 0.6)
 MIXUP = t.MixUp(0.7, fill=0)
 FLIP = t.RandomHorizontalFlip()
 LEAVES = [AFFINE, MOSAIC, MIXUP, FLIP, Shift(), Sticker(), t.Resize([80, 100], None)]
@@ -73,6 +74,7 @@ def loaded(dataset, backend, seed):
 @settings(max_examples=20, phases=[Phase.explicit, Phase.generate])  # shrinking takes minutes
 @example(steps=EVERYTHING, seed=0)
 @example(steps=[MOSAIC, AFFINE, MIXUP, FLIP], seed=1)
+@example(steps=[t.RandomChoice([Sticker(), MAYBE_MOSAIC]), MAYBE_MOSAIC, Sticker()], seed=85)
 @given(steps=pipelines, seed=st.integers(0, 999))
 def test_back_ends_agree_and_targets_lie_on_their_pixels(steps, seed, backend, root):
     dataset = dataset_of(root, steps)

@@ -31,7 +31,7 @@ class Draws:
 
     def __init__(self, keys: np.ndarray):
         self._keys = keys
-        self._count = 0
+        self._count = self._asides = 0
 
     def next_slot(self) -> "Draws":
         """Returns streams for one transform, which may take any number of values from them."""
@@ -43,7 +43,7 @@ class Draws:
         They go on from where these stand, so draw from either, not from both.
         """
         streams = Draws(self._keys[np.asarray(chosen)])
-        streams._count = self._count
+        streams._count, streams._asides = self._count, self._asides
         return streams
 
     def branch(self, count: int) -> "Draws":
@@ -71,6 +71,11 @@ class Draws:
     def normal(self) -> np.ndarray:
         """Returns standard normal values."""
         return np.sqrt(-2 * np.log1p(-self.uniform())) * np.cos(2 * math.pi * self.uniform())
+
+    def _aside(self) -> "Draws":
+        """Returns streams for a step that takes no slot, and so leaves the others' draws alone."""
+        self._asides += 1
+        return Draws(_mix(~self._keys, self._asides))
 
     def _bits(self) -> np.ndarray:
         self._count += 1

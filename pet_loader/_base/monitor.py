@@ -33,20 +33,20 @@ class Monitor:
         self.bad_files: dict[str, str] = {}  # the cause, by path
         self.warned_files: dict[str, dict[str, None]] = {}  # paths in order, by cause
         self._summarized: Counter[str] = Counter()
-        self._nvtx = nvtx
+        self.nvtx = nvtx
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Times a stage, and on a GPU marks it for Nsight."""
-        if self._nvtx:
+        if self.nvtx:
             torch.cuda.nvtx.range_push(f"pet-loader {name}")
         began = time.perf_counter()
         try:
             yield
         finally:
             self.stage_s[name] += time.perf_counter() - began
-            if self._nvtx:
+            if self.nvtx:
                 torch.cuda.nvtx.range_pop()
 
     def note_image(self, path: str, cause: str, kind: str) -> None:

@@ -145,6 +145,13 @@ class Sizes:
         """Reads one size from its file, or raises `ImageError`."""
         return read_size(self.path(position), exif_orientation=self._exif_orientation)
 
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """Returns the sizes of many files, or raises `ImageError` for one that is still bad."""
+        sizes = self.all()[positions].astype(np.int64)
+        for row in np.flatnonzero(sizes[:, 0] == 0):
+            sizes[row] = self.of(positions[row])
+        return sizes
+
     def all(self) -> np.ndarray:
         """Returns all (width, height)."""
         if self._all is None:

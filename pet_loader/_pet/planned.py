@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from dali_pipes.target_plan import Op
 from pet_loader._base import ragged
@@ -20,19 +21,15 @@ from pet_loader._plan.samples import Samples, Schema
 from pet_loader._plan.scene import Scene
 from pet_loader.datasets import _nested
 from pet_loader.datasets._base import DatasetMosaic, PlannedDataset
+from pet_loader.datasets._torch_style import TorchStyleDataset
 from pet_loader.engine._recipe import OffFastPath, Planned
 from pet_loader.engine._work import Work
 from pet_loader.errors import ConfigError
 from pet_loader.structures._densepose import symmetry_tables
 from pet_loader.structures._rings import NO_EDGES
-from pet_loader.transforms._base import (
-    Transform,
-    first_unplannable,
-    flatten,
-    is_plannable,
-    plan_steps,
-)
-from pet_loader.transforms._foreign import name_of
+from pet_loader.transforms._base import Transform, flatten, plan_steps
+from pet_loader.transforms._torchvision.state import form_of
+from pet_loader.transforms._torchvision.translate import description, in_sequence, translate
 
 _CHUNK_SAMPLES = 512
 _SEMSEG_CHUNK_SAMPLES = 16  # a crop may have to hold their label maps
@@ -57,6 +54,9 @@ class FastPath:
         self.chunk_samples = _SEMSEG_CHUNK_SAMPLES if has_semseg else _CHUNK_SAMPLES
         trial = self._trial()
         shared = trial.shared
+        form = form_of(Scene(trial))
+        if form.was_translated and (form.dtype, form.channels) != (torch.float32, 3):
+            raise OffFastPath("torchvision's steps do not end in three channels of float32")
         if shared.format is None or shared.as_bgr_array:
             raise ConfigError(
                 "The dataset's transforms give no tensor, so its images cannot be batched. Add "
@@ -117,7 +117,7 @@ class FastPath:
             )
         recording = Recording(samples, shared, items)
         mosaic = [DatasetMosaic(dataset)] if self._schema.mosaic else []
-        plan_steps([*mosaic, *self.steps], Scene(recording), draws)
+        plan_steps([*mosaic, *translate(self.steps)], Scene(recording), draws)
         return recording
 
 
@@ -130,10 +130,7 @@ def _plannable_steps(job: Job, leaves: Sequence[PlannedDataset]) -> list[Transfo
             "MODEL.HAS_BOX."
         )
     steps = list(flatten(first.transforms))
-    if (step := first_unplannable(steps)) is not None:
-        raise OffFastPath(
-            f"the step {name_of(step)} is not a built-in transform, or a Transform with a plan"
-        )
+    translate(steps)
     for other in others:
         if other._schema != schema or not _have_the_same_steps(first, other):
             raise OffFastPath("the joined datasets differ in their transforms or targets")
@@ -152,6 +149,8 @@ def _plannable(leaf: Any) -> PlannedDataset:
         raise OffFastPath(_nested.why_not_resolved(leaf))
     if not isinstance(leaf, PlannedDataset):
         raise OffFastPath(f"{name} is not one of pet_loader's datasets")
+    if isinstance(leaf, TorchStyleDataset):
+        raise OffFastPath(f"{name} has torchvision's targets, which pet_loader.DataLoader plans")
     if replaced := users_methods(leaf, "__getitem__", "__len__", "pull_image"):
         raise OffFastPath(f"{name} has its own {replaced[0]}")
     for option in "load_bytes", "target_transform":
@@ -195,7 +194,6 @@ def _warn_of_padding(job: Job, schema: Schema, size_wh: np.ndarray) -> None:
 
 def _have_the_same_steps(first: Any, second: Any) -> bool:
     def described(dataset: Any) -> list[object]:
-        steps = flatten(dataset.transforms)
-        return [(type(step), is_plannable(step) and Transform.__repr__(step)) for step in steps]
+        return [*map(description, in_sequence([dataset.transforms]))]
 
     return first.transforms is second.transforms or described(first) == described(second)

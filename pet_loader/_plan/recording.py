@@ -3,8 +3,10 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from typing import Literal
 
 import numpy as np
+import torch
 
 from dali_pipes.program import TensorFormat
 from dali_pipes.steps import Filter, Recolour, Warp
@@ -72,6 +74,20 @@ class Instances:
 
 
 @dataclass(kw_only=True)
+class Form:
+    """What torchvision's steps have made of an item's types. Its pixels are in the recording."""
+
+    holder: Literal["PIL", "Tensor", "Image"] = "PIL"
+    dtype: torch.dtype = torch.uint8
+    channels: int = 3
+    box_format: str = "XYXY"
+    mask_dtype: torch.dtype = torch.uint8
+    is_pure: bool = False  # the targets are plain tensors, which no step moves any more
+    has_labels: bool = True
+    was_translated: bool = False
+
+
+@dataclass(kw_only=True)
 class Shared:
     """What the recording of some samples shares with those of the others that they draw."""
 
@@ -81,6 +97,7 @@ class Shared:
     format: TensorFormat | None = None  # None while the image is 8-bit
     as_bgr_array: bool = False  # SSD's form of the image, whether 8-bit or not
     erased: np.ndarray | None = None
+    form: Form = field(default_factory=Form)
     transform: str = "A transform"  # the one that is being planned
     final: str | None = None  # the transform after which the geometry is fixed
     calls: list[Call] = field(default_factory=list)

@@ -83,6 +83,11 @@ class Samples:
     @staticmethod
     def join(parts: Sequence["Samples"]) -> "Samples":
         """Returns the rows of all parts, which have one schema."""
+        if any(part.whole is not None for part in parts):
+            parts = [
+                replace(part, whole=np.zeros(len(part.paths), bool)) if part.whole is None else part
+                for part in parts
+            ]
         names = parts[0]._present(*_PER_ROW, *_PER_OBJECT)
         fields: dict[str, Any] = {n: np.concatenate([vars(p)[n] for p in parts]) for n in names}
         rings = [part.rings for part in parts if part.rings is not None]

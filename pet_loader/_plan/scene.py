@@ -402,6 +402,8 @@ class Scene:
                 "Geometric and colour transforms work on 8-bit images, so they must come before "
                 "ToTensor or BGR_Normalize."
             )
+        if shared.erased is not None:
+            raise ConfigError("Geometric and colour transforms must come before RandomErasing.")
         if move is not None:
             if shared.final is not None:
                 raise ConfigError(f"No geometric transform can come after {shared.final}.")

@@ -18,6 +18,7 @@ from pet_loader.cli._scan import read_all
 from pet_loader.cli._tile import Tile
 from pet_loader.config._overrides import overridden
 from pet_loader.openmmlab._planner import all_steps, name_of
+from pet_loader.openmmlab._wrappers import parts_of
 from pet_loader.pointcloud import SemanticKittiDataset
 from pet_loader.pointcloud._transform import SEMANTIC, as_labels, mask_path, scan_path
 
@@ -42,12 +43,7 @@ class OpenMMLab:
         raise ConfigError(f"The config has no {' or '.join(f'{k}dataloader' for k in kinds)}.")
 
     def tiles(self, loader: Loader, batch: Any, height: int) -> Iterator[Tile]:
-        if not isinstance(batch, dict) or "inputs" not in batch:
-            raise ConfigError("A preview needs a pipeline that ends in a step that packs inputs.")
-        if isinstance(batch["inputs"], dict) and not batch["inputs"]:
-            raise ConfigError("The packed inputs are empty. Check the keys of the last step.")
-        draw = point_tiles if _point_readers(loader.dataset) else image_tiles
-        return draw(loader.dataset, batch, height)
+        return packed_tiles(loader.dataset, batch, height)
 
     def check(self, report: Report) -> None:
         if not self._blocks:
@@ -57,13 +53,31 @@ class OpenMMLab:
                 openmmlab.MODELS.build(self._preprocessor)
         for where, block in self._blocks.items():
             with report.catching(where):
-                errors = report.total("error")
-                dataset = openmmlab.build_dataloader(block, world_size=1).dataset
-                check_files = _check_scans if _point_readers(dataset) else _check_images
-                check_files(report, where, dataset)
-                if report.total("error") == errors:
-                    dataset[0]  # runs the whole pipeline, to find faults in the other steps
+                check_entries(
+                    report, where, openmmlab.build_dataloader(block, world_size=1).dataset
+                )
         report.advise(advice_outside_pet("data_root"))
+
+
+def packed_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
+    """Yields a tile for each sample of a batch of images or of point clouds."""
+    if not isinstance(batch, dict) or "inputs" not in batch:
+        raise ConfigError("A preview needs a pipeline that ends in a step that packs inputs.")
+    if isinstance(batch["inputs"], dict) and not batch["inputs"]:
+        raise ConfigError("The packed inputs are empty. Check the keys of the last step.")
+    first = parts_of(dataset)[0][0]
+    draw = point_tiles if _point_readers(first) else image_tiles
+    return draw(first, batch, height)
+
+
+def check_entries(report: Report, where: str, dataset: Any) -> None:
+    """Reads all the files of a dataset, or of those inside a wrapper."""
+    errors, (parts, _) = report.total("error"), parts_of(dataset)
+    for number, part in enumerate(parts):
+        check_files = _check_scans if _point_readers(part) else _check_images
+        check_files(report, where if len(parts) == 1 else f"{where}.datasets.{number}", part)
+    if report.total("error") == errors:
+        dataset[0]  # runs the whole pipeline, to find faults in the other steps
 
 
 def _dataloader_blocks(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -91,7 +105,7 @@ def _loaded_keys(dataset: Any) -> set[Any]:
     """Returns the keys whose files the pipeline loads, also by the names that wrappers map."""
     keys: set[Any] = set()
     for step in reversed(list(all_steps(dataset.pipeline))):
-        if name_of(step) == "LoadImageFromFile":
+        if name_of(step) in ("LoadImageFromFile", "LoadPairedImageFromFile"):
             keys.add(f"{vars(step)['key']}_path")
         for inner, outer in (getattr(step, "remapping", None) or {}).items():
             if keys.intersection(_leaves(outer)):

@@ -65,9 +65,14 @@ def _check_named(report: Report, cfg: Config, phase: str, name: str) -> Any:
     cfg[phase].DATASETS, training = [name], phase == "TRAIN"
     with report.catching(where), read_timeout(cfg.DATA.TIMEOUT):
         (dataset,) = build_each(cfg, training, filtered=training)
-        check = _check_coco if isinstance(dataset, IndexedDataset) else _check_labelled_images
-        check(report, where, dataset)
+        check_files(report, where, dataset)
     return dataset
+
+
+def check_files(report: Report, where: str, dataset: Any) -> None:
+    """Reads all the files of one of our datasets."""
+    check = _check_coco if isinstance(dataset, IndexedDataset) else _check_labelled_images
+    check(report, where, dataset)
 
 
 def _label_counts(dataset: Any) -> Counter[int]:
@@ -79,7 +84,8 @@ def _check_labelled_images(report: Report, where: str, dataset: Any) -> None:
     dropped = getattr(dataset, "_dropped", ())
     contents = Contents(where=where, samples=len(dataset), files_read=read, dropped=dropped)
     names = () if getattr(dataset, "_labels_are_ids", False) else dataset.classes
-    report.add_classes(contents, "images", _label_counts(dataset), names)
+    unit = "objects" if "bbox" in dataset._schema.kinds else "images"
+    report.add_classes(contents, unit, _label_counts(dataset), names)
 
 
 def _check_coco(report: Report, where: str, dataset: IndexedDataset) -> None:

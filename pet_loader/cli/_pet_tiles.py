@@ -12,25 +12,41 @@ from pet_loader.cli._tile import LEFT, RIGHT, WHITE, Tile, colour_of
 from pet_loader.datasets import COCOInstanceDataset, ConcatDataset
 from pet_loader.structures import _densepose
 from pet_loader.structures._keypoints import PERSON_PARTNERS
-from pet_loader.transforms import Box2CS, Normalize, SSD_Resize
-from pet_loader.transforms._base import flatten
+from pet_loader.transforms import Box2CS, Normalize, SSD_Resize, SSD_ToTensor, ToTensor
+from pet_loader.transforms._torchvision.table import V1, V2, name_in
+from pet_loader.transforms._torchvision.translate import in_sequence
 
 _PERSON_LIMBS = (
     *((0, 1), (0, 2), (1, 3), (2, 4), (5, 6), (11, 12)),
     *((5, 7), (7, 9), (5, 11), (11, 13), (13, 15)),
     *((6, 8), (8, 10), (6, 12), (12, 14), (14, 16)),
 )
+_ROUNDING = 0.05  # how far beyond 0..1 undoing a normalisation may lead
 _LEAST_NAMED_SHARE = 0.02  # of a semantic map
 
 
 def rgb_levels(image: torch.Tensor, dataset: Any) -> torch.Tensor:
     """Returns a dataset's (3, H, W) image as it was before normalising: (H, W, 3), on the host."""
-    pixels = image.cpu().float().permute(1, 2, 0)
-    for step in reversed(_steps(dataset, Normalize)):
-        pixels = pixels * torch.tensor(step.std) + torch.tensor(step.mean)
-        pixels = pixels if step.mode.endswith("255") else pixels * 255
-        pixels = pixels.flip(2) if step.mode.startswith("rgb") else pixels
-    return pixels.flip(2)  # ToTensor gives BGR
+    steps, pixels = steps_of(dataset), image.cpu().float().permute(1, 2, 0)
+    for step in reversed(steps):
+        if isinstance(step, Normalize) or name_in(step, V1, V2) == "Normalize":
+            pixels = pixels * torch.as_tensor(step.std) + torch.as_tensor(step.mean)
+        if isinstance(step, Normalize):
+            pixels = pixels if step.mode.endswith("255") else pixels * 255
+            pixels = pixels.flip(2) if step.mode.startswith("rgb") else pixels
+    if any(isinstance(step, ToTensor | Normalize | SSD_ToTensor) for step in steps):
+        return pixels.flip(2)  # ToTensor gives BGR
+    if pixels.min() < -_ROUNDING:  # some step that we do not know has normalised it
+        pixels = (pixels - pixels.min()) / (pixels.max() - pixels.min()).clamp(min=_ROUNDING)
+    is_scaled = image.is_floating_point() and pixels.max() <= 1 + _ROUNDING
+    return pixels[..., :3].expand(-1, -1, 3) * (255 if is_scaled else 1)
+
+
+def steps_of(dataset: Any) -> list[Any]:
+    """Returns the steps that a dataset gives its images."""
+    first = dataset.datasets[0] if isinstance(dataset, ConcatDataset) else dataset
+    joint, alone = getattr(first, "transforms", None), getattr(first, "transform", None)
+    return list(in_sequence([joint] if alone is joint else [alone, joint]))
 
 
 def semantic_names(dataset: Any) -> Sequence[str]:
@@ -67,8 +83,7 @@ def _has_identities(dataset: Any) -> bool:
 
 
 def _steps(dataset: Any, kind: type) -> list[Any]:
-    first = dataset.datasets[0] if isinstance(dataset, ConcatDataset) else dataset
-    return [step for step in flatten(first.transforms) if isinstance(step, kind)]
+    return [step for step in steps_of(dataset) if isinstance(step, kind)]
 
 
 def _draw_image(tile: Tile, target: Any, dataset: Any) -> None:

@@ -1,6 +1,7 @@
 """What `pet-loader check` finds."""
 
 import contextlib
+import statistics
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,10 +11,11 @@ from functools import partial
 from pet_loader._base import faults
 from pet_loader._base.dropped import Dropped
 from pet_loader.cli._advice import ADVICE, kind_of
-from pet_loader.cli._terminal import described
-from pet_loader.errors import DataWarning
+from pet_loader.cli._terminal import counted, described
+from pet_loader.errors import DataWarning, printable
 
 _EXAMPLES = 5
+_CLASSES_AT_EACH_END = 5
 
 
 @dataclass(kw_only=True)
@@ -52,9 +54,9 @@ class Padding:
     shares: list[float]
 
 
-@dataclass
+@dataclass(repr=False)
 class Report:
-    """The findings so far."""
+    """The findings so far. It prints as the command's text."""
 
     problems: list[Problem] = field(default_factory=list)
     datasets: list[Contents] = field(default_factory=list)
@@ -62,6 +64,10 @@ class Report:
 
     def __post_init__(self) -> None:
         self._seen: set[tuple[str, str, str]] = set()
+
+    def __repr__(self) -> str:
+        errors, doubts = (counted(self.total(kind), kind) for kind in ("error", "warning"))
+        return "\n".join([*map(printable, _lines(self)), f"{errors} and {doubts}."])
 
     def total(self, severity: str) -> int:
         """Returns the number of faults that are an "error", or a "warning"."""
@@ -123,3 +129,34 @@ class Report:
 def name_of(label: int, names: Sequence[str]) -> str:
     """Returns a label's name, or else its number."""
     return names[label] if 0 <= label < len(names) else str(label)
+
+
+def _lines(report: Report) -> Iterator[str]:
+    for contents in report.datasets:
+        samples, read = counted(contents.samples, "sample"), counted(contents.files_read, "file")
+        yield f"{contents.where}: {samples}, {read} read"
+        yield from _balance(contents)
+        yield from (f"  left out: {drop}" for drop in contents.dropped if drop.count)
+    for padding in report.padding:
+        mean, most = statistics.mean(padding.shares), max(padding.shares)
+        share = f"{mean:.1%} of a batch on average, and {most:.1%} at most" if most else "none"
+        yield f"{padding.where} padding: {share} (batches planned: {len(padding.shares)})"
+    for problem in report.problems:
+        yield ""
+        yield f"{problem.severity}: {problem.kind} ({problem.count:,}) in {problem.where}"
+        yield from (f"    {example}" for example in problem.examples)
+        yield f"  To do: {problem.advice}"
+    yield ""
+
+
+def _balance(contents: Contents) -> Iterator[str]:
+    present = [f"{name} ({count:,})" for name, count in contents.classes if count]
+    if len(present) > 2 * _CLASSES_AT_EACH_END:
+        present[_CLASSES_AT_EACH_END:-_CLASSES_AT_EACH_END] = ["..."]
+    if present:
+        yield f"  {contents.unit} by class: {', '.join(present)}"
+    if absent := [name for name, count in contents.classes if not count]:
+        shown = ", ".join(absent[:_CLASSES_AT_EACH_END])
+        if len(absent) > _CLASSES_AT_EACH_END:
+            shown += ", ..."
+        yield f"  {len(absent):,} of {len(contents.classes):,} classes have none: {shown}"

@@ -42,21 +42,7 @@ class Tracking:
         return tracking.build_dataloader("track", self._node, 0, backend or "auto", world_size=1)
 
     def tiles(self, loader: Loader, batch: Any, height: int) -> Iterator[Tile]:
-        """Yields each template beside its search crop, at one scale, with the positive cells."""
-        if "im_x" not in batch:
-            raise ConfigError("A tracking preview needs RandomCropTransformer and DenseboxTarget.")
-        for row in range(len(batch["im_x"])):
-            sample = {key: values[row].cpu() for key, values in batch.items()}
-            template_height = max(height * sample["im_z"].shape[1] // sample["im_x"].shape[1], 1)
-            template = Tile(from_planes(sample["im_z"], bgr=True), template_height)
-            search = Tile(from_planes(sample["im_x"], bgr=True), height)
-            colour = _NEGATIVE if sample["is_negative_pair"] else _BOX
-            # A box's far corner is its last pixel.
-            template.box(np.add(sample["bbox_z"].tolist(), [0, 0, 1, 1]), colour)
-            search.box(np.add(sample["bbox_x"].tolist(), [0, 0, 1, 1]), colour)
-            for point, weight in self._positive_cells(sample):
-                search.dot(point, _CENTRE, 1.5 + 2 * weight)
-            yield template.beside(search, "negative pair" if sample["is_negative_pair"] else "pair")
+        return pair_tiles(loader.dataset, batch, height)
 
     def check(self, report: Report) -> None:
         names = lookup(self._node, _NAMES)
@@ -70,7 +56,7 @@ class Tracking:
                         assign(node, ratio_key, 1)  # a loader opens it anyway, so check it too
                 sampler = tracking.build_datapipeline("track", node).sampler
                 (table,), (rejected,) = sampler._pairs.tables, sampler._pairs.rejected
-                _check_table(report, where, table, rejected)
+                check_table(report, where, table, rejected)
                 filters = _built(node, "sampler.submodules.filter.name", TRACK_FILTERS)
                 _warn_of_sequences(report, where, table, filters[0].get_hps() if filters else None)
         if not report.total("error"):
@@ -78,19 +64,38 @@ class Tracking:
                 self.loader(training=True, backend=None)  # it draws a pair
         report.advise(advice_outside_pet("dataset_root"))
 
-    def _positive_cells(self, sample: dict[str, Any]) -> Iterator[tuple[Any, float]]:
-        """Yields the point and the centre-ness of each cell of the score map that is labelled 1."""
-        target = tracking.DenseboxTarget()
-        target.set_hps(dict(self._node["target"].get("DenseboxTarget") or {}))
-        target.update_params()
-        hps = target.get_hps()
-        for cell in np.flatnonzero(sample["cls_gt"].numpy() > 0):
-            column_row = np.array(divmod(cell, hps["score_size"]))[::-1]
-            point = hps["score_offset"] + column_row * hps["total_stride"] + 0.5
-            yield point, float(sample["ctr_gt"][cell])
+
+def pair_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
+    """Yields each template beside its search crop, at one scale, with the positive cells."""
+    if "im_x" not in batch:
+        raise ConfigError("A tracking preview needs RandomCropTransformer and DenseboxTarget.")
+    target = tracking.build_target(dataset.task, dataset.cfg["target"])
+    for row in range(len(batch["im_x"])):
+        sample = {key: values[row].cpu() for key, values in batch.items()}
+        template_height = max(height * sample["im_z"].shape[1] // sample["im_x"].shape[1], 1)
+        template = Tile(from_planes(sample["im_z"], bgr=True), template_height)
+        search = Tile(from_planes(sample["im_x"], bgr=True), height)
+        colour = _NEGATIVE if sample["is_negative_pair"] else _BOX
+        # A box's far corner is its last pixel.
+        template.box(np.add(sample["bbox_z"].tolist(), [0, 0, 1, 1]), colour)
+        search.box(np.add(sample["bbox_x"].tolist(), [0, 0, 1, 1]), colour)
+        for point, weight in _positive_cells(target, sample):
+            search.dot(point, _CENTRE, 1.5 + 2 * weight)
+        yield template.beside(search, "negative pair" if sample["is_negative_pair"] else "pair")
 
 
-def _check_table(report: Report, where: str, table: Table, rejected: Sequence[Dropped]) -> None:
+def _positive_cells(target: Any, sample: dict[str, Any]) -> Iterator[tuple[Any, float]]:
+    """Yields the point and the centre-ness of each cell of the score map that is labelled 1."""
+    if not isinstance(target, tracking.DenseboxTarget):
+        return
+    hps = target.get_hps()
+    for cell in np.flatnonzero(sample["cls_gt"].numpy() > 0):
+        column_row = np.array(divmod(cell, hps["score_size"]))[::-1]
+        point = hps["score_offset"] + column_row * hps["total_stride"] + 0.5
+        yield point, float(sample["ctr_gt"][cell])
+
+
+def check_table(report: Report, where: str, table: Table, rejected: Sequence[Dropped]) -> None:
     def read(frame: int) -> None:
         item = np.searchsorted(table.frame_starts, [frame], side="right") - 1
         (path,) = table.paths(item, np.array([frame]))

@@ -1,4 +1,4 @@
-"""Pet's datasets. `dataset[i]` gives `(image, target, i)`."""
+"""Pet's datasets give `(image, target, i)`; `RecordDataset` and `YOLODataset`, a pair."""
 
 from pet_loader._base import user_code as _user_code
 from pet_loader.datasets._cifar import CifarDataset
@@ -7,7 +7,9 @@ from pet_loader.datasets._coco_instance import COCOInstanceDataset
 from pet_loader.datasets._concat import ConcatDataset
 from pet_loader.datasets._convert import convert_cityscapes, convert_voc
 from pet_loader.datasets._image_folder import ImageFolderDataset, ImageFolderList
+from pet_loader.datasets._records import RecordDataset
 from pet_loader.datasets._scanning import IMG_EXTENSIONS, find_images_and_targets, load_class_map
+from pet_loader.datasets._yolo import YOLODataset
 
 __all__ = [
     "IMG_EXTENSIONS",
@@ -17,6 +19,8 @@ __all__ = [
     "ConcatDataset",
     "ImageFolderDataset",
     "ImageFolderList",
+    "RecordDataset",
+    "YOLODataset",
     "convert_cityscapes",
     "convert_voc",
     "find_images_and_targets",

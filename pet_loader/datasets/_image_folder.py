@@ -98,10 +98,7 @@ class _Files(LabelledImages):
         return image, image_target(self._described(np.array([idx]), [size]), 0, self._schema.kinds)
 
     def _samples(self, items: np.ndarray) -> Samples:
-        sizes = self._files.all()[items]
-        for row in np.flatnonzero(sizes[:, 0] == 0):  # says what is wrong, unless it was mended
-            sizes[row] = self._files.of(items[row])
-        return self._described(items, sizes)
+        return self._described(items, self._files.at(items))
 
     def _described(self, items: np.ndarray, sizes: Any) -> Samples:
         return self._labelled(

@@ -1,13 +1,16 @@
 """The base of datasets whose items have torchvision's form, not Pet's."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 
-from pet_loader._plan.samples import Samples
+from pet_loader._plan.tv_targets import host_target
 from pet_loader.datasets._base import PlannedDataset
+from pet_loader.transforms._base import as_torchvision_calls
+from pet_loader.transforms._direct import lending
+from pet_loader.transforms._torchvision.calling import minding_keypoints, with_each_replaced
 
 
 class TorchStyleDataset(PlannedDataset):
@@ -24,37 +27,22 @@ class TorchStyleDataset(PlannedDataset):
 
     def __getitem__(self, idx: int) -> tuple[Any, Any]:
         idx = self._checked(idx)
-        samples = self._samples(np.array([idx]))
-        image, target = self.pull_image(idx), torchvision_target(samples, 0)
+        image, target = self._item(idx)
         if self.transform is not None:
-            image = self.transform(image)
+            with as_torchvision_calls():
+                image = self.transform(image)
         if self.target_transform is not None:
             target = self.target_transform(target)
-        if self.transforms is not None:
-            image, target = self.transforms(image, target)
-        return image, target
+        if (steps := self.transforms) is None:
+            return image, target
+        if "keypoints" in self._schema.kinds:
+            partners = self._schema.partners
+            steps = with_each_replaced(steps, partial(minding_keypoints, partners=partners))
+        with lending(self, idx):
+            return steps(image, target)
 
-
-def torchvision_target(samples: Samples, row: int) -> int | dict[str, Any]:
-    """Returns one row's untransformed target. Its boxes are as `samples` has them."""
-    objects, (width, height) = samples.objects(row), samples.size(row)
-    if samples.boxes is None:
-        return int(samples.labels[objects.start])
-    from torchvision import tv_tensors
-
-    target = {
-        "image_id": samples.image_ids[row],
-        "boxes": tv_tensors.BoundingBoxes(
-            samples.boxes[objects], format="XYXY", canvas_size=(height, width)
-        ),
-        "labels": torch.from_numpy(samples.labels[objects]),
-    }
-    if samples.rings is not None:
-        rings = samples.rings.span(objects.start, objects.stop)
-        target["masks"] = tv_tensors.Mask(rings.rasterize(width, height))
-    if samples.keypoints is not None:
-        points = torch.from_numpy(samples.keypoints[objects])
-        xy = points[..., :2].contiguous()
-        target["keypoints"] = tv_tensors.KeyPoints(xy, canvas_size=(height, width))
-        target["visibility"] = points[..., 2].to(torch.int64)
-    return target
+    def _item(self, idx: int) -> tuple[Any, Any]:
+        samples = self._samples(np.array([idx]))
+        if samples.boxes is None:
+            return self.pull_image(idx), int(samples.labels[0])
+        return self.pull_image(idx), {"image_id": samples.image_ids[0], **host_target(samples, 0)}

@@ -3,6 +3,9 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
 from itertools import groupby
 from typing import Any, ClassVar
 
@@ -10,10 +13,31 @@ from pet_loader._base.draws import Draws, current_draws
 from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError, with_kind
 from pet_loader.transforms._direct import DirectCall
-from pet_loader.transforms._foreign import call_watched, name_of
+from pet_loader.transforms._foreign import name_of
 
 # What a subclass overrides in torchvision, Albumentations and detectron2.
 _FOREIGN_HOOKS = {"forward", "transform", "get_params", "make_params", "apply", "get_transform"}
+_is_in_torchvision = ContextVar("is_in_torchvision", default=False)
+
+
+@contextmanager
+def as_torchvision_calls() -> Iterator[None]:
+    """Makes a step that gets an image alone return it alone, as `transform=` expects."""
+    token = _is_in_torchvision.set(True)
+    try:
+        yield
+    finally:
+        _is_in_torchvision.reset(token)
+
+
+def _or_image_alone(call: Callable[..., tuple[Any, Any]]) -> Callable[..., Any]:
+    @wraps(call)
+    def called(self: object, *arguments: Any, **keywords: Any) -> Any:
+        pair = call(self, *arguments, **keywords)
+        has_no_target = len(arguments) + len(keywords) == 1
+        return pair[0] if has_no_target and _is_in_torchvision.get() else pair
+
+    return called
 
 
 class Transform(ABC):
@@ -26,6 +50,7 @@ class Transform(ABC):
     _for_instances: ClassVar[bool | None] = None  # None: it serves both kinds of target
     _refuses: ClassVar[Sequence[str]] = ()  # target entries that it cannot transform
     _takes_bgr: ClassVar[bool | None] = None  # what an array that it is called on holds
+    _takes_a_slot: ClassVar[bool] = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -36,6 +61,7 @@ class Transform(ABC):
                 stacklevel=3,
             )
 
+    @_or_image_alone
     def __call__(self, image: Any, target: Any = None) -> tuple[Any, Any]:
         """Returns the transformed image and target.
 
@@ -52,6 +78,9 @@ class Transform(ABC):
         It must make the same calls whatever it draws, and for a scene without rows too. To treat
         only some rows, use `scene.where`.
         """
+
+    def _name(self) -> str:
+        return type(self).__name__
 
     def _inner_steps(self) -> list[Callable[..., Any]]:
         """Returns the steps that this one chooses among."""
@@ -75,6 +104,7 @@ class Compose:
         self.transforms = list(transforms)
         refuse_classes(self.transforms)
 
+    @_or_image_alone
     def __call__(self, image: Any, target: Any = None) -> tuple[Any, Any]:
         """Returns the transformed image and target."""
         steps = (step for transform in self.transforms for step in flatten(transform))
@@ -83,7 +113,7 @@ class Compose:
                 image, target = _call(list(run), image, target)
             else:
                 for step in run:
-                    image, target = call_watched(step, image, target, self)
+                    image, target = _call_foreign(step, image, target, self)
         return image, target
 
     def plan(self, scene: Scene, draws: Draws) -> None:
@@ -117,7 +147,14 @@ def call_any(transform: Callable[..., Any], image: Any, target: Any, owner: Any)
     """Calls the transform that `owner` holds, with the checks that a `Compose` gives its steps."""
     if is_plannable(transform) or type(transform).__call__ is Compose.__call__:
         return transform(image, target)
-    return call_watched(transform, image, target, owner)
+    return _call_foreign(transform, image, target, owner)
+
+
+def _call_foreign(step: Callable[..., Any], image: Any, target: Any, owner: Any) -> Any:
+    # That module builds on this one.
+    from pet_loader.transforms._torchvision.calling import call_in_pets_pipeline
+
+    return call_in_pets_pipeline(step, image, target, owner)
 
 
 def is_plannable(step: Any) -> bool:
@@ -143,7 +180,7 @@ def plan_steps(steps: Sequence[Transform], scene: Scene, draws: Draws) -> None:
     shared = scene._shared
     outer = shared.transform
     for step in steps:
-        name = shared.transform = type(step).__name__
+        name = shared.transform = step._name()
         if step._for_instances not in (None, shared.instances is not None):
             wanted = "needs" if step._for_instances else "does not take"
             message = f"{name} {wanted} a KeypointsInstance, the target of COCOInstanceDataset."
@@ -151,7 +188,7 @@ def plan_steps(steps: Sequence[Transform], scene: Scene, draws: Draws) -> None:
         if refused := [kind for kind in step._refuses if kind in scene._schema.kinds]:
             message = f"{name} cannot transform targets that have {refused}."
             raise with_kind(TypeError(message), "config")
-        step.plan(scene, draws.next_slot())
+        step.plan(scene, draws.next_slot() if step._takes_a_slot else draws._aside())
     shared.transform = outer
 
 

@@ -46,19 +46,7 @@ class RandomResizedCrop(Transform):
                 raise ConfigError(f"scale and ratio take a positive (low, high), got {limits}.")
 
     def plan(self, scene: Scene, draws: Draws) -> None:
-        image, tries = scene.size_wh, draws.branch(_TRIES)
-        area = image.prod(axis=1)[:, None] * tries.uniform(*self.scale)
-        ratio = np.exp(tries.uniform(*np.log(self.ratio)))
-        sides = np.rint(np.sqrt(np.stack([area * ratio, area / ratio], axis=2))).astype(np.int64)
-        fits = ((sides > 0) & (sides <= image[:, None])).all(axis=2)
-        size = sides[np.arange(len(scene)), fits.argmax(axis=1)]
-
-        # If none fits, take the largest central window of an allowed shape.
-        widest = np.rint(image[:, ::-1] * [self.ratio[1], 1 / self.ratio[0]]).astype(np.int64)
-        found = fits.any(axis=1)[:, None]
-        size = np.where(found, size, np.clip(widest, 1, image))
-        corner = np.stack([draws.integers(0, (image - size)[:, i]) for i in (0, 1)], axis=1)
-        self._cut(scene, np.where(found, corner, (image - size) // 2), size)
+        self._cut(scene, *random_window(scene.size_wh, draws, self.scale, self.ratio))
 
     def _cut(self, scene: Scene, origin_xy: np.ndarray, size_wh: np.ndarray) -> None:
         scene._crop(origin_xy, size_wh, None)
@@ -75,7 +63,30 @@ class CenterCrop(Transform):
         self.crop_sizes = height_and_width(crop_sizes)
 
     def plan(self, scene: Scene, draws: Draws) -> None:
-        size = np.tile(self.crop_sizes[::-1], (len(scene), 1))
-        spare = scene.size_wh - size
-        origin = np.where(spare < 0, -(-spare // 2), np.rint(spare / 2)).astype(np.int64)
-        scene._crop(origin, size, (0, 0, 0))
+        crop_centre(scene, self.crop_sizes, (0, 0, 0))
+
+
+def random_window(
+    image_wh: np.ndarray, draws: Draws, scale: Sequence[float], ratios: Sequence[float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the corner and the size of each row's window, for a `RandomResizedCrop`."""
+    tries = draws.branch(_TRIES)
+    area = image_wh.prod(axis=1)[:, None] * tries.uniform(*scale)
+    ratio = np.exp(tries.uniform(*np.log(ratios)))
+    sides = np.rint(np.sqrt(np.stack([area * ratio, area / ratio], axis=2))).astype(np.int64)
+    fits = ((sides > 0) & (sides <= image_wh[:, None])).all(axis=2)
+    size = sides[np.arange(len(image_wh)), fits.argmax(axis=1)]
+    # If none fits, take the largest central window of an allowed shape.
+    widest = np.rint(image_wh[:, ::-1] * [ratios[1], 1 / ratios[0]]).astype(np.int64)
+    found = fits.any(axis=1)[:, None]
+    size = np.where(found, size, np.clip(widest, 1, image_wh))
+    corner = np.stack([draws.integers(0, (image_wh - size)[:, i]) for i in (0, 1)], axis=1)
+    return np.where(found, corner, (image_wh - size) // 2), size
+
+
+def crop_centre(scene: Scene, size_hw: Sequence[int], fill_rgb: tuple[int, ...]) -> None:
+    """Cuts the centre out of each row, with torchvision's rounding."""
+    size = np.tile(size_hw[::-1], (len(scene), 1))
+    spare = scene.size_wh - size
+    origin = np.where(spare < 0, -(-spare // 2), np.rint(spare / 2)).astype(np.int64)
+    scene._crop(origin, size, fill_rgb)

@@ -24,6 +24,7 @@ from pet_loader.errors import ConfigError
 from pet_loader.structures import KeypointsInstance
 from pet_loader.transforms._direct_instance import instance_recording, updated_instance
 from pet_loader.transforms._direct_target import HeldTarget
+from pet_loader.transforms._direct_tensors import HeldTensors, holds_tv_tensors, is_tv_tensor
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,11 @@ class DirectCall:
         if bgr:
             normalised = image.dtype.kind == "f"
             image = torch.tensor(image).permute(2, 0, 1).float() if normalised else image[..., ::-1]
+        self._levels = (
+            image if is_tv_tensor(image, "Image") and image.dtype == torch.uint8 else None
+        )
+        if self._levels is not None:
+            image = image.permute(1, 2, 0).numpy()
         self._image, self._target, self._lender = image, target, _lender.get()
         size_wh = np.array([_size_of(image)])
         form = TensorFormat() if isinstance(image, torch.Tensor) else None
@@ -99,7 +105,11 @@ class DirectCall:
         if isinstance(target, KeypointsInstance):
             self._recording = instance_recording(size_wh, target, shared)
         else:
-            self._target = HeldTarget(target, size_wh)
+            if holds_tv_tensors(target):
+                partners = self._lender and self._lender.dataset._schema.partners
+                self._target = HeldTensors(target, size_wh, partners)
+            else:
+                self._target = HeldTarget(target, size_wh)
             items = None if self._lender is None else np.array([self._lender.item])
             self._recording = Recording(self._target.samples, shared, items, clips=False)
         self.scene = Scene(self._recording)
@@ -115,9 +125,11 @@ class DirectCall:
                 tensor = torch.from_numpy(planes).to(tensor.device)
             return tensor.permute(1, 2, 0).contiguous().numpy() if shared.as_bgr_array else tensor
         if not self._recording.steps and not shared.as_bgr_array:
-            return image
+            return image if self._levels is None else self._levels
         pixels, composer = self._composed(lower(self._recording, TensorFormat()))
         pixels = render(pixels, composer.rest, 0)
+        if self._levels is not None:
+            return type(self._levels)(np.ascontiguousarray(pixels.transpose(2, 0, 1)))
         if shared.as_bgr_array or not isinstance(image, Image.Image):
             return np.array(pixels[..., :: -1 if shared.as_bgr_array else 1], order="C")
         return Image.fromarray(pixels)

@@ -45,7 +45,9 @@ def test_the_examples_run_as_printed(page, readers_folder):
 
 
 def test_every_pet_name_is_listed():
-    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("pet-names", "transforms"))
+    page = "".join(
+        (ROOT / f"docs/{name}.md").read_text() for name in ("pet-names", "transforms", "records")
+    )
     ours = {"Targets", "FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM"}
     names = {
         name for module in (datasets, samplers, structures, transforms) for name in module.__all__

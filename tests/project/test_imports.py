@@ -20,7 +20,8 @@ ORDER = [
     "transforms",
     "datasets",
     "_pet tracking openmmlab",
-    "generative pointcloud maskrcnn_benchmark",
+    "generative pointcloud maskrcnn_benchmark _torch",
+    "huggingface",
     "__init__",
     "cli",
 ]
@@ -31,6 +32,10 @@ BUILT_ON = {("generative", "openmmlab"), ("pointcloud", "openmmlab")}
 LAZY_IMPORTS = {
     ("pet_loader/openmmlab/_registry", "pet_loader.generative"),
     ("pet_loader/openmmlab/_registry", "pet_loader.pointcloud"),
+    # The root offers two commands as functions.
+    ("pet_loader/__init__", "pet_loader.cli._objects"),
+    ("pet_loader/__init__", "pet_loader.cli._objects.check"),
+    ("pet_loader/__init__", "pet_loader.cli._objects.preview"),
 }
 MODULE_NAME = re.compile(r"(pet_loader|dali_pipes)\.[\w.]*")
 

@@ -1,0 +1,1 @@
+"""torch's DataLoader on our engine, with torchvision's datasets."""

@@ -1,0 +1,1 @@
+"""Plans torchvision's transforms, with their own rounding, fills and clamping."""

@@ -92,7 +92,7 @@ def _read(program: Program, inputs: Inputs, settings: Settings) -> tuple[Node, l
     # A mapped file that shrinks, or whose server goes away, would kill the process.
     encoded = fn.io.file.read(inputs.pop("files"), dont_use_mmap=True)
     shapes = fn.peek_image_shape(
-        encoded, adjust_orientation=program.exif_orientation, image_type=types.ANY_DATA
+        encoded, adjust_orientation=bool(program.exif_orientation), image_type=types.ANY_DATA
     )
     heads = fn.slice(encoded, start=[0], shape=[HEAD_BYTES], axes=[0], out_of_bounds_policy="pad")
     ends = fn.cat(heads, encoded[-2:])
@@ -127,7 +127,7 @@ def _decode(encoded: Node, program: Program, first: Inputs, settings: Settings) 
     window = {}
     if "decode_start" in first:
         window = {"start": first["decode_start"], "shape": first["decode_shape"], "axes": [0, 1]}
-    options: dict[str, Any] = {"adjust_orientation": program.exif_orientation}
+    options: dict[str, Any] = {"adjust_orientation": bool(program.exif_orientation)}
     if settings.device_id is None:
         decoder = fn.decoders.image_slice if window else fn.decoders.image
         order = types.BGR if program.format.bgr else types.RGB

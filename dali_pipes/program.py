@@ -10,6 +10,8 @@ import numpy as np
 
 from dali_pipes.steps import JITTER, SSD_DISTORT, Paste, Recolour, Step, Warp, Window, with_fields
 
+# Whether EXIF orientations are applied. None follows Pillow, which turns TIFF files alone.
+Turning = bool | None
 HEAD_BYTES = 1024  # how much of each file's start executors search for an EXIF orientation
 
 
@@ -42,7 +44,7 @@ class Program:
     format: TensorFormat
     erased: np.ndarray | None = None  # (n, 12); see `dali_pipes.kernels.erase`
     size_divisible: int = 0
-    exif_orientation: bool = False
+    exif_orientation: Turning = False
     structure: Hashable = ()  # equal for programs that differ in their rows alone
     padded_hw: np.ndarray | None = None  # (n, 2), in a program joined from several batches
     is_ragged: bool = False  # gives the (H, W, 3) uint8 pictures end to end, and no batch

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
-from dali_pipes.program import HEAD_BYTES, Program
+from dali_pipes.program import HEAD_BYTES, Program, Turning
 from pet_loader._base import limits
 from pet_loader._base.monitor import waiting_for, warn_of_image
 from pet_loader._io import jpeg
@@ -44,7 +44,7 @@ _OTHER_ORIENTATIONS = (
 
 
 def read_image(
-    path: str, size_wh: Sequence[int] | None, *, exif_orientation: bool, lines: int | None = None
+    path: str, size_wh: Sequence[int] | None, *, exif_orientation: Turning, lines: int | None = None
 ) -> np.ndarray:
     """Returns (H, W, 3) uint8 RGB pixels, of the recorded size if any, or raises `ImageError`.
 
@@ -83,7 +83,7 @@ def has_odd_orientation(data: bytes) -> bool:
     return tag in _TURNS and tag not in entries
 
 
-def read_size(path: str, *, exif_orientation: bool) -> tuple[int, int]:
+def read_size(path: str, *, exif_orientation: Turning) -> tuple[int, int]:
     """Returns (width, height) from a file's header."""
     try:
         with waiting_for(path), open(path, "rb") as file:
@@ -94,10 +94,10 @@ def read_size(path: str, *, exif_orientation: bool) -> tuple[int, int]:
         raise _undecodable(path, read_file(path), error) from error
 
 
-def size_in(image: Image.Image, exif_orientation: bool) -> tuple[int, int]:
+def size_in(image: Image.Image, exif_orientation: Turning) -> tuple[int, int]:
     """Returns the size of an opened file. Pillow turns a TIFF by itself."""
     is_upright = image.format == "TIFF"
-    turned = exif_orientation != is_upright and _tag(image) in _SIDEWAYS
+    turned = exif_orientation not in (None, is_upright) and _tag(image) in _SIDEWAYS
     return (image.height, image.width) if turned else image.size
 
 
@@ -149,9 +149,10 @@ def read_file(path: str) -> bytes:
         raise bad_image(path, f"is unreadable: {error}.", kind="file-unreadable") from error
 
 
-def _upright(path: str, data: bytes, size: tuple[int, ...] | None, exif: bool) -> Image.Image:
+def _upright(path: str, data: bytes, size: tuple[int, ...] | None, exif: Turning) -> Image.Image:
     image, tag = _decode(path, data)
     warn_of_depth(path, image, data)
+    exif = data.startswith(tuple(TiffImagePlugin.PREFIXES)) if exif is None else exif
     fits_only_turned = size != image.size and size == image.size[::-1] and tag in _SIDEWAYS
     if fits_only_turned and not exif:
         cause = "fits its record only when turned by its EXIF tag, so it is turned"
@@ -176,8 +177,8 @@ def _orientations(heads: bytes) -> list[tuple[int, int]]:
     return exif + [(m.start(), int(m[1])) for m in _XMP_ORIENTATION.finditer(heads)]
 
 
-def _warn_of_orientation(path: str, tag: int, square: bool, applied: bool) -> None:
-    if square or tag not in _SIDEWAYS:
+def _warn_of_orientation(path: str, tag: int, square: bool, applied: Turning) -> None:
+    if applied is not None and (square or tag not in _SIDEWAYS):
         warn_of_image(
             path,
             "has an EXIF orientation that its size cannot confirm, which is "

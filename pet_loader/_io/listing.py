@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from dali_pipes.program import Turning
 from pet_loader._base.dropped import Dropped
 from pet_loader._base.monitor import waiting_for
 from pet_loader._base.strings import Strings
@@ -119,7 +120,7 @@ class Sizes:
         root: str,
         names: Strings,
         *,
-        exif_orientation: bool,
+        exif_orientation: Turning,
         folders: Mapping[str, int] | None = None,
     ):
         self._root, self._names, self._exif_orientation = root, names, exif_orientation

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from dali_pipes.program import Turning
 from pet_loader._base import ragged
 from pet_loader.structures._rings import Rings
 
@@ -31,7 +32,7 @@ class Schema:
     mosaic: bool = False  # the dataset makes mosaics before its transforms
     in_memory: bool = False  # pixels are arrays, not files
     to_remove: int = 0
-    exif_orientation: bool = False
+    exif_orientation: Turning = False
     # Targets follow torchvision's rules. Masks are planes that take the nearest pixel, and
     # keypoints stay labelled outside the picture.
     tv_tensors: bool = False

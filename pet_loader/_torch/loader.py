@@ -19,7 +19,7 @@ from pet_loader._torch.collating import Collator, moved
 from pet_loader._torch.epochs import Epochs, Pass
 from pet_loader._torch.facts import facts_of
 from pet_loader._torch.recipe import EpochRecipe, EpochSchedule, Planner, collate_for, planner_of
-from pet_loader._torch.seeding import seed_from
+from pet_loader._torch.seeding import seed_from, seeded
 from pet_loader._torch.twins import Twin
 from pet_loader._torch.workers import Workers
 from pet_loader.engine import Loader, _state
@@ -29,6 +29,7 @@ from pet_loader.engine._recipe import OffFastPath
 from pet_loader.errors import ConfigError
 
 Batches = Generator[Any, None, None]
+_ENDED = object()
 
 
 class DataLoader(data.DataLoader[Any]):
@@ -230,8 +231,11 @@ class DataLoader(data.DataLoader[Any]):
         )
         self._epochs.current = way
         with closing(batches):
-            for batch in batches:
-                batch = batch if self.adapter is None else self.adapter(batch)
+            while True:
+                with seeded(seed_from(seed, "collate", way.done)):  # for the user's own functions
+                    if (batch := next(batches, _ENDED)) is _ENDED:
+                        break
+                    batch = batch if self.adapter is None else self.adapter(batch)
                 way.done += 1
                 self._epochs.current = way
                 yield batch

@@ -1,6 +1,7 @@
 """Recognises the datasets that give `(image, target)`, and finds their transforms."""
 
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,10 @@ from pet_loader.datasets import ImageFolderList, _nested
 from pet_loader.datasets._base import PlannedDataset
 from pet_loader.datasets._torch_style import TorchStyleDataset
 from pet_loader.engine._recipe import OffFastPath
+from pet_loader.errors import DataWarning
 from pet_loader.samplers._wrapped import innermost
+from pet_loader.transforms._torchvision.table import entry_of
+from pet_loader.transforms._torchvision.translate import in_sequence
 
 _TWINS: dict[str, type[Twin]] = {
     "ImageFolder": FolderTwin,
@@ -52,6 +56,14 @@ class Source:
     plain_target: Callable[[int], Any]
 
     def __post_init__(self) -> None:
+        for step in in_sequence([self.image_step]) if self.keys and not self.target_step else ():
+            if (entry := entry_of(step)) is not None and entry.moves_targets:
+                message = (
+                    f"{type(step).__name__} moves the pixels and leaves the boxes behind, since "
+                    "transform= gets the image alone. Pass the steps as transforms=."
+                )
+                warnings.warn(DataWarning(message, kind="config"), stacklevel=2)
+                break
         if self.keys and (self.image_step or self.target_step):
             raise OffFastPath(
                 "a dataset with boxes has transform or target_transform, not transforms"

@@ -39,7 +39,9 @@ class Twin(PlannedDataset):
         self.theirs, self.keys, self._listed = theirs, keys, list(self.listing_of(theirs))
         kinds = ["label", "bbox"] if keys and "boxes" in keys else []
         kinds += ["mask"] if keys and "masks" in keys else []
-        self._schema = Schema(kinds=tuple(kinds or ["label"]), tv_tensors=True)
+        self._schema = Schema(
+            kinds=tuple(kinds or ["label"]), tv_tensors=True, exif_orientation=None
+        )
 
     @staticmethod
     @abstractmethod
@@ -59,12 +61,12 @@ class Twin(PlannedDataset):
         return len(self._listed)
 
     def pull_image(self, idx: int) -> Image.Image:
-        return Image.fromarray(read_image(self._files.path(idx), None, exif_orientation=False))
+        return Image.fromarray(read_image(self._files.path(idx), None, exif_orientation=None))
 
     @cached_property
     def _files(self) -> Sizes:
         names = Strings.of(map(os.fsencode, self._paths()))
-        return Sizes(os.getcwd(), names, exif_orientation=False)
+        return Sizes(os.getcwd(), names, exif_orientation=None)
 
     def _paths(self) -> Iterable[Any]:
         return self._listed

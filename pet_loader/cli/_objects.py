@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -136,6 +137,8 @@ def _check_leaf(report: Report, where: str, leaf: Any) -> None:
             check_table(report, f"{where} {number}", table, rejected)
     elif isinstance(leaf, PlannedDataset):
         check_files(report, where, leaf)
+        with suppress(OffFastPath):
+            source_of(leaf, [])  # warns of a transform that leaves the boxes behind
         if len(leaf) and not report.total("error"):
             leaf[0]  # runs the transforms, to find faults in them
     else:
@@ -157,7 +160,7 @@ def _check_items(report: Report, where: str, dataset: Any) -> None:
                 error.add_note(f"While loading dataset[{idx}].")
                 raise
         if not isinstance(twin, CifarTwin):
-            read_image(twin._files.path(idx), None, exif_orientation=False)
+            read_image(twin._files.path(idx), None, exif_orientation=None)
         samples = twin._samples(np.array([idx]))
         for load in () if samples.bitmaps is None else samples.bitmaps:
             load({})
@@ -170,7 +173,8 @@ def _check_items(report: Report, where: str, dataset: Any) -> None:
     report.add_classes(contents, unit, counts, class_names(dataset) if counts else ())
     if not hasattr(dataset, "classes"):  # of the numbers up to the largest, many name no class
         contents.classes = [pair for pair in contents.classes if pair[1]]
-    if twin is not None and len(dataset) and not report.total("error"):
+    is_cut_off = any(problem.kind == "image-cut-off" for problem in report.problems)
+    if twin is not None and len(dataset) and not report.total("error") and not is_cut_off:
         dataset[0]  # runs the transforms, to find faults in them
 
 

@@ -12,6 +12,8 @@ from PIL import Image
 from pet_loader.cli._pet_tiles import rgb_levels
 from pet_loader.cli._report import name_of
 from pet_loader.cli._tile import LEFT, RIGHT, WHITE, Tile, colour_of
+from pet_loader.transforms._torchvision.table import V2, name_in
+from pet_loader.transforms._torchvision.translate import in_sequence
 
 
 def class_names(dataset: Any) -> Sequence[str]:
@@ -40,6 +42,7 @@ def torch_tile(dataset: Any, sample: Any, height: int) -> Tile:
     elif isinstance(target, Mapping):
         tile.caption = f"image {target['image_id']}" if "image_id" in target else ""
         if torch.is_tensor(target.get("boxes")):
+            target = {**target, "boxes": _xyxy(target["boxes"].to("cpu"), dataset)}
             _draw_objects(tile, target, names, getattr(dataset, "flip_idx", None))
     return tile
 
@@ -54,14 +57,22 @@ def _pixels(image: Any, dataset: Any) -> np.ndarray:
     return rgb_levels(image, dataset).numpy()
 
 
+def _xyxy(boxes: Any, dataset: Any) -> torch.Tensor:
+    """Returns boxes as corners. Plain tensors have the format that the pipeline gave them last."""
+    steps = in_sequence([getattr(dataset, "transforms", None)])
+    formats = [step.format for step in steps if name_in(step, V2) == "ConvertBoundingBoxFormat"]
+    formats += [boxes.format] if hasattr(boxes, "format") else []
+    if not formats:
+        return boxes
+    from torchvision.transforms.v2.functional import convert_bounding_box_format
+
+    return convert_bounding_box_format(boxes.as_subclass(torch.Tensor), formats[-1], "XYXY")
+
+
 def _draw_objects(
     tile: Tile, target: Mapping[str, Any], names: Sequence[str], partners: Sequence[int] | None
 ) -> None:
-    boxes = target["boxes"].to("cpu")
-    if hasattr(boxes, "format"):
-        from torchvision.transforms.v2.functional import convert_bounding_box_format
-
-        boxes = convert_bounding_box_format(boxes, new_format="XYXY")
+    boxes = target["boxes"]
     labels = torch.as_tensor(target.get("labels", [0] * len(boxes))).tolist()
     for mask, label in zip(target.get("masks", ()), labels, strict=False):
         tile.tint(0.5 * mask.cpu().numpy(), colour_of(label))

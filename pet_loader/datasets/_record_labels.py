@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from pet_loader._io.records import Refuse
 from pet_loader.datasets._class_map import MOST_CLASSES, in_natural_order
 from pet_loader.datasets._classified import factorize
-from pet_loader.errors import ConfigError
+from pet_loader.errors import ConfigError, DataWarning
 
 _WHOLE = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
 
@@ -36,6 +37,9 @@ def number_labels(
         names, labels = _given_classes(classes)
     elif are_numbers:
         labels = {text: int(text) for text in found}
+        if negative := [text for text in found if labels[text] < 0]:
+            message = f"The label {negative[0]} is delivered as it is, though it names no class."
+            warnings.warn(DataWarning(message, kind="config"), stacklevel=2)
         count = max(labels.values(), default=-1) + 1
         names = list(map(str, range(count))) if count <= MOST_CLASSES else []
     else:

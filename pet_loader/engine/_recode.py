@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from dali_pipes.program import CheckLevel, Program
+from dali_pipes.program import CheckLevel, Program, Turning
 from pet_loader._base.monitor import current_watch
 from pet_loader._base.pool import Pool
 from pet_loader._io.depth import is_deep_png
@@ -46,7 +46,9 @@ def trusts_dali(pool: Pool, program: Program, ends: np.ndarray, channels: np.nda
     marks = ends.take([0, 1, -2, -1], axis=1).view("S4")[:, 0]
     is_plain = marks == JPEG_START + JPEG_END
     unsure, deep = [], []
-    for row in np.flatnonzero(~is_plain | (channels == 4) | program.exif_orientation).tolist():
+    for row in np.flatnonzero(
+        ~is_plain | (channels == 4) | bool(program.exif_orientation)
+    ).tolist():
         head, file = ends[row].tobytes(), (program.paths[row], program.source_wh[row].tolist())
         if not _is_dalis_format(head):
             return False
@@ -76,7 +78,7 @@ def _may_check_depth() -> bool:
     return watch is None or watch.monitor.deep_files <= _DEEP_FILES
 
 
-def _check_depth(path: str, size_wh: list[int], exif: bool) -> bool:
+def _check_depth(path: str, size_wh: list[int], exif: Turning) -> bool:
     try:
         read_image(path, size_wh, exif_orientation=exif)
     except ImageError:
@@ -96,7 +98,7 @@ def find(pool: Pool, programs: Sequence[Program], check_level: CheckLevel) -> di
     return {file[0]: data for file, data in zip(files, found, strict=True) if data}
 
 
-def _recoded(check_level: CheckLevel, path: str, size_wh: list[int], exif: bool) -> bytes | None:
+def _recoded(check_level: CheckLevel, path: str, size_wh: list[int], exif: Turning) -> bytes | None:
     try:
         needed = check_level == CheckLevel.RECODE or not _suits_dali(path, size_wh, exif)
         if not needed and check_level == CheckLevel.HEADERS:
@@ -109,7 +111,7 @@ def _recoded(check_level: CheckLevel, path: str, size_wh: list[int], exif: bool)
     return cv2.imencode(".bmp", np.flip(rgb, axis=2))[1].tobytes() if needed else None
 
 
-def _suits_dali(path: str, size_wh: list[int] | None, exif: bool) -> bool:
+def _suits_dali(path: str, size_wh: list[int] | None, exif: Turning) -> bool:
     """Tells whether DALI gives Pillow's pixels for a file, at `size_wh` if that is given."""
     try:
         data = read_file(path)

@@ -268,3 +268,18 @@ def test_a_collate_fn_that_needs_the_cpu_is_told_so():
         list(DataLoader(numbered("fast"), collate_fn=as_arrays))
     with pytest.raises(ZeroDivisionError):
         list(DataLoader(numbered("fast"), collate_fn=lambda _: 1 / 0))
+
+
+@paths
+def test_what_a_collate_fn_and_an_adapter_draw_follows_the_seed_and_resumes(path):
+    def made():
+        draw = {
+            "collate_fn": lambda _: torch.rand(()).item(),
+            "adapter": lambda x: x + random.random(),
+        }
+        return DataLoader(numbered(path), 2, seed=3, **draw)
+
+    whole, begun, resumed = list(made()), made(), made()
+    assert list(islice(begun, 2)) == whole[:2] and len(set(whole)) == 5
+    resumed.load_state_dict(begun.state_dict())
+    assert list(resumed) == whole[2:]

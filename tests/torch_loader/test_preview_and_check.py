@@ -34,6 +34,8 @@ def test_a_preview_draws_the_boxes_in_any_format(root, make):
     sheet = np.asarray(preview(make(root, IMAGE), count=2))
     assert (sheet == colour_of(1)).all(axis=2).sum() > 200
     assert np.array_equal(sheet, preview(make(root, centred), count=2))
+    pure = v2.Compose([centred, v2.ToPureTensor()])
+    assert np.array_equal(sheet, preview(make(root, pure), count=2))
 
 
 @pytest.mark.parametrize("kind", [DataLoader, data.DataLoader])

@@ -9,6 +9,7 @@ from torch.utils.data import ConcatDataset, Subset, random_split
 from torch_data import assert_like_torchs, both_loaders, cifar, coco, folder, records
 from torchvision import datasets
 from torchvision import transforms as v1
+from torchvision.models import ResNet50_Weights
 from torchvision.transforms import v2
 
 from pet_loader import (
@@ -16,6 +17,7 @@ from pet_loader import (
     BatchCollator,
     DataLoader,
     DataWarning,
+    check,
     make_test_data_loader,
 )
 from pet_loader import transforms as t
@@ -214,3 +216,31 @@ def test_one_of_torchvisions_steps_leaves_the_draws_of_ours_alone(root):
         return [target["bbox"].bbox.tolist() for target in targets]
 
     assert boxes(v2.ColorJitter(0.3)) == boxes(v2.ColorJitter(0.3), unchanged) == boxes()
+
+
+@pytest.mark.parametrize("suffix", ["tif", "png"])
+def test_a_tagged_image_is_turned_as_pillow_turns_it(root, tmp_path, backend, suffix):
+    (tmp_path / "images/a").mkdir(parents=True)
+    for tag in range(1, 9):
+        exif = Image.Exif()
+        exif[274] = tag
+        Image.open(root / "images/a/0.png").save(tmp_path / f"images/a/{tag}.{suffix}", exif=exif)
+    assert_like_torchs(*both_loaders(folder(tmp_path, v2.ToImage()), backend), worst=0)
+
+
+def test_the_transforms_of_weights_are_planned(root, backend):
+    steps = ResNet50_Weights.DEFAULT.transforms(crop_size=24, resize_size=28)
+    assert_like_torchs(*both_loaders(folder(root, steps), backend), level=1 / 255 / 0.224)
+
+
+def test_an_image_transform_that_leaves_the_boxes_behind_is_a_warning(root):
+    rows = [{"path": "a/0.png", "boxes": [[1, 1, 5, 5]], "labels": [0]}]
+    dataset = RecordDataset(rows, root / "images", transform=v2.Compose([v2.Resize(8)]))
+    assert "Pass the steps as transforms=" in str(check(dataset))
+    with pytest.warns(DataWarning, match="Resize moves the pixels"):
+        DataLoader(dataset).off_fast_path  # noqa: B018
+
+
+def test_a_negative_label_is_a_warning(root):
+    with pytest.warns(DataWarning, match="label -1"):
+        RecordDataset([{"path": "a/0.png", "label": -1}], root / "images")

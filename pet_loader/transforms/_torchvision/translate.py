@@ -18,6 +18,8 @@ from pet_loader.transforms._random import _Container
 from pet_loader.transforms._torchvision.state import Untranslated, form_of, has_tv_boxes, require
 from pet_loader.transforms._torchvision.table import CONTAINERS, V1, V2, Entry, entry_of, name_in
 
+_PRESETS = "torchvision.transforms._presets"
+
 
 def translate(steps: Iterable[Any]) -> list[Transform]:
     """Returns steps that plan what these do, with the settings that they have when they plan.
@@ -35,8 +37,23 @@ def in_sequence(steps: Iterable[Any]) -> Iterator[Any]:
             yield from in_sequence(step.transforms)
         elif type(step) is torch.nn.Sequential:
             yield from in_sequence(step)
+        elif name_in(step, _PRESETS) == "ImageClassification":
+            yield from _steps_of_weights(step)
         else:
             yield step
+
+
+def _steps_of_weights(preset: Any) -> list[Any]:
+    """Returns the steps that `Weights.transforms()` takes an image through."""
+    from torchvision.transforms import v2
+
+    return [
+        v2.Resize(preset.resize_size, preset.interpolation, antialias=preset.antialias),
+        v2.CenterCrop(preset.crop_size),
+        v2.PILToTensor(),
+        v2.ConvertImageDtype(),
+        v2.Normalize(preset.mean, preset.std),
+    ]
 
 
 def description(step: Any) -> object:
@@ -60,6 +77,8 @@ def _translated(step: Any) -> Transform:
         container = copy.copy(step)
         container.transforms = [Compose(translate([inner])) for inner in step.transforms]
         return container
+    if name_in(foreign, V1, V2):
+        raise OffFastPath(f"the step {name_of(foreign)} is one of torchvision's that have no plan")
     raise OffFastPath(
         f"the step {name_of(foreign)} is not a built-in transform, or a Transform with a plan"
     )

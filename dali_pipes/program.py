@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dali_pipes.steps import JITTER, SSD_DISTORT, Paste, Recolour, Step, Warp, Window, with_fields
+from dali_pipes.steps import JITTER, SSD_DISTORT, Recolour, Step, Warp, Window, with_fields
 
 # Whether EXIF orientations are applied. None follows Pillow, which turns TIFF files alone.
 Turning = bool | None
@@ -130,7 +130,7 @@ def _has_graph_form(step: Step) -> bool:
         return step.has_one_size
     if isinstance(step, Recolour):
         return step.on_all_rows and (step.uses == SSD_DISTORT or set(step.uses) <= set(JITTER))
-    return not isinstance(step, Paste)
+    return isinstance(step, Window)
 
 
 class CheckLevel(IntEnum):

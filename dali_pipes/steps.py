@@ -140,7 +140,7 @@ class Warp(_PerRow):
     output_wh: np.ndarray  # (n, 2) int
     fill_rgb: tuple[int, ...] = (0, 0, 0)
     mean_fill: bool = False
-    nearest: bool = False
+    filter: Filter = Filter.LINEAR  # or NEAREST, or OpenCV's CUBIC
     border: Border = Border.CONSTANT
     has_one_size: bool = False  # in all rows of all batches, as DALI's graph needs
 
@@ -169,8 +169,9 @@ class Warp(_PerRow):
         linear, shift = self.inverse()
         reach = linear * (self.output_wh[:, None] - 1)
         low, high = (shift + side(reach, 0).sum(axis=2) for side in (np.minimum, np.maximum))
-        start = np.clip(np.floor(low) - 1, 0, self.input_wh - 1)
-        return start, np.clip(np.floor(high) + 3, start + 1, self.input_wh)
+        wider = self.filter == Filter.CUBIC
+        start = np.clip(np.floor(low) - 1 - wider, 0, self.input_wh - 1)
+        return start, np.clip(np.floor(high) + 3 + wider, start + 1, self.input_wh)
 
 
 class Colour(IntEnum):
@@ -189,8 +190,17 @@ class Colour(IntEnum):
     SSD_HSV = 101  # a shift of hue in steps of 2 degrees, and a factor on HSV's saturation
     OPENCV_GREY = 102  # OpenCV's grey in all channels; no values
     VIDEO_LUMA = 103  # the Y of YCbCr, from 16 to 235, in all channels; no values
+    POSTERIZE = 104  # how many high bits stay
+    SOLARIZE_ADD = 105  # what is added to the levels under 128
+    CHANNELS = 106  # which channels become red, green and blue
+    HSV_SHIFT = 107  # whole numbers to add to OpenCV's 8-bit hue, saturation and value
+    # These follow each channel's histogram, as in Pillow. Only a row's first op may be one.
+    AUTOCONTRAST = 108
+    EQUALIZE = 109
 
 
+COLOUR_VALUES = 3  # of each op
+BY_HISTOGRAM = frozenset({Colour.AUTOCONTRAST, Colour.EQUALIZE})
 JITTER = Colour.BRIGHTNESS, Colour.CONTRAST, Colour.SATURATION, Colour.HUE
 SSD_DISTORT = Colour.SSD_LEVELS, Colour.SSD_HSV
 GREY_RGB = np.array([0.299, 0.587, 0.114], np.float32)
@@ -200,19 +210,42 @@ GREY_RGB = np.array([0.299, 0.587, 0.114], np.float32)
 class Recolour(_PerRow):
     """Applies each row's colour ops in its own order, clamping to 8 bits after each."""
 
-    codes: np.ndarray  # (n, len(uses)): an order of `uses`, or NONE throughout
-    values: np.ndarray  # (n, len(uses), 2), for each of `codes`
+    codes: np.ndarray  # (n, slots): some of `uses`, or NONE; CONTRAST once at most
+    values: np.ndarray  # (n, slots, COLOUR_VALUES), for each of `codes`
     uses: tuple[Colour, ...]
     on_all_rows: bool = True
 
     def active(self) -> np.ndarray:
         """Tells which rows the step changes."""
-        return self.codes[:, 0] != Colour.NONE
+        return np.any(self.codes, axis=1)
 
     @property
     def is_pointwise(self) -> bool:
         """Whether a pixel's new colour depends on that pixel alone."""
-        return Colour.CONTRAST not in self.uses
+        return Colour.CONTRAST not in self.uses and BY_HISTOGRAM.isdisjoint(self.uses)
+
+
+class Touch(IntEnum):
+    """A change that depends on a pixel's place or its neighbours, with its values."""
+
+    NONE = 0
+    GAUSSIAN = 1  # the kernel's odd width and height, and sigma; the border is reflected
+    BOX = 2  # the odd width and height of a mean; the border is reflected
+    MEDIAN = 3  # the odd width and height, which are equal; the border is repeated
+    SHARPNESS = 4  # a factor about Pillow's smoothed picture; the border stays
+    BLACK_OUT = 5  # left, top, right, bottom
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retouch(_PerRow):
+    """Blurs or sharpens each row, or blacks a rectangle out."""
+
+    codes: np.ndarray  # (n,) `Touch` values
+    values: np.ndarray  # (n, 4)
+
+    def active(self) -> np.ndarray:
+        """Tells which rows the step changes."""
+        return self.codes != Touch.NONE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -222,10 +255,11 @@ class Paste(_PerRow):
     rows_back: np.ndarray  # (n,) int: how many rows earlier the picture beneath is; 0 for none
     corner_xy: np.ndarray  # (n, 2) int
     weight: np.ndarray  # (n,): 1 covers what lies beneath, and less blends with it
+    stencils: np.ndarray | None = None  # (n,) (h, w) uint8 arrays: only where they are not 0
 
     def active(self) -> np.ndarray:
         """Tells which rows are pasted."""
         return self.rows_back > 0
 
 
-Step = Window | Warp | Recolour | Paste
+Step = Window | Warp | Recolour | Retouch | Paste

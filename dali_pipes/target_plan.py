@@ -36,6 +36,42 @@ class Heatmaps:
     size_wh: tuple[int, int]
     image_wh: tuple[int, int]
     sigma: float
+    udp: bool = False  # the corner cells lie on the corner pixels, and a peak between cells
+
+    @property
+    def stride_xy(self) -> np.ndarray:
+        """The distance between cells, in pixels."""
+        image, cells = np.array([self.image_wh, self.size_wh])
+        return (image - 1) / (cells - 1) if self.udp else (image // cells).astype(np.float64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimCC:
+    """A Gaussian over the bins of each axis, for each transformed keypoint."""
+
+    bins_xy: tuple[int, int]
+    split_ratio: float  # bins to a pixel
+    sigma_xy: tuple[float, float]
+    peak_xy: tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regression:
+    """Each transformed keypoint's position as a share of the crop."""
+
+    image_wh: tuple[int, int]
+
+
+JointLabels = Heatmaps | SimCC | Regression
+
+
+def label_shapes(labels: JointLabels) -> dict[str, tuple[int, ...]]:
+    """Returns the name of each result, and its shape for one keypoint."""
+    if isinstance(labels, Heatmaps):
+        return {"heatmaps": labels.size_wh[::-1], "weights": (1,)}
+    if isinstance(labels, SimCC):
+        return {"bins_x": labels.bins_xy[:1], "bins_y": labels.bins_xy[1:], "weights": (1,)}
+    return {"shares": (2,), "weights": (1,)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +85,7 @@ class TargetPlan:
     partners: np.ndarray | None = None  # (K,): the keypoint that a mirror exchanges each with
     vertex_starts: np.ndarray | None = None  # (n + 1,)
     vertices: np.ndarray | None = None  # (vertices, 2) float32
-    heatmaps: Heatmaps | None = None
+    joint_labels: JointLabels | None = None
     copied: dict[str, np.ndarray] = field(default_factory=dict)  # delivered as they are
     dense: dict[str, Layout] = field(default_factory=dict)  # (planes, H, W) stacks, by name
     layers: Sequence[Layer] = ()  # one for each plane of those stacks

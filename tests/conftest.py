@@ -28,9 +28,23 @@ settings.load_profile("seeded")
 # Overrides that shrink the shipped configs whose sizes `TRAIN.RESIZE.SCALES` does not set.
 SMALLER = {
     "reid": {"TEST.RESIZE.SCALE": [64, 32]},
+    "reid_pk": {"TEST.RESIZE.SCALE": [64, 32], "DATA.SAMPLER.INSTANCES": 2},
+    "rtdetr": {"TRAIN.RESIZE_BATCH.SIDES": [64, 96, 96, 128], "TEST.RESIZE.SCALE": [96, 96]},
+    "detr": {"TRAIN.RESIZE_AND_CROP": {"SHORT_SIDES": [80, 120], "CROP_SIDES": [60, 100]}},
+    "yolox": {f"TRAIN.{step}.SIZE": 96 for step in ("MOSAIC", "YOLOX_AFFINE", "LETTERBOX")},
+    "lsj_copy_paste": {"TRAIN.EFFICIENT_DET_RESIZE_CROP.SIZE": 128},
+    "deit": {"TRAIN.RANDOM_RESIZED_CROP.SIZE": 48, "TRAIN.MIX_BATCH.CLASSES": 10},
+    "vitpose": {"TRAIN.SCALES": [[48, 64]], "KEYPOINT.PROB_SIZE": [12, 16]},
+    "rtmpose": {"TRAIN.SCALES": [[48, 64]]},
     "semseg": {"TRAIN.RANDOM_CROP.CROP_SCALES": [[112, 112]]},
     "parsing": {"TRAIN.SCALES": [[192, 256]], "TEST.SCALE": [192, 256]},
 }
+# Tracing for coverage slows Python. These tests spend their time in code that is not counted.
+UNTRACED = (
+    *("tests/benchmarks/", "tests/config/", "tests/samplers/", "tests/structures/"),
+    *("test_mutations.py", "test_mmagic_configs.py", "test_runner_training.py", "test_docs.py"),
+    *("test_frameworks.py", "test_policies.py", "its_oracles_distribution", "test_toolboxes.py"),
+)
 
 
 def pytest_collection_finish():
@@ -91,6 +105,19 @@ def isolated_environment(tmp_path_factory):
 def children_without_coverage(monkeypatch):
     """For tests whose processes reach no new line: importing torch is much slower when traced."""
     monkeypatch.delenv("COVERAGE_PROCESS_START", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def untraced_where_it_adds_nothing(request, monkeypatch):
+    coverage = sys.modules.get("coverage")
+    tracer = coverage and coverage.Coverage.current()
+    if tracer is None or not any(part in request.node.nodeid for part in UNTRACED):
+        yield
+        return
+    monkeypatch.delenv("COVERAGE_PROCESS_START", raising=False)
+    tracer.stop()
+    yield
+    tracer.start()
 
 
 @pytest.fixture(autouse=True)

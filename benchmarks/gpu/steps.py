@@ -20,6 +20,8 @@ OPTIONS = {
     "semseg": {"colour kernel": ["DATA.GPU_COLOUR_KERNEL", "true"]},
 }
 
+RECIPES = "rtdetr", "detr", "yolox", "lsj_copy_paste", "deit", "vitpose", "rtmpose", "reid_pk"
+
 _START_S = 15  # of a benchmark's limit, for its imports and its last timing
 _BATCHES = {"mask_rcnn": ["--batch-size", "16"]}
 _GOAL = "--peer bare-dali --seconds 2 --repeats 1"
@@ -34,6 +36,7 @@ STEPS: dict[str, tuple[int, str]] = {
     "tests": (300, "--ignore tests/dali_pipes/test_gpu.py"),
     **{f"option/{name}": (90, _ONCE) for name in OPTIONS},
     **{f"config/{name}": (45, _ONCE) for name in ("siamfcpp", "cyclegan", "semantickitti")},
+    **{f"recipe/{name}": (45, f"{_ONCE} --no-baseline") for name in RECIPES},
     **{f"sweep/{name}": (60, "--sweep --seconds 1") for name in LEAST_RATES},
     "extra/mosaic": (50, _GOAL),
     "extra/mask_rcnn": (60, f"--peers --no-tuning {_ONCE}"),

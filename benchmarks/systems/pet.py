@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
-from benchmarks.baselines.pet import baseline_batches
+from benchmarks.baselines.pet import baseline_batches, sample_order
 from benchmarks.harness import data
+from benchmarks.oracles import has_oracle, oracle_batches
 from benchmarks.peers import Settings, peer_batches
 from benchmarks.peers.workload import workload_type
 from pet_loader import build_dataset, make_train_data_loader
@@ -64,9 +65,13 @@ def ours(cfg: Config, backend: str, device: torch.device) -> Iterator[int]:
 
 
 def baseline(cfg: Config, device: torch.device) -> Iterator[int]:
-    """Yields the size of each of the Pet-style loader's batches."""
-    for _, _, idxs in baseline_batches(cfg, build_dataset(cfg), device, find_shard(None, None)[1]):
-        yield len(idxs)
+    """Yields the size of each batch of the Pet-style loader, or for a recipe of its oracle."""
+    dataset, world_size = build_dataset(cfg), find_shard(None, None)[1]
+    batches = baseline_batches(cfg, dataset, device, world_size)
+    if has_oracle(cfg):
+        batches = oracle_batches(cfg, dataset, sample_order(cfg, dataset, world_size), device)
+    for images, *_ in batches:
+        yield len(images)
 
 
 def peer(cfg: Config, name: str, device: torch.device, chosen: Settings) -> Iterator[int]:

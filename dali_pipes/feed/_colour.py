@@ -50,7 +50,7 @@ def jitter_columns(step: Recolour, *, bgr: bool) -> Columns:
 def distort_columns(step: Recolour, *, bgr: bool) -> Columns:
     """Returns the matrices and factors of SSD's steps."""
     identity = np.eye(3, dtype=np.float32)
-    brightness, contrast, hue, saturation = step.values.reshape(-1, 4).T
+    brightness, contrast, hue, saturation = step.values[..., :2].reshape(-1, 4).T
     return {
         "brightness": np.repeat(np.floor(brightness)[:, None], 3, axis=1).astype(np.float32),
         "contrast": contrast[:, None, None].astype(np.float32) * identity,

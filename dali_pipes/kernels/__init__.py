@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from dali_pipes.setup_errors import starting
-from dali_pipes.steps import Border, Colour, Filter
+from dali_pipes.steps import COLOUR_VALUES, Border, Colour, Filter, Touch
 from dali_pipes.target_plan import OP_WIDTH, Op
 
 # Raw kernels check no types: pointers are np.uint64, and numbers have the kernel's exact type.
@@ -20,6 +20,8 @@ DEFINES = (
     *(f"-DOP_{op.name}={op.value}" for op in Op),
     *(f"-DCOLOUR_{op.name}={op.value}" for op in Colour),
     *(f"-DFILTER_{kind.name}={kind.value}" for kind in Filter),
+    *(f"-DTOUCH_{kind.name}={kind.value}" for kind in Touch),
+    f"-DCOLOUR_VALUES={COLOUR_VALUES}",
     *(f"-DBORDER_{kind.name}={kind.value}" for kind in Border),
     *(f"-DTYPE_{name.upper()}={code}" for code, name in enumerate(PIXEL_TYPES)),
     f"-DOP_WIDTH={OP_WIDTH}",

@@ -11,6 +11,11 @@ __device__ inline float sinc(float x) {
     return x == 0.0f ? 1.0f : sinf(3.14159265f * x) / (3.14159265f * x);
 }
 
+__device__ inline float cubic(float x, float slope) {
+    if (x < 1) return ((slope + 2) * x - (slope + 3)) * x * x + 1;
+    return x < 2 ? (((x - 5) * x + 8) * x - 4) * slope : 0.0f;
+}
+
 // The input pixels, along one axis, that make one pixel of the resized picture.
 struct Taps {
     int first, end, filter;
@@ -20,10 +25,7 @@ struct Taps {
     __device__ float weight(int tap) const {
         const float offset = tap + 0.5f - centre, x = fabsf(offset / stretch);
         if (filter == FILTER_LINEAR) return fmaxf(1 - x, 0.0f);
-        if (filter == FILTER_CUBIC) {
-            if (x < 1) return ((cubic_slope + 2) * x - (cubic_slope + 3)) * x * x + 1;
-            return x < 2 ? (((x - 5) * x + 8) * x - 4) * cubic_slope : 0.0f;
-        }
+        if (filter == FILTER_CUBIC) return cubic(x, cubic_slope);
         if (filter == FILTER_LANCZOS) return x < lobes ? sinc(x) * sinc(x / lobes) : 0.0f;
         if (filter == FILTER_NEAREST) return 1.0f;
         return fmaxf(fminf(offset + 0.5f, stretch / 2) - fmaxf(offset - 0.5f, -stretch / 2), 0.0f);
@@ -103,7 +105,7 @@ extern "C" __global__ void resample_windows(const WindowRow* table, unsigned cha
 
 struct WarpRow {
     Picture in, out;
-    long long fill[3], nearest, border;
+    long long fill[3], filter, border;
 };
 
 // Returns the position whose pixel a border shows. Under a plain colour it stays outside.
@@ -126,11 +128,13 @@ extern "C" __global__ void warp_pictures(const WarpRow* table, const float* matr
     FOR_EACH_PIXEL(i, row.out.pixels(), blocks) {
         const int column = i % width, line = i / width;
         float x = m[0] * column + m[1] * line + m[2], y = m[3] * column + m[4] * line + m[5];
-        if (row.nearest) x = floorf(x + 0.5f), y = floorf(y + 0.5f);
+        if (row.filter == FILTER_NEAREST) x = floorf(x + 0.5f), y = floorf(y + 0.5f);
+        const int side = row.filter == FILTER_NEAREST ? 1 : row.filter == FILTER_CUBIC ? 4 : 2;
         float sum[3] = {0, 0, 0};
-        for (int corner = 0; corner < (row.nearest ? 1 : 4); ++corner) {
-            const float tap_x = floorf(x) + corner % 2, tap_y = floorf(y) + corner / 2;
-            const float weight = (1 - fabsf(x - tap_x)) * (1 - fabsf(y - tap_y));
+        for (int tap = 0; tap < side * side; ++tap) {
+            const float tap_x = floorf(x) + tap % side - side / 4, tap_y = floorf(y) + tap / side - side / 4;
+            const float dx = fabsf(x - tap_x), dy = fabsf(y - tap_y);
+            const float weight = side == 4 ? cubic(dx, -0.75f) * cubic(dy, -0.75f) : (1 - dx) * (1 - dy);
             const long long from_x = folded((long long)tap_x, row.in.width, row.border);
             const long long from_y = folded((long long)tap_y, row.in.height, row.border);
             const bool inside = from_x >= 0 && from_x < row.in.width && from_y >= 0 && from_y < row.in.height;
@@ -149,12 +153,13 @@ struct CanvasRow {
 struct PatchRow {
     Picture patch;
     long long left, top;
+    long long stencil;  // where its bits start, in bytes; -1 if it has none
 };
 
 // A thread owns a pixel of the canvas, so patches that overlap are laid in their order.
 extern "C" __global__ void paste_patches(const CanvasRow* table, const PatchRow* patches,
-                                         const float* weights, unsigned char* decoded,
-                                         unsigned char* scratch, int blocks) {
+                                         const float* weights, const unsigned char* stencils,
+                                         unsigned char* decoded, unsigned char* scratch, int blocks) {
     const CanvasRow row = table[blockIdx.x / blocks];
     unsigned char* out = row.canvas.bytes(decoded, scratch);
     const int width = (int)row.canvas.width;
@@ -163,7 +168,9 @@ extern "C" __global__ void paste_patches(const CanvasRow* table, const PatchRow*
             const Picture patch = patches[p].patch;
             const long long x = i % width - patches[p].left, y = i / width - patches[p].top;
             if (x < 0 || x >= patch.width || y < 0 || y >= patch.height) continue;
-            const unsigned char* pixel = patch.bytes(decoded, scratch) + 3 * (y * patch.width + x);
+            const long long at = y * patch.width + x, stencil = patches[p].stencil;
+            if (stencil >= 0 && !(stencils[stencil + at / 8] >> at % 8 & 1)) continue;
+            const unsigned char* pixel = patch.bytes(decoded, scratch) + 3 * at;
             for (int c = 0; c < 3; ++c) {
                 const float blend = weights[p] * pixel[c] + (1 - weights[p]) * out[3LL * i + c];
                 out[3LL * i + c] = (unsigned char)clamp_level(rintf(blend));

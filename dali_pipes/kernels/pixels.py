@@ -8,7 +8,7 @@ import torch
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import BLOCK_THREADS, Launch, type_code
 from dali_pipes.program import Program, picture_starts
-from dali_pipes.steps import Paste, Recolour, Warp, Window
+from dali_pipes.steps import BY_HISTOGRAM, Colour, Paste, Recolour, Retouch, Warp, Window
 
 _PIXELS_PER_THREAD = 4
 _SUMMING_BLOCKS = 32  # per picture; each of their threads ends with an atomic addition
@@ -35,6 +35,8 @@ def finish_with_kernels(
             stage.warp(step.rows(rows), rows)
         elif isinstance(step, Recolour):
             stage.recolour(step.rows(rows), rows)
+        elif isinstance(step, Retouch):
+            stage.retouch(step.rows(rows), rows)
         else:
             stage.paste(step.rows(rows), rows)
 
@@ -75,30 +77,41 @@ class _Stage:
         self._call("resample_windows", step.output_wh, table)
 
     def warp(self, step: Warp, rows: np.ndarray) -> None:
-        shared = np.tile([*step.fill_rgb, step.nearest, step.border], (len(rows), 1))
+        shared = np.tile([*step.fill_rgb, step.filter, step.border], (len(rows), 1))
         table = self._table(*self._replace(rows, step.output_wh), shared)
         matrices = self._upload(np.dstack(step.inverse()), np.float32)
         self._call("warp_pictures", step.output_wh, table, matrices)
 
     def recolour(self, step: Recolour, rows: np.ndarray) -> None:
-        arguments = (
-            self._table(self._pictures[rows]),
-            self._upload(step.codes, np.int32),
-            self._upload(step.values, np.float32),
-            np.int32(len(step.uses)),
-            self._upload(np.zeros((len(rows), 3)), np.int64),
-        )
-        if not step.is_pointwise:
+        table, codes = self._table(self._pictures[rows]), self._upload(step.codes, np.int32)
+        counts_levels = not BY_HISTOGRAM.isdisjoint(step.uses)
+        levels = self._upload(np.zeros((len(rows) * counts_levels, 3, 256)), np.int64)
+        totals = self._upload(np.zeros((len(rows), 3)), np.int64)
+        values, slots = self._upload(step.values, np.float32), np.int32(step.codes.shape[1])
+        arguments = table, codes, values, slots, totals
+        if Colour.CONTRAST in step.uses:
             self._calls.append(_Call("sum_before_contrast", len(rows), _SUMMING_BLOCKS, arguments))
-        self._call("recolour_pictures", self._pictures[rows, 1:], *arguments)
+        if counts_levels:
+            self._call("count_levels", self._pictures[rows, 1:], table, codes, slots, levels)
+            self._calls.append(_Call("tabulate_levels", len(rows), 1, (codes, slots, levels)))
+        self._call("recolour_pictures", self._pictures[rows, 1:], *arguments, levels)
+
+    def retouch(self, step: Retouch, rows: np.ndarray) -> None:
+        size_wh = self._pictures[rows, 1:]
+        table = self._table(*self._replace(rows, size_wh), step.codes)
+        self._call("retouch_pictures", size_wh, table, self._upload(step.values, np.float32))
 
     def paste(self, step: Paste, rows: np.ndarray) -> None:
         beneath, firsts = np.unique(rows - step.rows_back, return_index=True)
         canvases = self._pictures[beneath]
         table = self._table(canvases, firsts, np.append(firsts[1:], len(rows)))
-        patches = self._table(self._pictures[rows], step.corner_xy)
-        weights = self._upload(step.weight, np.float32)
-        self._call("paste_patches", canvases[:, 1:], table, patches, weights)
+        bits, starts = np.empty(0, np.uint8), np.full(len(rows), -1)
+        if step.stencils is not None:
+            packed = [np.packbits(stencil, bitorder="little") for stencil in step.stencils]
+            bits, starts = np.concatenate(packed), np.cumsum([0, *map(len, packed[:-1])])
+        patches = self._table(self._pictures[rows], step.corner_xy, starts)
+        arguments = patches, self._upload(step.weight, np.float32), self._upload(bits, np.uint8)
+        self._call("paste_patches", canvases[:, 1:], table, *arguments)
 
     def write(self, program: Program, batch: torch.Tensor) -> None:
         form, (count, _, height, width) = program.format, program.shape

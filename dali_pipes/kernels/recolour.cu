@@ -42,6 +42,18 @@ __device__ inline void apply_colour(float* rgb, int code, const float* values, f
         const float saturation = ratio_in_8_bits(chroma, high, 255);
         set_hsv(rgb, hue / 30, high * floorf(clamp_level(saturation * values[1])) / 255, high);
         for (int c = 0; c < 3; ++c) rgb[c] = floorf(rgb[c]);
+    } else if (code == COLOUR_HSV_SHIFT) {
+        const float hue = ratio_in_8_bits(rintf(hue_of(rgb, high, chroma) * chroma), chroma, 30) + value;
+        const float saturation = clamp_level(ratio_in_8_bits(chroma, high, 255) + values[1]);
+        const float new_high = clamp_level(high + values[2]);
+        set_hsv(rgb, hue / 30, new_high * saturation / 255, new_high);
+    } else if (code == COLOUR_POSTERIZE) {
+        for (int c = 0; c < 3; ++c) rgb[c] = (int)rgb[c] & (0xFF00 >> (int)value);
+    } else if (code == COLOUR_SOLARIZE_ADD) {
+        for (int c = 0; c < 3; ++c) rgb[c] += rgb[c] < 128 ? value : 0;
+    } else if (code == COLOUR_CHANNELS) {
+        const float before[3] = {rgb[0], rgb[1], rgb[2]};
+        for (int c = 0; c < 3; ++c) rgb[c] = before[(int)values[c]];
     } else if (code == COLOUR_OPENCV_GREY || code == COLOUR_VIDEO_LUMA) {
         const int red = (int)rgb[0], green = (int)rgb[1], blue = (int)rgb[2];
         const int grey = (9798 * red + 19235 * green + 3735 * blue + 16384) >> 15;
@@ -59,21 +71,63 @@ extern "C" __global__ void sum_before_contrast(const Picture* table, const int* 
     const int row = blockIdx.x / blocks;
     const Picture picture = table[row];
     const unsigned char* bytes = picture.bytes(decoded, scratch);
+    int contrast = row * slots;
+    while (contrast < (row + 1) * slots && codes[contrast] != COLOUR_CONTRAST) ++contrast;
+    if (contrast == (row + 1) * slots) return;
     unsigned long long sum[3] = {0, 0, 0};
     FOR_EACH_PIXEL(i, picture.pixels(), blocks) {
         float rgb[3];
         for (int c = 0; c < 3; ++c) rgb[c] = bytes[3LL * i + c];
-        for (int op = row * slots; codes[op] != COLOUR_CONTRAST; ++op) {
-            apply_colour(rgb, codes[op], values + 2 * op, 0);
+        for (int op = row * slots; op < contrast; ++op) {
+            apply_colour(rgb, codes[op], values + COLOUR_VALUES * op, 0);
         }
         for (int c = 0; c < 3; ++c) sum[c] += (unsigned long long)rgb[c];
     }
     for (int c = 0; c < 3; ++c) atomicAdd(totals + 3 * row + c, sum[c]);
 }
 
+__device__ inline bool follows_histogram(int code) {
+    return code == COLOUR_AUTOCONTRAST || code == COLOUR_EQUALIZE;
+}
+
+// Fills each picture's three histograms in `levels`, which start at 0, if its first op needs them.
+extern "C" __global__ void count_levels(const Picture* table, const int* codes, int slots,
+                                        unsigned long long* levels, unsigned char* decoded,
+                                        unsigned char* scratch, int blocks) {
+    const int row = blockIdx.x / blocks;
+    if (!follows_histogram(codes[row * slots])) return;
+    const unsigned char* bytes = table[row].bytes(decoded, scratch);
+    FOR_EACH_PIXEL(i, table[row].pixels(), blocks) {
+        for (int c = 0; c < 3; ++c) atomicAdd(levels + 256 * (3 * row + c) + bytes[3LL * i + c], 1ULL);
+    }
+}
+
+// Replaces each histogram with the table of new levels. A block has a picture, and a thread a channel.
+extern "C" __global__ void tabulate_levels(const int* codes, int slots, unsigned long long* levels,
+                                           unsigned char* decoded, unsigned char* scratch, int blocks) {
+    const int code = codes[blockIdx.x * slots];
+    if (threadIdx.x >= 3 || !follows_histogram(code)) return;
+    unsigned long long* counts = levels + 256 * (3 * blockIdx.x + threadIdx.x);
+    int low = 0, high = 255;
+    while (counts[low] == 0) ++low;
+    while (counts[high] == 0) --high;
+    unsigned long long step = 0;
+    for (int level = low; level < high; ++level) step += counts[level];
+    step /= 255;
+    unsigned long long darker = step / 2;
+    for (int level = 0; level < 256; ++level) {
+        long long mapped = level;
+        if (code == COLOUR_AUTOCONTRAST && high > low) mapped = (level - low) * 255 / (high - low);
+        if (code == COLOUR_EQUALIZE && step > 0) mapped = darker / step;
+        darker += counts[level];
+        counts[level] = within(mapped, 256);
+    }
+}
+
 extern "C" __global__ void recolour_pictures(const Picture* table, const int* codes,
                                              const float* values, int slots,
-                                             const unsigned long long* totals, unsigned char* decoded,
+                                             const unsigned long long* totals,
+                                             const unsigned long long* levels, unsigned char* decoded,
                                              unsigned char* scratch, int blocks) {
     const int row = blockIdx.x / blocks;
     const Picture picture = table[row];
@@ -83,8 +137,11 @@ extern "C" __global__ void recolour_pictures(const Picture* table, const int* co
     FOR_EACH_PIXEL(i, picture.pixels(), blocks) {
         float rgb[3];
         for (int c = 0; c < 3; ++c) rgb[c] = bytes[3LL * i + c];
+        if (follows_histogram(codes[row * slots])) {
+            for (int c = 0; c < 3; ++c) rgb[c] = levels[256 * (3 * row + c) + (int)rgb[c]];
+        }
         for (int op = row * slots; op < (row + 1) * slots; ++op) {
-            apply_colour(rgb, codes[op], values + 2 * op, grey_of(mean));
+            apply_colour(rgb, codes[op], values + COLOUR_VALUES * op, grey_of(mean));
         }
         for (int c = 0; c < 3; ++c) bytes[3LL * i + c] = (unsigned char)rgb[c];
     }

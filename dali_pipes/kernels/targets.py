@@ -5,7 +5,7 @@ import torch
 
 from dali_pipes.arena import Arena
 from dali_pipes.kernels import Launch, dense
-from dali_pipes.target_plan import Layout, TargetPlan
+from dali_pipes.target_plan import Heatmaps, JointLabels, Layout, SimCC, TargetPlan, label_shapes
 
 _FLOAT = np.dtype(np.float32)
 
@@ -13,8 +13,8 @@ _FLOAT = np.dtype(np.float32)
 def run_kernels(plan: TargetPlan, device: torch.device, launch: Launch) -> Arena:
     """Returns the plan's copied arrays and its results, queued on the current stream.
 
-    The results are "boxes", "keypoints", "vertices", "heatmaps", "weights" and the dense stacks,
-    as planned.
+    The results are "boxes", "keypoints", "vertices", the joint labels and the dense stacks, as
+    planned.
     """
     kinds = {
         "boxes": (plan.boxes, plan.object_starts),
@@ -31,9 +31,8 @@ def run_kernels(plan: TargetPlan, device: torch.device, launch: Launch) -> Arena
     objects, joints = (0, 0) if plan.keypoints is None else plan.keypoints.shape[:2]
     partners = np.arange(joints) if plan.partners is None else plan.partners
     uploads["partners"] = np.asarray(partners, np.int32)
-    if plan.heatmaps is not None:
-        outputs["heatmaps"] = (objects, joints, *plan.heatmaps.size_wh[::-1]), _FLOAT
-        outputs["weights"] = (objects, joints, 1), _FLOAT
+    shapes = {} if plan.joint_labels is None else label_shapes(plan.joint_labels)
+    outputs |= {name: ((objects, joints, *shape), _FLOAT) for name, shape in shapes.items()}
 
     arena = Arena(uploads | dense.pack(plan), device, outputs | plan.dense)
     if plan.layers:
@@ -45,9 +44,18 @@ def run_kernels(plan: TargetPlan, device: torch.device, launch: Launch) -> Arena
             arrays = at(f"{kind}.starts"), at(f"{kind}.source"), at(kind)
             extra = (np.int32(joints), at("partners")) if kind == "keypoints" else ()
             launch(f"transform_{kind}", rows, (at("ops"), np.int32(slots), *arrays, *extra))
-    if plan.heatmaps is not None and objects * joints:
-        (width, height), (image_w, image_h) = plan.heatmaps.size_wh, plan.heatmaps.image_wh
-        grid = map(np.int32, (width, height, image_w // width, image_h // height))
-        arrays = at("keypoints"), at("heatmaps"), at("weights")
-        launch("draw_heatmaps", objects * joints, (*arrays, *grid, np.float64(plan.heatmaps.sigma)))
+    if plan.joint_labels is not None and objects * joints:
+        kernel, settings = _labelling(plan.joint_labels)
+        launch(kernel, objects * joints, (at("keypoints"), *map(at, shapes), *settings))
     return arena
+
+
+def _labelling(labels: JointLabels) -> tuple[str, list[np.generic]]:
+    """Returns the kernel that makes some labels, and its arguments after the arrays."""
+    if isinstance(labels, Heatmaps):
+        whole, reals = (*labels.size_wh, labels.udp), (*labels.stride_xy, labels.sigma)
+        return "draw_heatmaps", [*map(np.int32, whole), *map(np.float64, reals)]
+    if isinstance(labels, SimCC):
+        reals = labels.split_ratio, *labels.sigma_xy, *labels.peak_xy
+        return "draw_simcc", [*map(np.int32, labels.bins_xy), *map(np.float32, reals)]
+    return "write_shares", [*map(np.float32, labels.image_wh)]

@@ -29,20 +29,32 @@ class Draws:
     on which others are drawn with it. Bounds may be numbers, or arrays with one for each stream.
     """
 
-    def __init__(self, keys: np.ndarray):
+    def __init__(self, keys: np.ndarray, clocks: np.ndarray | None = None):
         self._keys = keys
+        self._clocks = clocks  # (rows, 2) uint64: the epoch, and the key of the batch's streams
         self._count = self._asides = 0
+
+    @property
+    def epoch(self) -> np.ndarray:
+        """The epoch that each row belongs to, counted from 0. Outside training it is 0."""
+        epochs = np.zeros_like(self._keys) if self._clocks is None else self._clocks[:, 0]
+        return epochs.astype(np.int64)
+
+    def per_batch(self) -> "Draws":
+        """Returns streams that are the same for all rows of a batch, and at each call."""
+        return Draws(self._keys if self._clocks is None else self._clocks[:, 1], self._clocks)
 
     def next_slot(self) -> "Draws":
         """Returns streams for one transform, which may take any number of values from them."""
-        return Draws(self._bits())
+        return Draws(self._bits(), self._clocks)
 
     def where(self, chosen: ArrayLike) -> "Draws":
         """Returns the streams of the rows for which `chosen` is true, to go with `Scene.where`.
 
         They go on from where these stand, so draw from either, not from both.
         """
-        streams = Draws(self._keys[np.asarray(chosen)])
+        rows = np.asarray(chosen)
+        streams = Draws(self._keys[rows], None if self._clocks is None else self._clocks[rows])
         streams._count, streams._asides = self._count, self._asides
         return streams
 
@@ -54,7 +66,8 @@ class Draws:
 
     def repeat(self, count: int) -> "Draws":
         """Returns `count` new streams per row, one after another, to go with `Scene.others`."""
-        return Draws(self.branch(count)._keys.ravel())
+        clocks = None if self._clocks is None else self._clocks.repeat(count, axis=0)
+        return Draws(self.branch(count)._keys.ravel(), clocks)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0) -> np.ndarray:
         """Returns reals from `low` up to but excluding `high`."""
@@ -75,17 +88,25 @@ class Draws:
     def _aside(self) -> "Draws":
         """Returns streams for a step that takes no slot, and so leaves the others' draws alone."""
         self._asides += 1
-        return Draws(_mix(~self._keys, self._asides))
+        return Draws(_mix(~self._keys, self._asides), self._clocks)
 
     def _bits(self) -> np.ndarray:
         self._count += 1
         return _mix(self._keys, self._count)
 
 
-def draws_at(seed: int, positions: Sequence[int] | np.ndarray) -> Draws:
-    """Returns the streams of the samples at these positions in a run."""
+def draws_at(
+    seed: int, positions: Sequence[int] | np.ndarray, times: ArrayLike | None = None
+) -> Draws:
+    """Returns the streams of the samples at these positions in a run.
+
+    `times` has, for each, the epoch and the number of its batch in the run.
+    """
     run = _mix(np.array([int(seed) & _MASK], np.uint64), 0)
-    return Draws(_mix(run + np.asarray(positions, np.uint64) * np.uint64(_GOLDEN), 0))
+    clocks = None if times is None else np.array(times, np.uint64)
+    if clocks is not None:
+        clocks[:, 1] = _mix(~run + clocks[:, 1] * np.uint64(_GOLDEN), 0)
+    return Draws(_mix(run + np.asarray(positions, np.uint64) * np.uint64(_GOLDEN), 0), clocks)
 
 
 _current: ContextVar[Draws | None] = ContextVar("draws", default=None)

@@ -46,4 +46,9 @@ class Composer:
 def _paste(canvas: np.ndarray, patch: np.ndarray, step: Paste, row: int) -> None:
     (left, top), weight = step.corner_xy[row].tolist(), float(step.weight[row])
     covered = canvas[top : top + patch.shape[0], left : left + patch.shape[1]]
-    covered[...] = patch if weight == 1 else cv2.addWeighted(patch, weight, covered, 1 - weight, 0)
+    if step.stencils is not None:
+        cv2.copyTo(patch, step.stencils[row], covered)
+    elif weight == 1:
+        covered[...] = patch
+    else:
+        covered[...] = cv2.addWeighted(patch, weight, covered, 1 - weight, 0)

@@ -6,13 +6,15 @@ import cv2
 import numpy as np
 
 from dali_pipes.program import TensorFormat
-from dali_pipes.steps import Border, Filter, Recolour, Step, Warp, Window
+from dali_pipes.steps import Border, Filter, Recolour, Retouch, Step, Warp, Window
 from pet_loader._cpu.colour import recolour
-from pet_loader._cpu.resample import resample, resample_visible
+from pet_loader._cpu.resample import OPENCV_FILTERS, resample, resample_visible
+from pet_loader._cpu.retouch import retouch
 
 RGB = tuple[int, ...]
 
 _WHOLE_PIXELS = 2**22  # up to here, resizing all of a picture is as fast as resizing a part
+_IDENTITY = [[1, 0, 0], [0, 1, 0]]
 _FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}
 _BORDERS = {
     Border.CONSTANT: cv2.BORDER_CONSTANT,
@@ -36,12 +38,11 @@ def render(
         if isinstance(step, Window):
             pixels = _window(pixels, step, row)
         elif isinstance(step, Warp):
-            fill = mean_rgb if step.mean_fill and mean_rgb else step.fill_rgb
-            size, border = step.output_wh[row].tolist(), _BORDERS[step.border]
-            kind = cv2.INTER_NEAREST if step.nearest else cv2.INTER_LINEAR
-            pixels = cv2.warpAffine(pixels, step.matrix[row], size, None, kind, border, fill)
+            pixels = _warp(pixels, step, row, mean_rgb)
         elif isinstance(step, Recolour):
             pixels = recolour(pixels, step, row)
+        elif isinstance(step, Retouch):
+            pixels = retouch(pixels, step, row)
     return pixels
 
 
@@ -82,6 +83,15 @@ def render_into(
         out[:, :height, width:] = 0
     if height < out.shape[1]:
         out[:, height:] = 0
+
+
+def _warp(pixels: np.ndarray, step: Warp, row: int, mean_rgb: RGB | None) -> np.ndarray:
+    matrix, (width, height) = step.matrix[row], step.output_wh[row].tolist()
+    if pixels.shape[:2] == (height, width) and matrix.tolist() == _IDENTITY:
+        return pixels
+    fill = mean_rgb if step.mean_fill and mean_rgb else step.fill_rgb
+    kind, border = OPENCV_FILTERS[step.filter], _BORDERS[step.border]
+    return cv2.warpAffine(pixels, matrix, (width, height), None, kind, border, fill)
 
 
 def _just_grows(step: Window, row: int) -> bool:

@@ -16,7 +16,13 @@ _PILLOW = {
     Filter.NEAREST: Image.Resampling.NEAREST,
     Filter.LANCZOS: Image.Resampling.LANCZOS,
 }
-_OPENCV = cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_AREA, cv2.INTER_NEAREST, cv2.INTER_LANCZOS4
+OPENCV_FILTERS = (
+    cv2.INTER_LINEAR,
+    cv2.INTER_CUBIC,
+    cv2.INTER_AREA,
+    cv2.INTER_NEAREST,
+    cv2.INTER_LANCZOS4,
+)
 
 
 def resample(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
@@ -27,7 +33,9 @@ def resample(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
     if pixels.shape[:2] == (height, width):
         return pixels
     if step.opencv_filters is not None:
-        return cv2.resize(pixels, (width, height), interpolation=_OPENCV[step.opencv_filters[row]])
+        return cv2.resize(
+            pixels, (width, height), interpolation=OPENCV_FILTERS[step.opencv_filters[row]]
+        )
     if step.pillow_filter != Filter.LINEAR:
         return np.array(
             Image.fromarray(pixels).resize((width, height), _PILLOW[step.pillow_filter])
@@ -85,7 +93,7 @@ def _resample_canvas(pixels: np.ndarray, step: Window, row: int) -> np.ndarray:
         shift = np.array([xs[0], ys[0]]) + scale / 2 - 0.5
         matrix, flags = (
             np.column_stack([np.diag(scale), shift]),
-            cv2.WARP_INVERSE_MAP | _OPENCV[kind],
+            cv2.WARP_INVERSE_MAP | OPENCV_FILTERS[kind],
         )
         part = cv2.warpAffine(pixels, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
     return _extended(part, first, scaled - end)

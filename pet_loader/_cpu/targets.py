@@ -6,8 +6,8 @@ import numpy as np
 
 from dali_pipes.target_plan import Op, TargetPlan
 from pet_loader._base import ragged
+from pet_loader._cpu.joint_labels import label_joints
 from pet_loader._cpu.layers import draw_layer
-from pet_loader.structures._heatmaps import render_heatmaps
 
 
 def run_numpy(plan: TargetPlan) -> dict[str, np.ndarray]:
@@ -22,10 +22,8 @@ def run_numpy(plan: TargetPlan) -> dict[str, np.ndarray]:
     if plan.keypoints is not None:
         points = move_keypoints(plan.keypoints, plan.object_starts, plan.ops, plan.partners)
         results["keypoints"] = points
-        if (maps := plan.heatmaps) is not None:
-            results["heatmaps"], results["weights"] = render_heatmaps(
-                points, size_wh=maps.size_wh, image_wh=maps.image_wh, sigma=maps.sigma
-            )
+        if plan.joint_labels is not None:
+            results |= label_joints(points, plan.joint_labels)
     return results
 
 

@@ -9,7 +9,7 @@ import torch
 
 from dali_pipes.layers import Layer
 from dali_pipes.program import Program
-from dali_pipes.target_plan import Layout, TargetPlan
+from dali_pipes.target_plan import Layout, TargetPlan, label_shapes
 from dali_pipes.views import standalone
 from pet_loader._pet.assemble import Results, assemble, id_column, keypoint_fields
 from pet_loader._plan.recording import Instances
@@ -19,9 +19,11 @@ from pet_loader.engine._annotations import AnnotationWork
 from pet_loader.engine._work import Work
 from pet_loader.structures import ImageContainer, _densepose
 from pet_loader.structures._container import Deferred
+from pet_loader.transforms._direct_instance import LABEL_KEYS
 from pet_loader.transforms._instance_planes import PLANE_TYPES, move_planes
 
 _ALWAYS = "label", "image_id", "center", "scale", "score", "bbox"
+_FLAG_OF_1 = np.array([np.inf, np.inf, 1], np.float32)  # for any labelled joint, as `joints_vis`
 
 
 def instance_work(
@@ -52,9 +54,13 @@ def instance_work(
         copied["uv"] = np.empty((count, 5, _densepose.MAX_POINTS), np.float32)
     plan = TargetPlan(ops=ops, object_starts=np.arange(count + 1), copied=copied, dense=dense)
     sources = {key: key for key in (*dense, "uv", *_ALWAYS) if key in dense or key in copied}
-    if planned.heatmaps is not None and samples.keypoints is not None:
-        plan = replace(plan, heatmaps=planned.heatmaps, **keypoint_fields(samples, rows))
-        sources = {"keypoints": "heatmaps", "keypoints_weight": "weights", **sources}
+    if samples.keypoints is not None:
+        labels = planned.joint_labels
+        fields = keypoint_fields(samples, rows)
+        fields["keypoints"] = np.minimum(fields["keypoints"], _FLAG_OF_1)
+        plan = replace(plan, joint_labels=labels, **fields)
+        names = {} if labels is None else label_shapes(labels)
+        sources = {LABEL_KEYS[name]: name for name in names} | sources | {"joints": "keypoints"}
 
     def load(row: int) -> list[Layer]:
         instance = instance_target(samples, rows.start + row)

@@ -1,6 +1,7 @@
 """Builds loaders from a config and a dataset."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 from torch.utils.data import BatchSampler, Subset
@@ -17,6 +18,7 @@ from pet_loader._pet.splits import warn_of_leaks
 from pet_loader.config._lookup import has
 from pet_loader.config._recognise import relative_of
 from pet_loader.config._relatives import MASKRCNN_BENCHMARK
+from pet_loader.config._step_keys import keywords_of
 from pet_loader.config._tree import Config, settings
 from pet_loader.datasets import ConcatDataset
 from pet_loader.engine import Loader
@@ -26,6 +28,7 @@ from pet_loader.errors import ConfigError, DataWarning, with_kind
 from pet_loader.samplers import DistributedSampler, IterationBasedBatchSampler
 from pet_loader.samplers._elastic import ElasticBatchSampler
 from pet_loader.samplers._wrapped import innermost, wrappers
+from pet_loader.transforms import MixBatch
 
 
 def make_train_data_loader(
@@ -68,9 +71,16 @@ def make_train_data_loader(
         raise ConfigError("SOLVER.SCHEDULER needs TOTAL_EPOCHS or TOTAL_ITERS, but both are null.")
     passes = IterationBasedBatchSampler(one_pass, iterations=iterations, start_iter=start_iter)
     passes._begin_pass(0)  # an empty pass is an error now, not at the first batch
+    stage = cfg.TRAIN.LAST_STAGE.EPOCH
+    if stage and stage * samplers.longest_pass(one_pass) >= iterations:
+        key = "TRAIN.LAST_STAGE.EPOCH"
+        message = f"The schedule ends before the last stage begins, since {key} is {stage}."
+        warnings.warn(DataWarning(message, kind="config", record=key), stacklevel=2)
     _warn_of_wrappers_transforms(datasets)
     warn_of_leaks(datasets)
     recipe = PetRecipe(cfg, datasets, Training(passes, rank, world_size), world_size)
+    if cfg.TRAIN.MIX_BATCH.CLASSES is not None:
+        adapter = partial(_mixed, MixBatch(**keywords_of(cfg.TRAIN.MIX_BATCH)), adapter)
     return Loader(recipe, _options(cfg, device, adapter, cfg.DATA.ON_BAD_IMAGE), start_iter - 1)
 
 
@@ -142,6 +152,10 @@ def make_data_loader(
     if is_train:
         return make_train_data_loader(cfg, joined, start_iter + 1, **options)
     return make_test_data_loader(cfg, joined, **options)
+
+
+def _mixed(mix: MixBatch, adapter: Adapter | None, batch: Any) -> Any:
+    return mix(batch) if adapter is None else adapter(mix(batch))
 
 
 def _settings_for(given: Any, dataset: Any) -> Config:

@@ -7,8 +7,16 @@ from typing import Any, TypeVar
 from torch.utils.data import BatchSampler
 
 from pet_loader.config._tree import settings
-from pet_loader.engine._placement import find_shard
-from pet_loader.samplers import DistributedSampler, GroupedBatchSampler, RepeatFactorTrainingSampler
+from pet_loader.engine._placement import find_shard, share_of
+from pet_loader.errors import ConfigError
+from pet_loader.samplers import (
+    DistributedSampler,
+    GroupedBatchSampler,
+    IdentitySampler,
+    RepeatAugSampler,
+    RepeatFactorTrainingSampler,
+)
+from pet_loader.samplers._distributed import ShardedSampler
 
 T = TypeVar("T")
 
@@ -20,12 +28,21 @@ def make_data_sampler(
     *,
     rank: int | None = None,
     world_size: int | None = None,
-) -> DistributedSampler | RepeatFactorTrainingSampler:
+) -> ShardedSampler:
     """Returns the sampler that `DATA.SAMPLER.TYPE` names, for this rank."""
-    sampler = settings(cfg).DATA.SAMPLER
+    cfg = settings(cfg)
+    sampler = cfg.DATA.SAMPLER
     rank, world_size = find_shard(rank, world_size)
     if sampler.TYPE == "RepeatFactorTrainingSampler":
         return RepeatFactorTrainingSampler(dataset, sampler.RFTSAMPLER, world_size, rank, shuffle)
+    if sampler.TYPE == "RepeatAugSampler":
+        return RepeatAugSampler(dataset, world_size, rank, shuffle, repeats=sampler.REPEATS)
+    if sampler.TYPE == "IdentitySampler":
+        if sampler.ASPECT_RATIO_GROUPING:
+            key = "DATA.SAMPLER.ASPECT_RATIO_GROUPING"
+            raise ConfigError(f"IdentitySampler makes the batches. Set {key} to [].", record=key)
+        batch_size = share_of(cfg.TRAIN.BATCH_SIZE, world_size, "TRAIN.BATCH_SIZE")
+        return IdentitySampler(dataset, batch_size, sampler.INSTANCES, world_size, rank)
     return DistributedSampler(dataset, world_size, rank, shuffle)
 
 

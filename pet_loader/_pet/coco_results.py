@@ -17,6 +17,7 @@ from pet_loader.transforms._base import flatten, is_plannable, walk
 _KEYS = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints"}
 _UNDOABLE = (
     *(t.Resize, t.SSD_Resize, t.Xy2Xyz, t.Box2CS, t.Scale, t.Affine),
+    *(t.ResizeBatch, t.Letterbox, t.UDPHeatmaps, t.SimCCLabels, t.RegressionLabels),
     *(t.ColorJitter, t.SSD_Distort, t.RandomErasing, t.Normalize, t.InstanceOperate),
     *(t.ToTensor, t.SSD_Init, t.SSD_ToTensor, t.ExtractTargetTensor),
 )
@@ -91,6 +92,9 @@ def _member(dataset: Any, idx: int) -> tuple[COCODataset | COCOInstanceDataset, 
         raise TypeError(f"COCO results need a COCO dataset, got {type(dataset).__name__}.")
     steps = filter(is_plannable, walk(flatten(dataset.transforms)))
     lossy = [type(step).__name__ for step in steps if not isinstance(step, _UNDOABLE)]
+    resizes = (t.Letterbox, t.Resize, t.SSD_Resize, t.ResizeBatch)
+    if _steps_of(dataset, t.Letterbox) and len(_steps_of(dataset, resizes)) > 1:
+        lossy.append("a Letterbox beside another resize")
     if getattr(dataset, "mosaic_prob", 0) > 0:
         lossy.append("a mosaic")
     if lossy:
@@ -99,6 +103,10 @@ def _member(dataset: Any, idx: int) -> tuple[COCODataset | COCOInstanceDataset, 
             "build_dataset(cfg, is_train=False), with transforms that only resize."
         )
     return dataset, idx
+
+
+def _steps_of(dataset: Any, kinds: Any) -> list[Any]:
+    return [step for step in flatten(dataset.transforms) if isinstance(step, kinds)]
 
 
 def _first_label(target: Any) -> int:
@@ -142,13 +150,15 @@ def _from_image(
         return []
     info = dataset.get_img_info(idx)
     original_wh = np.array([info["width"], info["height"]])
+    for letterbox in _steps_of(dataset, t.Letterbox):
+        size_hw = letterbox._filled(original_wh)[::-1].tolist()  # the rest is padding
     if iou_type == "segm":
         return [_encoded(mask, size_hw, (info["height"], info["width"])) for mask in values]
     numbers, ratios = _numbers(values), original_wh / tuple(size_hw)[::-1]
     if iou_type == "keypoints":
         numbers[..., :2] *= ratios
         return numbers.reshape(len(numbers), -1).tolist()
-    if any(isinstance(step, t.SSD_Resize) for step in flatten(dataset.transforms)):
+    if _steps_of(dataset, t.SSD_Resize):
         ratios = original_wh
     near, far = numbers[:, :2] * ratios, numbers[:, 2:] * ratios
     return np.hstack([near, far - near + dataset._schema.to_remove]).tolist()
@@ -157,10 +167,11 @@ def _from_image(
 def _from_crop(
     dataset: COCOInstanceDataset, target: Any, points: torch.Tensor, size_hw: Sequence[int]
 ) -> list:
-    (framing,) = (step for step in flatten(dataset.transforms) if isinstance(step, t.Box2CS))
-    numbers, size_wh = _numbers(points).reshape(-1, 3), np.array(size_hw)[::-1]
-    zoom = size_wh[0] / (float(target["scale"][0]) * framing.pixel_std)
-    numbers[:, :2] = (numbers[:, :2] - size_wh / 2) / zoom + _numbers(target["center"])
+    (framing,), warps = _steps_of(dataset, t.Box2CS), _steps_of(dataset, t.Affine)
+    warp = t.Affine(tuple(size_hw)[::-1], udp=any(step.udp for step in warps))
+    zoom = warp._zoom(_numbers(target["scale"])[None], framing.pixel_std)
+    numbers = _numbers(points).reshape(-1, 3)
+    numbers[:, :2] = (numbers[:, :2] - warp._middle()) / zoom + _numbers(target["center"])
     return [numbers.ravel().tolist()]
 
 

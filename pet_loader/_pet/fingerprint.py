@@ -18,7 +18,7 @@ from pet_loader.samplers._wrapped import innermost, subset_indices
 from pet_loader.transforms._base import Compose, Transform, flatten, is_plannable, walk
 
 _NOT_COMPARED = ".DATASETS", ".SIZE_DIVISIBILITY", ".INSTANCE_BBOX_FILE", ".USE_HALF_BODY"
-_ALWAYS_COMPARED = "TRAIN.BATCH_SIZE", "TEST.IMS_PER_", "DATA.SAMPLER.", "MISC."
+_ALWAYS_COMPARED = "TRAIN.BATCH_SIZE", "TEST.IMS_PER_", "TRAIN.MIX_BATCH.", "DATA.SAMPLER.", "MISC."
 _MOST_COMPARED = 64
 _SEMSEG_FIELDS = "label_shift", "label_format", "ignore_label"
 

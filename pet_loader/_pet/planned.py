@@ -31,8 +31,10 @@ from pet_loader.transforms._base import Transform, flatten, plan_steps
 from pet_loader.transforms._torchvision.state import form_of
 from pet_loader.transforms._torchvision.translate import description, in_sequence, translate
 
-_CHUNK_SAMPLES = 512
-_SEMSEG_CHUNK_SAMPLES = 16  # a crop may have to hold their label maps
+NOT_BYTES = (
+    "DATA.FORMAT.DTYPE is uint8, but the transforms give other values than 8-bit levels. Take "
+    "out random_erasing, and any Normalize that this config has not built."
+)
 
 
 class FastPath:
@@ -50,10 +52,9 @@ class FastPath:
         self._job, self.steps = job, _plannable_steps(job, leaves)
         self.dataset = _nested.NestedDataset(nesting, leaves)
         self._schema = self.dataset._schema
-        has_semseg = "semseg" in self._schema.kinds
-        self.chunk_samples = _SEMSEG_CHUNK_SAMPLES if has_semseg else _CHUNK_SAMPLES
         trial = self._trial()
         shared = trial.shared
+        self.chunk_samples = trial.chunk_samples
         form = form_of(Scene(trial))
         if form.was_translated and (form.dtype, form.channels) != (torch.float32, 3):
             raise OffFastPath("torchvision's steps do not end in three channels of float32")
@@ -62,6 +63,9 @@ class FastPath:
                 "The dataset's transforms give no tensor, so its images cannot be batched. Add "
                 "to_tensor (ToTensor), or BGR_Normalize for instances."
             )
+        is_plain = not any(shared.format.mean) and set(shared.format.std) == {1}
+        if job.dtype == "uint8" and not (is_plain and shared.erased is None):
+            raise ConfigError(NOT_BYTES, record="DATA.FORMAT.DTYPE")
         if (instances := shared.instances) is not None:
             if not instances.extracted or instances.matrix is None:
                 raise OffFastPath("the transforms lack Affine or ExtractTargetTensor")
@@ -80,7 +84,9 @@ class FastPath:
         _warn_of_padding(job, self._schema, recording.size_wh)
         if shared.format is None:
             raise ConfigError("The transforms give no tensor.")
-        form = replace(shared.format, dtype=job.dtype, channels_last=job.channels_last)
+        # Neither DALI nor NumPy has bfloat16, so the finished batch is converted.
+        dtype = "float32" if job.dtype == "bfloat16" else job.dtype
+        form = replace(shared.format, dtype=dtype, channels_last=job.channels_last)
         program = lower(recording, form, job.size_divisible)
         samples, instances = recording.targets.keep(recording.kept), shared.instances
         if instances is None and job.form != "torchvision":
@@ -92,7 +98,7 @@ class FastPath:
                 return ImageBatch(pixels, samples, rows, ops[rows], job.form).work(idxs)
             return instance_work(pixels, samples, rows, ops[rows], idxs, instances)
 
-        return work_of
+        return work_of if dtype == job.dtype else lambda rows: _in_bfloat16(work_of(rows))
 
     def _trial(self) -> Recording:
         try:
@@ -113,12 +119,22 @@ class FastPath:
         if self._schema.instances and samples.boxes is not None:
             image_ids, rotation = samples.image_ids.tolist(), np.zeros(len(items))
             shared.instances = Instances(
-                boxes_xywh=samples.boxes, image_ids=image_ids, rotation=rotation
+                boxes_xywh=samples.boxes,
+                keypoints=samples.keypoints,
+                image_ids=image_ids,
+                rotation=rotation,
             )
         recording = Recording(samples, shared, items)
         mosaic = [DatasetMosaic(dataset)] if self._schema.mosaic else []
         plan_steps([*mosaic, *translate(self.steps)], Scene(recording), draws)
         return recording
+
+
+def _in_bfloat16(work: Work) -> Work:
+    def assemble(batches: list[torch.Tensor], results: Any) -> Any:
+        return work.assemble([batch.bfloat16() for batch in batches], results)
+
+    return replace(work, assemble=assemble)
 
 
 def _plannable_steps(job: Job, leaves: Sequence[PlannedDataset]) -> list[Transform]:

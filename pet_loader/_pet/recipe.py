@@ -18,7 +18,7 @@ from pet_loader.datasets import ImageFolderList
 from pet_loader.datasets._base import PlannedDataset
 from pet_loader.engine._recipe import OffFastPath, Planned, Recipe
 from pet_loader.engine._schedule import Schedule
-from pet_loader.errors import ImageError
+from pet_loader.errors import ConfigError, ImageError
 from pet_loader.samplers._wrapped import image_info, innermost, locate
 from pet_loader.structures import ImageContainer, ImageList, Label, SegmentationMask
 from pet_loader.transforms._base import flatten
@@ -46,6 +46,9 @@ class PetRecipe(Recipe):
         self.restore_hints = [
             hint for member in innermost(dataset) for hint in getattr(member, "_restore_hints", ())
         ]
+        if cfg.TRAIN.USE_HALF_BODY:
+            hint = "The first release had no half-body step; TRAIN.USE_HALF_BODY: false is like it."
+            self.restore_hints = [*self.restore_hints, hint]
         # Taken now, since the program may go on to change its config and its steps.
         self._fingerprint = fingerprint(
             cfg, dataset, training=schedule.is_training, world_size=world_size
@@ -81,13 +84,11 @@ class PetRecipe(Recipe):
             images, targets, idxs = BatchCollator(-1)(samples)
             return list(images), targets, idxs
         images, targets, idxs = BatchCollator(job.size_divisible)(samples)
-        is_half = job.dtype == "float16"
-        if isinstance(images, ImageList) and (is_half or job.channels_last):
-            dtype = torch.float16 if is_half else images.tensors.dtype
-            layout = torch.channels_last if job.channels_last else torch.contiguous_format
-            images = images.to(dtype, memory_format=layout)
-        elif is_half:
-            images = tuple(image.half() for image in images)
+        if isinstance(images, ImageList):
+            layout = torch.channels_last if job.channels_last else torch.preserve_format
+            images.tensors = _in_dtype(images.tensors, job.dtype).to(memory_format=layout)
+        elif job.dtype != "float32":
+            images = tuple(_in_dtype(image, job.dtype) for image in images)
         return images, targets, idxs
 
     def fingerprint(self) -> dict[str, Any]:
@@ -120,3 +121,12 @@ class PetRecipe(Recipe):
             image_id = image_info(self.dataset, item).get("id", item)
         fits = not isinstance(image_id, str) and abs(image_id) < 2**63
         return torch.tensor(image_id) if fits else image_id
+
+
+def _in_dtype(images: torch.Tensor, dtype: str) -> torch.Tensor:
+    if dtype == "uint8" and images.is_floating_point():
+        low, high = images.aminmax()
+        if low < -0.5 or high > 255.5 or (0 < high <= 1 and images.frac().any()):
+            raise ConfigError(planned.NOT_BYTES, record="DATA.FORMAT.DTYPE")
+        images = images.round()
+    return images if dtype == "float32" else images.to(getattr(torch, dtype))

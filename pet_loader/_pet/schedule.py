@@ -1,12 +1,13 @@
 """Pet's batch samplers as the engine's schedules."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from torch.utils.data import BatchSampler
 
-from pet_loader._pet.build_samplers import private_copy
+from pet_loader._pet.build_samplers import longest_pass, private_copy
 from pet_loader.engine._schedule import Batch, Schedule, with_positions
 from pet_loader.engine._state import is_count
 from pet_loader.samplers import IterationBasedBatchSampler
@@ -48,7 +49,8 @@ class Training(Schedule):
     def __init__(self, batch_sampler: IterationBasedBatchSampler, rank: int, world_size: int):
         one_pass = batch_sampler.batch_sampler
         self.batch_sampler, self.batch_size = batch_sampler, one_pass.batch_size
-        self.groups = getattr(one_pass, "group_ids", None)
+        self.groups = getattr(one_pass.sampler, "identities", getattr(one_pass, "group_ids", None))
+        self._pass_length = longest_pass(one_pass)
         self._shard = rank, world_size
         self._sampler = one_pass.sampler  # an elastic order has just one shard
         self._ranks_agree = batch_sampler._ranks_agree()
@@ -70,7 +72,9 @@ class Training(Schedule):
         first_position = self.epoch * _POSITIONS_PER_EPOCH % _POSITION_LIMIT
         first_step = first_position // (self.batch_size * world_size)
         batches = private_copy(self.batch_sampler)._after(done, self._starts)
-        return with_positions(batches, first_step + done, self.batch_size, rank, world_size)
+        placed = with_positions(batches, first_step + done, self.batch_size, rank, world_size)
+        counted = enumerate(placed, self.epoch * len(self) + done)
+        return (replace(batch, epoch=before // self._pass_length) for before, batch in counted)
 
     def save(self, done: int) -> dict[str, Any]:
         saved: dict[str, Any] = {"epoch": self.epoch} if self.epoch else {}

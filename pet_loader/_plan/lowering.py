@@ -224,7 +224,9 @@ def _with_others(program: Program, groups: list[_Group]) -> Program:
 def _paste(step: Overlay, other: _Group, beneath: _Group, count: int) -> Paste:
     sources = other.sources(step.rows)
     rows_back = sources - beneath.sources(step.other.parent_rows[step.rows])
-    paste = Paste(rows_back=rows_back, corner_xy=step.corner_xy, weight=step.weight)
+    paste = Paste(
+        rows_back=rows_back, corner_xy=step.corner_xy, weight=step.weight, stencils=step.stencils
+    )
     return paste.rows(sources >= 0).spread(sources[sources >= 0], count)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from dali_pipes.program import TensorFormat
-from dali_pipes.steps import Filter, Recolour, Warp
-from dali_pipes.target_plan import OP_WIDTH, Heatmaps, Op
+from dali_pipes.steps import Filter, Recolour, Retouch, Warp
+from dali_pipes.target_plan import OP_WIDTH, JointLabels, Op
 from pet_loader._base import ragged
 from pet_loader._cpu.targets import move_boxes
 from pet_loader._plan.samples import Dataset, Samples
@@ -48,10 +48,11 @@ class Overlay:
     rows: np.ndarray
     corner_xy: np.ndarray
     weight: np.ndarray
+    stencils: np.ndarray | None = None
 
 
 # Each has a value for every row. A row that a transform passed over has one that changes nothing.
-Recorded = Resize | Mirror | Crop | Warp | Recolour | Overlay
+Recorded = Resize | Mirror | Crop | Warp | Recolour | Retouch | Overlay
 
 
 # A transform's name, then the scene's method that it called and all that is fixed about the call.
@@ -64,12 +65,14 @@ class Instances:
 
     boxes_xywh: np.ndarray
     image_ids: list[object]
+    keypoints: np.ndarray | None = None  # (n, K, 3), before any op
     center: np.ndarray | None = None
+    extent: np.ndarray | None = None  # in pixels: the padded box, before it took the crop's shape
     scale: np.ndarray | None = None
     rotation: np.ndarray  # degrees
     pixel_std: float = 200.0
     matrix: np.ndarray | None = None
-    heatmaps: Heatmaps | None = None
+    joint_labels: JointLabels | None = None
     extracted: bool = False
 
 
@@ -97,6 +100,7 @@ class Shared:
     format: TensorFormat | None = None  # None while the image is 8-bit
     as_bgr_array: bool = False  # SSD's form of the image, whether 8-bit or not
     erased: np.ndarray | None = None
+    holds_pixels: bool = False  # in its targets, so that few samples should be planned at once
     form: Form = field(default_factory=Form)
     transform: str = "A transform"  # the one that is being planned
     final: str | None = None  # the transform after which the geometry is fixed
@@ -145,6 +149,11 @@ class Recording:
     def has_boxes(self) -> bool:
         """Whether the rows are whole images with xyxy boxes."""
         return self.targets.boxes is not None and self.shared.instances is None
+
+    @property
+    def chunk_samples(self) -> int:
+        """How many such samples to plan at once. A crop may have to hold their label maps."""
+        return 16 if self.shared.holds_pixels or "semseg" in self.targets.schema.kinds else 512
 
     def owners(self) -> np.ndarray:
         """Returns each object's row."""

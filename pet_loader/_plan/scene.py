@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dali_pipes.layers import Sampled
-from dali_pipes.steps import Border, Colour, Filter, Recolour, Warp
+from dali_pipes.steps import COLOUR_VALUES, Border, Colour, Filter, Recolour, Retouch, Touch, Warp
 from dali_pipes.target_plan import Op
 from pet_loader._base import ragged
 from pet_loader._base.draws import Draws
@@ -128,7 +128,7 @@ class Scene:
             check.require(np.abs(amounts) <= 0.5, "values", "turns from -0.5 to 0.5", amounts)
         else:
             check.require(amounts >= 0, "values", "numbers of at least 0", amounts)
-        self._recolour((code,), np.full((len(self), 1), code), amounts[:, None, None] * [1, 0])
+        self._recolour_with(code, amounts)
 
     def keep(self, objects: ArrayLike) -> None:
         """Drops each of `boxes` for which `objects` is false, with all its other targets."""
@@ -147,7 +147,7 @@ class Scene:
         if dataset is None or recording.items is None:
             raise ConfigError(
                 f"{name} needs other samples, so it works only among the transforms of one of "
-                "pet_loader's datasets."
+                "pet_loader's datasets, or with torchvision's on a DataLoader's fast path."
             )
         check = self._checked("others")
         count = check.count(count)
@@ -250,7 +250,7 @@ class Scene:
         size_wh: np.ndarray,
         fill_rgb: tuple[int, ...],
         *,
-        nearest: bool = False,
+        kind: Filter = Filter.LINEAR,
         border: Border = Border.CONSTANT,
         drops: bool = True,
     ) -> None:
@@ -262,10 +262,10 @@ class Scene:
             matrix=planes.between_centres(matrices),
             output_wh=self._among(recording.size_wh, size_wh),
             fill_rgb=fill_rgb,
-            nearest=nearest,
+            filter=kind,
             border=border,
         )
-        self._record(Move.WARP, step, fill_rgb, nearest, border)
+        self._record(Move.WARP, step, fill_rgb, kind, border)
         chosen = self._among(np.zeros(len(recording), bool), True)
         before = recording.targets
         pasting.settle(recording, chosen, recording.size_wh)
@@ -284,14 +284,30 @@ class Scene:
         self._fix_geometry()
 
     def _recolour(self, uses: tuple[Colour, ...], codes: np.ndarray, values: np.ndarray) -> None:
-        shape = len(self._recording), len(uses)
+        """Records (rows, slots) codes, each with as many values as the step needs."""
+        shape = len(self._recording), codes.shape[1]
+        padded = np.zeros((*shape, COLOUR_VALUES))
+        padded[self._rows, :, : values.shape[2]] = values
         step = Recolour(
             codes=self._among(np.zeros(shape, np.int64), codes),
-            values=self._among(np.zeros((*shape, 2)), values),
+            values=padded,
             uses=uses,
             on_all_rows=self._has_all_rows,
         )
         self._record(None, step, uses, self._has_all_rows)
+
+    def _recolour_with(self, code: Colour, *values: ArrayLike) -> None:
+        """Records one op. Each of its values is one for all rows, or one for each."""
+        columns = np.column_stack([np.broadcast_to(value, len(self)) for value in values or [0]])
+        self._recolour((code,), np.full((len(self), 1), code), columns[:, None])
+
+    def _retouch(self, code: Touch, *values: ArrayLike) -> None:
+        count = len(self._recording)
+        padded = np.zeros((count, 4))
+        for column, value in enumerate(values):
+            padded[self._rows, column] = value
+        step = Retouch(codes=self._among(np.zeros(count, np.int64), code), values=padded)
+        self._record(None, step, code)
 
     def _relabel(self, labels: np.ndarray) -> None:
         recording = self._recording

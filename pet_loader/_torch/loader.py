@@ -27,6 +27,7 @@ from pet_loader.engine._options import Adapter, Options
 from pet_loader.engine._placement import choose_backend, find_device, find_shard
 from pet_loader.engine._recipe import OffFastPath
 from pet_loader.errors import ConfigError
+from pet_loader.samplers import IdentitySampler
 
 Batches = Generator[Any, None, None]
 _ENDED = object()
@@ -84,6 +85,10 @@ class DataLoader(data.DataLoader[Any]):
             *(pin_memory, drop_last, timeout, worker_init_fn, multiprocessing_context, generator),
             **torchs_keywords,
         )
+        for given in sampler, batch_sampler:
+            if isinstance(given, IdentitySampler) and given.batch_size != self.batch_size:
+                message = f"Pass an IdentitySampler as sampler, with batch_size={given.batch_size}."
+                raise ConfigError(message, record="batch_size")
         if not isinstance(seed, Integral | None):
             raise TypeError(f"seed is a whole number or None, got {seed!r}.")
         # Lightning builds a loader again from `vars`, so those hold what was asked for.

@@ -37,8 +37,6 @@ class PairPlanner:
         OffFastPath: The leaves or their steps cannot be planned.
     """
 
-    chunk_samples = 512
-
     def __init__(
         self, nesting: _nested.Nesting, sources: Sequence[Source], finish: Callable[..., Any]
     ):
@@ -54,7 +52,7 @@ class PairPlanner:
         self._middles = list(map(translate, middles))
         trial = self._trial()
         self._declared, self.form = trial.shared.calls, form_of(Scene(trial))
-        self.format = _format_of(trial)
+        self.format, self.chunk_samples = _format_of(trial), trial.chunk_samples
         if self.form.holder == "PIL":
             raise OffFastPath("the transforms give PIL images, and no tensors")
         self._warn_of_wrong_targets(trial)

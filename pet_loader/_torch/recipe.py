@@ -107,7 +107,7 @@ class EpochSchedule(Schedule):
         items, first = self._items(entry), number * _POSITIONS_PER_BATCH
         if not items:
             raise ValueError("The batch sampler has given an empty batch.")
-        return Batch(items, range(first, first + len(items)))
+        return Batch(items, range(first, first + len(items)), number, self._way.epoch)
 
     def _items(self, entry: Any) -> list[int]:
         indices = list(map(operator.index, entry if self._is_batching else [entry]))

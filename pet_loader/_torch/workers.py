@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch.utils import data
 
+from pet_loader._base.draws import drawing_from, draws_at
 from pet_loader._base.monitor import Monitor
 from pet_loader._torch.epochs import Pass
 from pet_loader._torch.seeding import seed_from, seed_globally, seeded
@@ -31,6 +32,7 @@ _PASSED_ON = (
 class _Order(NamedTuple):
     entry: Any  # a batch of indices, or one index
     seed: int
+    epoch: int
     spares: list[Any]
 
 
@@ -57,7 +59,8 @@ class _Batches(data.Dataset[Any]):
         if in_worker:
             seed_globally(order.seed)
         seeding = nullcontext() if in_worker else seeded(order.seed)
-        with seeding, as_torchvision_calls() if self.is_torchvisions else nullcontext():
+        calls = as_torchvision_calls() if self.is_torchvisions else nullcontext()
+        with seeding, calls, drawing_from(draws_at(order.seed, [0], [(order.epoch, 0)])):
             indices = order.entry if self.is_batching else [order.entry]
             if (
                 self.is_batching
@@ -118,18 +121,21 @@ class Workers:
         entries = way.listed if self._is_batching else [way.listed]
         pool = [idx for entry in entries for idx in entry] if skips_bad else []
         numbered = enumerate(way.remaining(), way.done)
-        orders = (self._order(entry, seed_from(seed, number), pool) for number, entry in numbered)
+        orders = (
+            self._order(entry, seed_from(seed, number), way.epoch, pool)
+            for number, entry in numbered
+        )
         self._orders.pending = orders
         for batch, faults in self._loader:
             _count(faults, monitor, len(pool))
             yield batch
 
-    def _order(self, entry: Any, seed: int, pool: list[Any]) -> _Order:
+    def _order(self, entry: Any, seed: int, epoch: int, pool: list[Any]) -> _Order:
         if not pool:
-            return _Order(entry, seed, [])
+            return _Order(entry, seed, epoch, [])
         count = _SPARES + (len(entry) if self._is_batching else 1)
         picked = np.random.default_rng(seed).integers(len(pool), size=count)
-        return _Order(entry, seed, [pool[position] for position in picked])
+        return _Order(entry, seed, epoch, [pool[position] for position in picked])
 
 
 def _count(faults: list[tuple[str, str]], monitor: Monitor, size: int) -> None:

@@ -74,6 +74,8 @@ def pet_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
         else:
             label = int(target["label"].tensor[0])
             tile.caption = name_of(label, () if _has_identities(member) else member.classes)
+            if "soft_label" in target:
+                tile.caption += f" {float(target['soft_label'][label]):.0%}"
             tile.caption += f", camera {int(target['camera'])}" if "camera" in target else ""
         yield tile
 
@@ -137,19 +139,25 @@ def _draw_instance(tile: Tile, target: Any, dataset: Any) -> None:
         tile.tint(rim if "parsing" in target else 0.5 * mask, WHITE, unpadded)
     if "uv" in target:
         _draw_surface(tile, target["uv"][:2].numpy().T, target["uv"][2].numpy())
-    if "keypoints" in target:
-        maps = target["keypoints"].numpy()
-        heat = maps.max(axis=0)
-        colours = cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_INFERNO)
-        tile.tint(np.minimum(3 * heat, 0.85), colours[..., ::-1], unpadded)
-        peaks = np.unravel_index(maps.reshape(len(maps), -1).argmax(axis=1), heat.shape)
-        xy = np.stack(peaks[::-1], axis=1) * (size // heat.shape[::-1])
-        _draw_skeleton(tile, np.column_stack([xy, maps.max(axis=(1, 2)) == 1]), dataset, label)
+    if "keypoints" in target and target["keypoints"].ndim == 3:
+        _draw_heat(tile, target["keypoints"].numpy().max(axis=0), unpadded)
+    if "keypoints_x" in target:
+        across, down = target["keypoints_x"].numpy(), target["keypoints_y"].numpy()
+        _draw_heat(tile, (down[:, :, None] * across[:, None]).max(axis=0), unpadded)
+    if "joints" in target:
+        joints = target["joints"].numpy()
+        is_inside = ((joints[:, :2] >= 0) & (joints[:, :2] < size)).all(axis=1, keepdims=True)
+        _draw_skeleton(tile, joints * is_inside, dataset, label)
     if not dataset.is_train:  # the crop is upright and about the box
         zoom = size[0] / (float(target["scale"][0]) * _steps(dataset, Box2CS)[0].pixel_std)
         sides = target["bbox"][2:].numpy() * zoom
         box = [*(size - sides) / 2, *(size + sides) / 2]
         tile.box(box, colour_of(label), name_of(label, dataset.classes))
+
+
+def _draw_heat(tile: Tile, heat: np.ndarray, box: Sequence[float]) -> None:
+    colours = cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_INFERNO)
+    tile.tint(np.minimum(3 * heat, 0.85), colours[..., ::-1], box)
 
 
 def _draw_surface(tile: Tile, xy: np.ndarray, patches: np.ndarray) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pet_loader.config._keys import KEYS
 from pet_loader.config._lookup import MISSING, lookup
+from pet_loader.config._step_keys import STEP_OF_BLOCK
 from pet_loader.config._tree import Config
 from pet_loader.errors import DataWarning
 
@@ -19,12 +20,15 @@ _STEPS = {
     "TRAIN.CROP_AND_EXPAND": "ssd_crop_and_expand",
     "TRAIN.SSD_RESIZE": "ssd_resize",
     "TEST.CENTER_CROP": "center_crop",
+    **STEP_OF_BLOCK,
 }
 _OF_INSTANCES = (
     "TRAIN.SCALES",
     "TRAIN.SCALE_FACTOR",
     "TRAIN.ROT_FACTOR",
     "TRAIN.USE_FLIPPED",
+    "TRAIN.USE_HALF_BODY",
+    "TRAIN.INSTANCE_TRANSFORMS",
     "TEST.SCALE",
     "TEST.INSTANCE_BBOX_FILE",
 )
@@ -49,8 +53,7 @@ def _idle_blocks(cfg: Config, phase: str) -> Iterator[tuple[str, str]]:
     """Yields the keys, or blocks of keys, that this config does not use, and why."""
     because_of_type = f"DATA.DATASET_TYPE is {cfg.DATA.DATASET_TYPE}"
     if _has_instances(cfg):
-        for block in *_STEPS, f"{phase}.RESIZE", f"{phase}.TRANSFORMS":
-            yield block, f"{because_of_type}, which has a fixed sequence of transforms"
+        yield from _idle_for_instances(cfg, phase, because_of_type)
     else:
         yield from ((key, because_of_type) for key in _OF_INSTANCES)
         yield from _idle_steps(cfg, phase)
@@ -64,8 +67,39 @@ def _idle_blocks(cfg: Config, phase: str) -> Iterator[tuple[str, str]]:
         yield "TRAIN.MOSAIC_PROB", because_of_type
     if cfg.DATA.SAMPLER.TYPE != "RepeatFactorTrainingSampler":
         yield "DATA.SAMPLER.RFTSAMPLER", f"DATA.SAMPLER.TYPE is {cfg.DATA.SAMPLER.TYPE}"
+    for key, sampler in ("REPEATS", "RepeatAugSampler"), ("INSTANCES", "IdentitySampler"):
+        if sampler != cfg.DATA.SAMPLER.TYPE:
+            yield f"DATA.SAMPLER.{key}", f"DATA.SAMPLER.TYPE is {cfg.DATA.SAMPLER.TYPE}"
+    if cfg.TRAIN.LAST_STAGE.EPOCH is None:
+        yield "TRAIN.LAST_STAGE", "TRAIN.LAST_STAGE.EPOCH is null"
+    if cfg.TRAIN.MIX_BATCH.CLASSES is None:
+        yield "TRAIN.MIX_BATCH", "TRAIN.MIX_BATCH.CLASSES is null"
     if cfg.SOLVER.SCHEDULER.TOTAL_EPOCHS is not None:
         yield "SOLVER.SCHEDULER.TOTAL_ITERS", "SOLVER.SCHEDULER.TOTAL_EPOCHS is not null"
+
+
+def instance_steps(cfg: Config) -> list[str]:
+    """Returns the names of a top-down model's training steps, from framing to before the labels."""
+    half_body = ["half_body"] * cfg.TRAIN.USE_HALF_BODY
+    return cfg.TRAIN.INSTANCE_TRANSFORMS or [*half_body, "scale", "rotate", "flip", "affine"]
+
+
+def _idle_for_instances(cfg: Config, phase: str, because: str) -> Iterator[tuple[str, str]]:
+    names = instance_steps(cfg)
+    for block in *_STEPS, f"{phase}.RESIZE", f"{phase}.TRANSFORMS":
+        if _STEPS.get(block) not in names:
+            yield block, f"{because}, which has the transforms of TRAIN.INSTANCE_TRANSFORMS"
+    for key, name in (
+        ("SCALE_FACTOR", "scale"),
+        ("ROT_FACTOR", "rotate"),
+        ("USE_HALF_BODY", "half_body"),
+    ):
+        if name not in names:
+            yield f"TRAIN.{key}", f"TRAIN.INSTANCE_TRANSFORMS has no {name}"
+    kind = cfg.KEYPOINT.TARGET_TYPE
+    unused = ["SIGMA", "PROB_SIZE"] * (kind in ("simcc", "regression"))
+    for key in unused + ["SIMCC_SIGMA", "SIMCC_SPLIT_RATIO"] * (kind != "simcc"):
+        yield f"KEYPOINT.{key}", f"KEYPOINT.TARGET_TYPE is {kind}"
 
 
 def _idle_steps(cfg: Config, phase: str) -> Iterator[tuple[str, str]]:
@@ -95,5 +129,5 @@ def _has_instances(cfg: Config) -> bool:
 def _is_set(cfg: Config, key: str) -> bool:
     """Tells whether a key asks for something: it is not at its default, 0, -1, null or []."""
     value, default = lookup(cfg, key), KEYS[key][0]
-    is_off = value is not False and value in (0, -1, None, [])
+    is_off = value is not False and value in (0, -1, None, [], {})
     return value is not MISSING and value != default and not is_off

@@ -22,11 +22,17 @@ from pet_loader._base.checks import (
     text,
 )
 from pet_loader._base.cores import default_threads
+from pet_loader.config._step_keys import STEP_KEYS
 
 CLASSIFICATION = "image_folder_dataset", "cifar_dataset"
 
 _DATASET_TYPES = "coco_dataset", "coco_instance_dataset", *CLASSIFICATION
-_SAMPLERS = "DistributedSampler", "RepeatFactorTrainingSampler"
+_SAMPLERS = (
+    "DistributedSampler",
+    "RepeatFactorTrainingSampler",
+    "RepeatAugSampler",
+    "IdentitySampler",
+)
 _SAMPLINGS = "choice", "range", "force_size", "scale_factor"
 _INTERPOLATIONS = "bilinear", "bicubic", "nearest", "lanczos"
 _TRAIN_TRANSFORMS = ["resize", "random_horizontal_flip", "to_tensor", "normalize"]
@@ -71,11 +77,13 @@ KEYS: dict[str, tuple[Any, Check]] = {
     "DATA.FORMAT.SEMSEG": ("mask", choice("mask", "poly")),
     "DATA.FORMAT.SEMSEG_LABEL": ("thing_only", choice("thing_only", "stuff_only", "stuff_thing")),
     "DATA.FORMAT.TARGET": ("container", choice("container", "boxlist", "torchvision")),
-    "DATA.FORMAT.DTYPE": ("float32", choice("float32", "float16")),
+    "DATA.FORMAT.DTYPE": ("float32", choice("float32", "float16", "bfloat16", "uint8")),
     "DATA.FORMAT.CHANNELS_LAST": (False, boolean),
     "DATA.SAMPLER.TYPE": ("DistributedSampler", choice(*_SAMPLERS)),
     "DATA.SAMPLER.ASPECT_RATIO_GROUPING": ([1], bins),
     "DATA.SAMPLER.ELASTIC": (False, boolean),
+    "DATA.SAMPLER.REPEATS": (3, integer(1)),
+    "DATA.SAMPLER.INSTANCES": (4, integer(1)),
     "DATA.SAMPLER.RFTSAMPLER.REPEAT_THRESHOLD": (0.001, number(0)),
     "DATA.SAMPLER.RFTSAMPLER.POW": (0.5, number(0)),
     "DATA.SAMPLER.RFTSAMPLER.MIN_REPEAT_TIMES": (1.0, number(0)),
@@ -112,6 +120,11 @@ KEYS: dict[str, tuple[Any, Check]] = {
     "TRAIN.ROT_FACTOR": (40, number(0)),
     "TRAIN.USE_FLIPPED": (True, boolean),
     "TRAIN.USE_HALF_BODY": (False, boolean),
+    "TRAIN.INSTANCE_TRANSFORMS": ([], many(text, empty=True)),
+    "TRAIN.LAST_STAGE.EPOCH": (None, optional(integer(0))),
+    "TRAIN.LAST_STAGE.WITHOUT": ([], many(text, empty=True)),
+    "TRAIN.LAST_STAGE.SETTINGS": ({}, mapping),
+    **STEP_KEYS,
     "TEST.DATASETS": ([], dataset_names),
     "TEST.IMS_PER_GPU": (1, integer(1)),
     "TEST.IMS_PER_BATCH": (None, optional(integer(1))),
@@ -119,6 +132,7 @@ KEYS: dict[str, tuple[Any, Check]] = {
     "TEST.RESIZE.SCALE": (800, side_or_size),
     "TEST.CENTER_CROP.CROP_SCALES": ([224, 224], size),
     "TEST.RESIZE.MAX_SIZE": (1333, optional(integer())),
+    "TEST.RESIZE.INTERPOLATION": ("bilinear", choice(*_INTERPOLATIONS)),
     "TEST.TRANSFORMS": (["resize", "to_tensor", "normalize"], many(text, empty=True)),
     "TEST.SCALE": ([192, 256], pair),
     "TEST.INSTANCE_BBOX_FILE": ("", path),
@@ -127,6 +141,9 @@ KEYS: dict[str, tuple[Any, Check]] = {
     "KEYPOINT.SIGMA": (2, positive),
     "KEYPOINT.PROB_SIZE": ([48, 64], pair),
     "KEYPOINT.PIXEL_STD": (200, positive),
+    "KEYPOINT.UDP": (False, boolean),
+    "KEYPOINT.SIMCC_SIGMA": ([4.9, 5.66], many(positive)),
+    "KEYPOINT.SIMCC_SPLIT_RATIO": (2.0, positive),
 }
 
 # What other releases of Pet call a key. They are read where it is absent.

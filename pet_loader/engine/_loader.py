@@ -15,6 +15,7 @@ from numbers import Integral
 from typing import Any, Self
 
 from dali_pipes.setup_errors import StartError
+from pet_loader._base.draws import drawing_from, draws_at
 from pet_loader._base.monitor import Monitor, Watch
 from pet_loader._base.pool import Pool
 from pet_loader._io.on_threads import read_timeout
@@ -250,7 +251,10 @@ class _Iterator:
         with monitor.stage("assemble"):
             batch = ready()
             if options.adapter is not None:
-                batch = options.adapter(batch)
+                # What it draws follows from the batch's place in the run, as for `MixBatch`.
+                place = (loader._schedule.epoch << 32) + self._cursor.taken
+                with drawing_from(draws_at(~loader._recipe.seed, [place % 2**64])):
+                    batch = options.adapter(batch)
         loader._progress.delivered(self._cursor)
         monitor.delivered += 1
         return batch

@@ -45,7 +45,7 @@ class _Samples(TargetWork):
 
     def _load(self, item: int, position: int) -> Any:
         # Built-in transforms then draw just what they would on the fast path.
-        draws = draws_at(self._recipe.seed, [position])
+        draws = draws_at(self._recipe.seed, [position], [(self._batch.epoch, self._batch.step)])
         try:
             with waiting_for(f"dataset[{item}]"), drawing_from(draws):
                 return self._recipe.load(item)

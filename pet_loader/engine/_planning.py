@@ -19,6 +19,8 @@ def plan_batches(recipe: Recipe, device: torch.device, batches: Sequence[Batch])
         return [per_sample_work(recipe, device, batch) for batch in batches]
     items = np.fromiter(chain.from_iterable(batch.items for batch in batches), np.int64)
     positions = np.fromiter(chain.from_iterable(batch.positions for batch in batches), np.uint64)
-    work_of = recipe.plan(items, draws_at(recipe.seed, positions))
-    bounds = accumulate((len(batch.items) for batch in batches), initial=0)
+    sizes = [len(batch.items) for batch in batches]
+    times = np.repeat([(batch.epoch, batch.step) for batch in batches], sizes, axis=0)
+    work_of = recipe.plan(items, draws_at(recipe.seed, positions, times))
+    bounds = accumulate(sizes, initial=0)
     return [work_of(slice(start, stop)) for start, stop in pairwise(bounds)]

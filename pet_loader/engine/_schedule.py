@@ -18,6 +18,8 @@ class Batch:
 
     items: list[int]  # dataset indices
     positions: Sequence[int]
+    step: int = 0  # the batch's number in the run, which is the same on all ranks
+    epoch: int = 0  # the passes over the data before it
 
 
 def with_positions(
@@ -26,7 +28,7 @@ def with_positions(
     """Yields one rank's batches with their positions, counting steps of the run from `first`."""
     for step, items in enumerate(batches, first):
         start = (step * world_size + rank) * batch_size
-        yield Batch(items, range(start, start + len(items)))
+        yield Batch(items, range(start, start + len(items)), step)
 
 
 class Schedule(ABC):

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -41,7 +42,10 @@ class Substitutes:
         items, positions = list(ticket.batch.items), list(ticket.batch.positions)
         rows = list(range(len(items)))
         for attempt in range(_MAX_ATTEMPTS + 1):
-            errors = self._errors([Batch([items[row]], [positions[row]]) for row in rows])
+            alone = [
+                replace(ticket.batch, items=[items[i]], positions=[positions[i]]) for i in rows
+            ]
+            errors = self._errors(alone)
             bad = [(row, error) for row, error in zip(rows, errors, strict=True) if error]
             if not bad:
                 break
@@ -58,7 +62,7 @@ class Substitutes:
                 f"{ticket.error}",
                 kind="too-many-bad-files",
             ) from ticket.error
-        ticket.batch = Batch(items, positions)
+        ticket.batch = replace(ticket.batch, items=items, positions=positions)
         (ticket.work,) = self._plan([ticket.batch])
         ticket.error = None
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dali_pipes.target_plan import Heatmaps
 from pet_loader.errors import ConfigError
 
 
@@ -22,36 +23,34 @@ def check_heatmaps(
         )
 
 
-def render_heatmaps(
-    keypoints: np.ndarray, *, size_wh: Sequence[int], image_wh: Sequence[int], sigma: float
-) -> tuple[np.ndarray, np.ndarray]:
+def render_heatmaps(keypoints: np.ndarray, maps: Heatmaps) -> tuple[np.ndarray, np.ndarray]:
     """Returns float32 maps of shape (..., height, width), and weights of shape (..., 1).
 
-    A map peaks at 1 on a whole cell, and is exactly 0 beyond three sigma. The weight is 0 for an
-    unlabelled keypoint and for one whose patch lies clear of the map.
+    A map peaks at 1, which without UDP is on a whole cell, and is exactly 0 beyond three sigma. The
+    weight is 0 for an unlabelled keypoint and for one whose patch lies clear of the map.
 
     Args:
         keypoints: (..., 3) rows of x, y and visibility, in image pixels.
-        size_wh: The size of a map.
-        image_wh: The size of the image.
-        sigma: Standard deviation, in cells.
+        maps: What to draw.
     """
-    points = keypoints.reshape(-1, 3).astype(np.float64)
-    size = np.array(size_wh)
-    centre = np.trunc(points[:, :2] / (np.array(image_wh) // size) + 0.5)
+    points, size, sigma = keypoints.reshape(-1, 3), np.array(maps.size_wh), maps.sigma
+    exact = points[:, :2] / maps.stride_xy
+    centre = np.trunc(exact + 0.5)
     low, high = np.trunc(centre - 3 * sigma), np.trunc(centre + 3 * sigma + 1)
     drawn = (points[:, 2] > 0) & ((low < size) & (high >= 0)).all(axis=1)
 
-    # One Gaussian patch serves all keypoints. It is copied to the cells that lie on each map.
+    # Without UDP one Gaussian patch serves all keypoints. It is copied to the cells on each map.
     offsets = np.arange(math.ceil(6 * sigma) + 2)
-    squares = (offsets - math.floor(3 * sigma + 0.5)) ** 2
-    patch = np.exp(-(squares[:, None] + squares) / (2 * sigma**2)).astype(np.float32)
+    off_centre = (exact - centre)[drawn] if maps.udp else np.zeros((1, 2))
+    squares = (offsets - math.floor(3 * sigma + 0.5) - off_centre[:, :, None]) ** 2
+    along = np.exp(-squares / (2 * sigma**2))
+    patch = (along[:, 1, :, None] * along[:, 0, None, :]).astype(np.float32)
     cells = low[drawn].astype(np.int64)[:, :, None] + offsets
     inside = (cells >= 0) & (cells < np.minimum(high[drawn], size)[:, :, None])
     covered = inside[:, 1, :, None] & inside[:, 0, None, :]
     rows = np.flatnonzero(drawn)[:, None] * size[1] + cells[:, 1]
     positions = rows[:, :, None] * size[0] + cells[:, 0, None, :]
 
-    maps = np.zeros((*keypoints.shape[:-1], size[1], size[0]), np.float32)
-    maps.reshape(-1)[positions[covered]] = np.broadcast_to(patch, covered.shape)[covered]
-    return maps, drawn.astype(np.float32).reshape(*keypoints.shape[:-1], 1)
+    values = np.zeros((*keypoints.shape[:-1], size[1], size[0]), np.float32)
+    values.reshape(-1)[positions[covered]] = np.broadcast_to(patch, covered.shape)[covered]
+    return values, drawn.astype(np.float32).reshape(*keypoints.shape[:-1], 1)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from dali_pipes.target_plan import Heatmaps
 from pet_loader.structures import _base, _densepose
 from pet_loader.structures._base import Size, SizeLike, Values
 from pet_loader.structures._densepose import UvRoot
@@ -50,9 +51,9 @@ class HeatMapKeypoints:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns (K, h, w) maps and (K, 1) weights. Both sizes are (width, height)."""
         check_heatmaps(target_type, sigma, heatmap_size, train_size)
-        return render_heatmaps(
-            self._points(), size_wh=heatmap_size, image_wh=train_size, sigma=sigma
-        )
+        (width, height), (image_w, image_h) = heatmap_size, train_size
+        maps = Heatmaps(size_wh=(width, height), image_wh=(image_w, image_h), sigma=sigma)
+        return render_heatmaps(self._points(), maps)
 
     def __len__(self) -> int:
         return len(self.joints)
@@ -116,6 +117,7 @@ class KeypointsInstance:
         self.trans: np.ndarray | None = None
         self.heatmaps: np.ndarray | None = None
         self.weights: np.ndarray | None = None
+        self._other_labels: dict[str, np.ndarray] = {}  # SimCC's, or those for regression
 
     def __len__(self) -> int:
         return 1

@@ -76,12 +76,13 @@ class RandomAffine(Transform):
         along_x, along_y = (np.tan(np.radians(draws.uniform(*shear[i : i + 2]))) for i in (0, 2))
 
         cos, sin, one = np.cos(angle), np.sin(angle), np.ones(len(scene))
-        turn = _matrices(cos, -sin, sin, cos) * zoom[:, None, None]
-        linear = turn @ _matrices(one, -along_x, -along_y, 1 + along_x * along_y)
+        turn = matrices_of(cos, -sin, sin, cos) * zoom[:, None, None]
+        linear = turn @ matrices_of(one, -along_x, -along_y, 1 + along_x * along_y)
         new_centre = size_wh / 2 + np.rint(shares * size_wh)
         shift = new_centre[:, :, None] - linear @ (scene.size_wh / 2)[:, :, None]
         scene.warp(np.dstack([linear, shift]), size_wh, self.fill)
 
 
-def _matrices(*entries: np.ndarray) -> np.ndarray:
+def matrices_of(*entries: np.ndarray) -> np.ndarray:
+    """Returns (n, 2, 2) matrices from their four entries, line by line."""
     return np.stack(entries, axis=1).reshape(-1, 2, 2)

@@ -1,5 +1,6 @@
 """Holds a transform's arguments to the checks that the same values get in a config."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
@@ -49,6 +50,28 @@ class Setting(Generic[T]):
 
     def __set__(self, step: object, value: object) -> None:
         vars(step)[self._name] = self._clean(f"{type(step).__name__}'s {self._name}", value)
+
+
+def setting(check: Callable[[Any], T]) -> Setting[T]:
+    """Returns a setting that has a config's check."""
+    return Setting(lambda name, value: checked(name, value, check))
+
+
+def size_setting() -> Setting[tuple[int, int]]:
+    """Returns a setting of one side, or (height, width)."""
+    return Setting(lambda _, size: height_and_width(size))
+
+
+def limits(least: float = -math.inf, most: float = math.inf) -> Setting[tuple[float, float]]:
+    """Returns a setting of a low and a high number."""
+
+    def clean(name: str, value: object) -> tuple[float, float]:
+        low, high = checked(name, value, many(number(least, most), 2))
+        if low > high:
+            raise ConfigError(f"{name} takes a low number and then a high one, got {value!r}.")
+        return low, high
+
+    return Setting(clean)
 
 
 def share(name: str, value: object) -> float:

@@ -6,11 +6,21 @@ from typing import Any
 import numpy as np
 import torch
 
+from pet_loader._cpu.joint_labels import label_joints
 from pet_loader._cpu.targets import move_keypoints
 from pet_loader._plan.recording import Instances, Recording, Shared
 from pet_loader._plan.samples import Samples, Schema
 from pet_loader.structures import ImageContainer, KeypointsInstance, _densepose
 from pet_loader.transforms._instance_planes import PLANE_TYPES, move_planes_now
+
+# The key in a target of each of the joint labels' results.
+LABEL_KEYS = {
+    "heatmaps": "keypoints",
+    "shares": "keypoints",
+    "bins_x": "keypoints_x",
+    "bins_y": "keypoints_y",
+    "weights": "keypoints_weight",
+}
 
 
 def instance_recording(size_wh: np.ndarray, target: KeypointsInstance, shared: Shared) -> Recording:
@@ -27,6 +37,7 @@ def instance_recording(size_wh: np.ndarray, target: KeypointsInstance, shared: S
     shared.instances = Instances(
         boxes_xywh=row(target.bbox),
         image_ids=[target.image_id],
+        keypoints=None if points is None else points._points()[None],
         center=row(target.center),
         scale=row(target.scale),
         rotation=row(target.rotation),
@@ -51,10 +62,10 @@ def updated_instance(target: KeypointsInstance, recording: Recording, planned: I
         points._store(
             move_keypoints(points._points()[None], np.arange(2), recording.ops, partners)[0]
         )
-        if (maps := planned.heatmaps) is not None:
-            target.heatmaps, target.weights = points.make_heatmap(
-                "gaussian", maps.sigma, maps.size_wh, maps.image_wh
-            )
+        if planned.joint_labels is not None:
+            labels = label_joints(points._points(), planned.joint_labels)
+            target.heatmaps, target.weights = labels.pop("heatmaps", None), labels.pop("weights")
+            target._other_labels = labels
     return _extracted(target) if planned.extracted else target
 
 
@@ -62,6 +73,7 @@ def _extracted(target: KeypointsInstance) -> ImageContainer:
     planes = {name: getattr(target, name) for name in PLANE_TYPES}
     values = {
         "keypoints": target.heatmaps,
+        **{LABEL_KEYS[name]: values for name, values in target._other_labels.items()},
         "keypoints_weight": target.weights,
         **{k: v.astype(PLANE_TYPES[k]) for k, v in planes.items() if v is not None},
         "uv": None if target.uv is None else _densepose.padded(target.uv),
@@ -71,6 +83,7 @@ def _extracted(target: KeypointsInstance) -> ImageContainer:
         "scale": target.scale,
         "score": np.float32(target.score),
         "bbox": target.bbox,
+        "joints": None if target.keypoints is None else target.keypoints._points(),
     }
     container = ImageContainer(target.size)
     for key, value in values.items():

@@ -33,6 +33,12 @@ class _InstanceTransform(Transform):
             raise ConfigError(f"{type(self).__name__} must come after Box2CS.")
         return objects, objects.center, objects.scale
 
+    def _region(self, scene: Scene) -> tuple[Instances, np.ndarray, np.ndarray]:
+        """Returns the same for a step that changes them, while they still decide the crop."""
+        if cast(Instances, scene._shared.instances).matrix is not None:
+            raise ConfigError(f"{type(self).__name__} must come before Affine.")
+        return self._framed(scene)
+
 
 def _size(size: Sequence[int]) -> tuple[int, int]:
     if len(size) != 2 or min(size) < 1:
@@ -62,6 +68,7 @@ class Box2CS(_InstanceTransform):
         width = np.maximum(sides[:, :1], sides[:, 1:] * self.aspect_ratio)
         objects.center = corner + sides / 2
         objects.scale = width / [1, self.aspect_ratio] * _BOX_PADDING / self.pixel_std
+        objects.extent = sides * _BOX_PADDING
         objects.rotation = np.zeros(len(scene))
         objects.pixel_std = self.pixel_std
 
@@ -75,7 +82,7 @@ class Scale(_InstanceTransform):
         self.scale_factor = scale_factor
 
     def plan(self, scene: Scene, draws: Draws) -> None:
-        scale = self._framed(scene)[2]
+        scale = self._region(scene)[2]
         scale[scene._rows] *= (1 + self.scale_factor * np.clip(draws.normal(), -1, 1))[:, None]
 
 
@@ -88,7 +95,7 @@ class Rotate(_InstanceTransform):
     def plan(self, scene: Scene, draws: Draws) -> None:
         angles = self.rotation_factor * np.clip(draws.normal(), -2, 2)
         is_turned = draws.uniform() < _ROTATION_PROBABILITY
-        self._framed(scene)[0].rotation[scene._rows] = np.where(is_turned, angles, 0)
+        self._region(scene)[0].rotation[scene._rows] = np.where(is_turned, angles, 0)
 
 
 class Flip(_InstanceTransform):
@@ -108,10 +115,14 @@ class Flip(_InstanceTransform):
 
 
 class Affine(_InstanceTransform):
-    """Warps the region given by `center`, `scale` and `rotation` onto a crop of `train_size`."""
+    """Warps the region given by `center`, `scale` and `rotation` onto a crop of `train_size`.
 
-    def __init__(self, train_size: Sequence[int]):
+    With `udp` (unbiased data processing) the region's corners fall on the corner pixels' centres.
+    """
+
+    def __init__(self, train_size: Sequence[int], *, udp: bool = False):
         self.train_size = _size(train_size)
+        self.udp = checked("udp", udp, boolean)
 
     def plan(self, scene: Scene, draws: Draws) -> None:
         objects, center, scale = self._framed(scene)
@@ -125,13 +136,23 @@ class Affine(_InstanceTransform):
                 kind="empty-box",
                 record=f"image {objects.image_ids[row]!r}",
             )
-        zoom = self.train_size[0] / (scale[:, 0] * objects.pixel_std)
+        zoom = self._zoom(scale, objects.pixel_std)
         angle = np.radians(objects.rotation)
-        cos, sin = zoom * np.cos(angle), zoom * np.sin(angle)
-        linear = np.stack([cos, sin, -sin, cos], axis=1).reshape(-1, 2, 2)
-        shift = np.array(self.train_size)[:, None] / 2 - linear @ center[:, :, None]
+        cos, sin = np.cos(angle), np.sin(angle)
+        linear = zoom[:, :, None] * np.stack([cos, sin, -sin, cos], axis=1).reshape(-1, 2, 2)
+        shift = self._middle()[:, None] - linear @ center[:, :, None]
         objects.matrix = np.concatenate([linear, shift], axis=2)
         scene._frame(objects.matrix, self.train_size)
+
+    def _middle(self) -> np.ndarray:
+        """Returns where the region's centre lies in the crop."""
+        return (np.array(self.train_size) - self.udp) / 2
+
+    def _zoom(self, scale: np.ndarray, pixel_std: float) -> np.ndarray:
+        """Returns the (n, 2) pixels of the crop to one of the source, along each axis."""
+        if self.udp:
+            return 2 * self._middle() / (scale * pixel_std)
+        return np.tile(self.train_size[0] / (scale[:, :1] * pixel_std), 2)
 
 
 class InstanceOperate(_InstanceTransform):
@@ -157,7 +178,7 @@ class InstanceOperate(_InstanceTransform):
     def plan(self, scene: Scene, draws: Draws) -> None:
         scene._fix_geometry()
         maps = Heatmaps(size_wh=self.heatmap_size, image_wh=self.train_size, sigma=self.sigma)
-        cast(Instances, scene._shared.instances).heatmaps = maps
+        cast(Instances, scene._shared.instances).joint_labels = maps
 
 
 class ExtractTargetTensor(_InstanceTransform):
@@ -165,8 +186,9 @@ class ExtractTargetTensor(_InstanceTransform):
 
     They are `label`, `image_id`, `center`, `scale`, `score` and the original xywh `bbox`, and
     after `InstanceOperate` the (K, h, w) `keypoints` and the (K, 1) `keypoints_weight`. As
-    annotated, it also has `mask` (float32), `parsing` and `uv_mask` (int64) in the crop's size, and
-    `uv`: (5, 196) rows of x and y in the crop, I, U and V, padded with 0.
+    annotated, it also has the (K, 3) `joints` in the crop, `mask` (float32), `parsing` and
+    `uv_mask` (int64) in the crop's size, and `uv`: (5, 196) rows of x and y in the crop, I, U and
+    V, padded with 0.
     """
 
     def plan(self, scene: Scene, draws: Draws) -> None:

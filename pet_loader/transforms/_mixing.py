@@ -9,10 +9,10 @@ from pet_loader._base.checks import checked, optional, positive
 from pet_loader._base.draws import Draws
 from pet_loader._plan.arguments import fill_levels
 from pet_loader._plan.scene import Scene
-from pet_loader.transforms._arguments import Setting, share
+from pet_loader.transforms._arguments import Setting, height_and_width, share
 from pet_loader.transforms._base import Transform
+from pet_loader.transforms._canvas import GREY
 
-_GREY = 114
 # Of the joint, along x and y, for the top-right, bottom-left and bottom-right tiles.
 _ON_THE_FAR_SIDE = np.array([[True, False], [False, True], [True, True]])
 _LEAST_WEIGHT = 1e-6
@@ -26,26 +26,38 @@ class Mosaic(Transform):
     Args:
         p: The share of samples that become mosaics.
         fill: The canvas's colour: one level of 255, or red, green and blue.
+        size: A side, or (height, width), that all four fit in. The canvas is then twice that.
     """
 
     p = Setting(share)
     fill = Setting(fill_levels)
+    size = Setting(lambda _, size: None if size is None else height_and_width(size))
 
-    def __init__(self, p: float = 1.0, *, fill: int | Sequence[int] = _GREY):
+    def __init__(
+        self,
+        p: float = 1.0,
+        *,
+        fill: int | Sequence[int] = GREY,
+        size: int | Sequence[int] | None = None,
+    ):
         self.p = p
         self.fill = fill
+        self.size = size
 
     def plan(self, scene: Scene, draws: Draws) -> None:
         """Draws each mosaic's tiles and joint, and pastes them."""
         chosen = draws.uniform() < self._shares(scene)
         scene, draws = scene.where(chosen), draws.where(chosen)
         others, size_wh = scene.others(3, draws), scene.size_wh
+        if self.size is not None:
+            size_wh = np.tile(self.size[::-1], (len(scene), 1))
+            scene.resize(fitted(scene.size_wh, size_wh))
         joint = np.column_stack([draws.integers(side // 2, 3 * side // 2) for side in size_wh.T])
         joint = np.maximum(joint, 1)
 
-        others.resize(_fitted(others.size_wh, np.repeat(size_wh, 3, axis=0)))
+        others.resize(fitted(others.size_wh, np.repeat(size_wh, 3, axis=0)))
         offsets = np.where(_ON_THE_FAR_SIDE, 0, -others.size_wh.reshape(-1, 3, 2))
-        scene._crop(size_wh - joint, 2 * size_wh, self.fill)  # the paste drops what this cuts off
+        scene._crop(scene.size_wh - joint, 2 * size_wh, self.fill)  # the paste drops what goes
         scene.paste(others, at=(joint[:, None] + offsets).reshape(-1, 2))
 
     def _shares(self, scene: Scene) -> float | np.ndarray:
@@ -69,7 +81,7 @@ class MixUp(Transform):
     fill = Setting(fill_levels)
 
     def __init__(
-        self, p: float = 1.0, *, alpha: float | None = None, fill: int | Sequence[int] = _GREY
+        self, p: float = 1.0, *, alpha: float | None = None, fill: int | Sequence[int] = GREY
     ):
         self.p = p
         self.alpha = alpha
@@ -80,7 +92,7 @@ class MixUp(Transform):
         chosen = draws.uniform() < self.p
         scene, draws = scene.where(chosen), draws.where(chosen)
         other = scene.others(1, draws)
-        other.resize(_fitted(other.size_wh, scene.size_wh))
+        other.resize(fitted(other.size_wh, scene.size_wh))
         other.pad(0, scene.size_wh, self.fill)
         scene.paste(other, weight=self._weights(draws))
 
@@ -93,9 +105,9 @@ class MixUp(Transform):
         return np.clip(weights, _LEAST_WEIGHT, 1 - _LEAST_WEIGHT)
 
 
-def _fitted(size_wh: np.ndarray, frame_wh: np.ndarray) -> np.ndarray:
+def fitted(size_wh: np.ndarray, frame_wh: np.ndarray) -> np.ndarray:
     """Returns the largest sizes of the same shapes in frames. The limiting side is exact."""
     (width, height), (frame_width, frame_height) = np.hsplit(size_wh, 2), np.hsplit(frame_wh, 2)
     is_wider = width * frame_height > frame_width * height
-    fitted = np.where(is_wider, size_wh * frame_width // width, size_wh * frame_height // height)
-    return np.maximum(fitted, 1)
+    sizes = np.where(is_wider, size_wh * frame_width // width, size_wh * frame_height // height)
+    return np.maximum(sizes, 1)

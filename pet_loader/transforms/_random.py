@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pet_loader._base.checks import checked, many, number
+from pet_loader._base.checks import checked, integer, many, number, optional
 from pet_loader._base.draws import Draws, current_draws, drawing_from
 from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError
-from pet_loader.transforms._arguments import Setting, share
+from pet_loader.transforms._arguments import Setting, setting, share
 from pet_loader.transforms._base import Compose, Transform, flatten, is_plannable, refuse_classes
 
 Step = Callable[..., Any]
@@ -77,3 +77,24 @@ class RandomChoice(_Container):
         ends = np.cumsum(np.ones(len(self.transforms)) if self.p is None else self.p)
         picked = np.searchsorted(ends, draws.uniform(0, ends[-1]), side="right")
         return [(picked == i, Compose([step])) for i, step in enumerate(self.transforms)]
+
+
+class Stage(_Container):
+    """Gives `transforms` to the samples of the epochs from `start` up to but excluding `stop`.
+
+    Epochs count from 0. A sample's epoch follows from its place in the run, so the switch is exact
+    whatever has been prefetched, and after a resume.
+    """
+
+    start = setting(integer(0))
+    stop = setting(optional(integer(0)))
+
+    def __init__(self, transforms: Iterable[Step], start: int = 0, stop: int | None = None):
+        super().__init__(transforms)
+        self.start, self.stop = start, stop
+        if stop is not None and stop < start:
+            raise ConfigError(f"A Stage cannot stop at {stop}, before its start at {start}.")
+
+    def _choose(self, draws: Draws) -> list[tuple[np.ndarray, Compose]]:
+        stop = np.inf if self.stop is None else self.stop
+        return [((self.start <= draws.epoch) & (draws.epoch < stop), Compose(self.transforms))]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pet_loader._base.checks import checked, integer, many, number, optional
+from pet_loader._base.checks import checked, choice, integer, many, number, optional
 from pet_loader._base.draws import Draws, current_draws, drawing_from
-from pet_loader._plan.scene import Scene
+from pet_loader._plan.scene import FILTERS, Scene
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._arguments import pixels
 from pet_loader.transforms._base import Transform
@@ -16,7 +16,7 @@ _SAMPLINGS = "choice", "range", "force_size", "scale_factor"
 
 
 class Resize(Transform):
-    """Resizes with Pillow's antialiased bilinear filter. The target follows.
+    """Resizes with one of Pillow's antialiased filters. The target follows.
 
     Args:
         min_size: The short side: one length or several. For "force_size", (height, width).
@@ -25,9 +25,11 @@ class Resize(Transform):
             "force_size" ignores the aspect ratio, and "scale_factor" picks a factor.
         scale_factor: The factors to pick from.
         to_remove: 1 truncates the long side, as maskrcnn-benchmark does; 0 rounds it.
+        interpolation: "bilinear", "bicubic", "nearest" or "lanczos".
     """
 
     _for_instances = False
+    interpolation = "bilinear"  # also for a subclass with a constructor of its own
 
     def __init__(
         self,
@@ -37,6 +39,7 @@ class Resize(Transform):
         scale_factor: float | Sequence[float] = (),
         *,
         to_remove: int = 0,
+        interpolation: str = "bilinear",
     ):
         self.min_size = tuple(pixels("min_size", min_size))
         self.max_size = max_size
@@ -45,6 +48,7 @@ class Resize(Transform):
         self.scales_sampling = scales_sampling
         self.scale_factor = tuple(checked("scale_factor", scale_factor, many(number(), empty=True)))
         self.to_remove = checked("to_remove", int(to_remove), integer(0, 1))
+        self.interpolation = checked("interpolation", interpolation, choice(*FILTERS))
         if scales_sampling not in _SAMPLINGS:
             raise ConfigError(
                 f"scales_sampling takes one of {_SAMPLINGS}, got {scales_sampling!r}."
@@ -62,8 +66,9 @@ class Resize(Transform):
         return height, width
 
     def plan(self, scene: Scene, draws: Draws) -> None:
+        kind = FILTERS[self.interpolation]
         if getattr(self.get_size, "__func__", None) is Resize.get_size:
-            scene._resize(self._draw(scene.size_wh, draws))
+            scene._resize(self._draw(scene.size_wh, draws), pillow_filter=kind)
             return
         sizes_hw = np.empty_like(scene.size_wh)
         for row, size_wh in enumerate(scene.size_wh.tolist()):
@@ -71,7 +76,7 @@ class Resize(Transform):
                 size_hw = self.get_size(tuple(size_wh))
             name = f"The result of {type(self).__name__}.get_size({tuple(size_wh)})"
             sizes_hw[row] = checked(name, size_hw, many(number(1), 2))
-        scene._resize(sizes_hw[:, ::-1].copy())
+        scene._resize(sizes_hw[:, ::-1].copy(), pillow_filter=kind)
 
     def _draw(self, size_wh: np.ndarray, draws: Draws) -> np.ndarray:
         if self.scales_sampling == "force_size":

@@ -36,7 +36,7 @@ def random_plan(counts, seed, sigma=2.0):
         partners=np.array([0, 2, 1, 4, 3]),
         vertex_starts=starts_of(counts) * 7,
         vertices=rng.uniform(-20, 120, (objects * 7, 2)).astype(np.float32),
-        heatmaps=Heatmaps(size_wh=(22, 30), image_wh=(96, 64), sigma=sigma),
+        joint_labels=Heatmaps(size_wh=(22, 30), image_wh=(96, 64), sigma=sigma),
         copied={"label": rng.integers(0, 2**40, objects), "bytes": np.arange(3, dtype=np.uint8)},
     )
 

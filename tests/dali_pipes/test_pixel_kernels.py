@@ -108,7 +108,7 @@ def test_warps_are_opencvs(executor, seed):
 def test_a_shift_with_the_nearest_pixel_pads_as_numpy_does(border, executor):
     def write(scene, draws):
         shifts = np.tile([[1.0, 0, 40], [0, 1, 3]], (ROWS, 1, 1))
-        scene._warp(shifts, np.array([84, 68]), (0, 0, 0), nearest=True, border=border)
+        scene._warp(shifts, np.array([84, 68]), (0, 0, 0), kind=Filter.NEAREST, border=border)
 
     actual, on_host = both_ways(write, executor, bgr=False, dtype="uint8")
     expected = np.pad(PICTURE, [(3, 36), (40, 7), (0, 0)], border.name.lower())

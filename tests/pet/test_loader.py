@@ -75,7 +75,7 @@ def test_shipped_configs_run_unchanged(name, data_root, monkeypatch):
         "faster_rcnn": "label bbox",
         "mask_rcnn": "label bbox mask",
         "keypoint_rcnn": "label bbox keypoints",
-        "pose_heatmap": "keypoints keypoints_weight label image_id center scale score bbox",
+        "pose_heatmap": "keypoints keypoints_weight label image_id center scale score bbox joints",
         "parsing": "mask parsing label image_id center scale score bbox",
         "densepose": "uv_mask uv label image_id center scale score bbox",
         "imagenet": "label",
@@ -93,7 +93,7 @@ def test_shipped_configs_run_unchanged(name, data_root, monkeypatch):
 def test_threads_and_prefetch_change_nothing(name, backend, make_loader, monkeypatch):
     keys = AUGMENTED | RAW_PIXELS
     expected = list(make_loader(name, backend, DATA__LOADER_THREADS=0, DATA__PREFETCH=1, **keys))
-    monkeypatch.setattr("pet_loader._pet.planned._CHUNK_SAMPLES", 9)
+    monkeypatch.setattr("pet_loader._plan.recording.Recording.chunk_samples", 9)
     actual = make_loader(name, backend, DATA__LOADER_THREADS=5, DATA__PREFETCH=7, **keys)
     assert_same_batches(actual, expected, levels=rerun_levels(backend))
 

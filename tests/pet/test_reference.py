@@ -284,7 +284,7 @@ def test_heatmap_edges(executor):
             ops=np.zeros((1, 0, 7), np.float32),
             object_starts=np.arange(2),
             keypoints=np.array([case["keypoints"]], np.float32),
-            heatmaps=Heatmaps(size_wh=sizes[0], image_wh=sizes[1], sigma=case["sigma"]),
+            joint_labels=Heatmaps(size_wh=sizes[0], image_wh=sizes[1], sigma=case["sigma"]),
         )
         results = run_targets(plan, executor)
         direct = HeatMapKeypoints(case["keypoints"]).make_heatmap("gaussian", case["sigma"], *sizes)

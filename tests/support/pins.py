@@ -1,9 +1,11 @@
 """Digests of the first batches of every shipped config, and of variants that reach further.
 
-`fixtures/pins.json` holds what they must stay. Run this file only to add a new case to it.
+`fixtures/pins.json` holds what they must stay. Run this file only to add a new case to it, or
+with the names of cases to add their new columns.
 """
 
 import json
+import sys
 import tempfile
 from collections import defaultdict
 from itertools import islice
@@ -141,7 +143,8 @@ if __name__ == "__main__":
     pinned = json.loads(PINNED.read_text()) if PINNED.exists() else {}
     with tempfile.TemporaryDirectory() as folder:
         generate_shipped(Path(folder))
-        for case in (case for case in CASES if case not in pinned):
-            pinned[case] = digests_of(first_batches(case, folder, Path(folder, case)))
+        for case in sys.argv[1:] or (case for case in CASES if case not in pinned):
+            found = digests_of(first_batches(case, folder, Path(folder, case)))
+            pinned[case] = found | pinned.get(case, {})
     lines = (f" {json.dumps(case)}: {json.dumps(digests)}" for case, digests in pinned.items())
     PINNED.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -10,6 +10,7 @@ package sees those, and `sys.modules` does not keep them.
 import builtins
 import importlib
 import importlib.util
+import os
 import sys
 import warnings
 from contextlib import contextmanager
@@ -22,11 +23,12 @@ from unittest import mock
 import numpy as np
 import pytest
 
-_TOOLBOXES = {"mmagic", "mmcv", "mmdet", "mmdet3d"}
+_TOOLBOXES = {"mmagic", "mmcv", "mmdet", "mmdet3d", "mmpose"}
 _INERT = {
     *("albumentations", "controlnet_aux", "diffusers", "einops", "imageio", "lpips", "requests"),
     *("lyft_dataset_sdk", "numba", "nuscenes", "pandas", "pyquaternion", "resize_right"),
     *("accelerate", "shapely", "transformers", "trimesh", "xformers"),
+    *("json_tricks", "munkres", "xtcocotools"),
 }
 _PARTS = "datasets", "engine", "evaluation", "models", "structures", "visualization"
 
@@ -76,6 +78,8 @@ def _is_inert(module, importers_globals):
     importer = importers_globals.get("__name__", "").partition(".")[0]
     if (importer, module) == ("mmagic", "mmdet.apis"):  # seconds, for one transform
         return True
+    if (importer, module) == ("mmpose", "albumentations"):
+        return False
     return importer in _TOOLBOXES and module.partition(".")[0] in _INERT
 
 
@@ -87,6 +91,8 @@ def import_toolbox(name):
     real_import, real_import_module = builtins.__import__, importlib.import_module
 
     def import_statement(module, globals=None, locals=None, fromlist=(), level=0):
+        if module == "xtcocotools.coco":  # a fork, which differs in its scores
+            module = "pycocotools.coco"
         if not level and _is_inert(module, globals or {}):
             return _InertModule(module)
         return real_import(module, globals, locals, fromlist, level)
@@ -96,6 +102,7 @@ def import_toolbox(name):
             return _InertModule(module)
         return real_import_module(module, package)
 
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or its import asks PyPI for a newer release
     sys.modules.setdefault("mmcv._ext", _CompiledOps("mmcv._ext"))
     with (
         mock.patch("builtins.__import__", import_statement),
@@ -104,7 +111,7 @@ def import_toolbox(name):
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("ignore")
-        for part in _PARTS:
+        for part in _PARTS if name != "mmpose" else ("datasets", "codecs"):
             importlib.import_module(f"{name}.{part}")
     return sys.modules[name]
 

@@ -141,7 +141,7 @@ def test_calls_that_depend_on_the_draws_are_an_error_on_every_back_end(write, ba
 
 def test_calls_may_change_with_a_setting_in_the_middle_of_a_run(backend, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "pet_loader._pet.planned._CHUNK_SAMPLES", 7
+        "pet_loader._plan.recording.Recording.chunk_samples", 7
     )  # so that it falls inside a run
 
     class Later(t.Transform):

@@ -37,6 +37,10 @@ def with_each_replaced(step: Step, replace: Callable[[Step], Step]) -> Step:
 def call_in_pets_pipeline(step: Step, image: Any, target: Any, owner: object) -> Any:
     """Calls any step that is not ours. One of torchvision's moves Pet's structures too."""
     name = name_in(step, V1, V2)
+    if name is None and entry_of(step) is not None:  # timm's, which take an image alone
+        if _has_geometry(target) and _moves_targets(step):
+            return Compose(translate([step]))(image, target)
+        return step(image), target
     if name is None and type(step) is not torch.nn.Sequential:
         return call_watched(step, image, target, owner)
     takes_image_alone = not name_in(step, V2)

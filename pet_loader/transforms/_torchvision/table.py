@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 
 from pet_loader._base.draws import Draws
 from pet_loader._plan.scene import Scene
-from pet_loader.transforms._torchvision import colours, conversions, cropping, resizing, warping
+from pet_loader.transforms._torchvision import (
+    colours,
+    conversions,
+    cropping,
+    policies,
+    resizing,
+    timm_steps,
+    warping,
+)
 
 V1, V2 = "torchvision.transforms", "torchvision.transforms.v2"
 CONTAINERS = "Compose", "RandomApply", "RandomChoice", "RandomOrder"
@@ -46,6 +54,17 @@ ENTRIES = {
     "Grayscale": Entry(colours.grayscale),
     "RandomGrayscale": Entry(colours.to_grey, has_chance=True),
     "RandomSolarize": Entry(colours.solarize, has_chance=True),
+    "RandomPhotometricDistort": Entry(colours.photometric_distort),
+    "RandomChannelPermutation": Entry(colours.permute_channels),
+    "RandomInvert": Entry(colours.invert, has_chance=True),
+    "RandomPosterize": Entry(colours.posterize, has_chance=True),
+    "RandomAutocontrast": Entry(colours.autocontrast, has_chance=True),
+    "RandomEqualize": Entry(colours.equalize, has_chance=True),
+    "RandomAdjustSharpness": Entry(colours.adjust_sharpness, has_chance=True),
+    "GaussianBlur": Entry(colours.gaussian_blur),
+    "AutoAugment": _moving(policies.auto_augment),
+    "RandAugment": _moving(policies.rand_augment),
+    "TrivialAugmentWide": _moving(policies.trivial_augment),
     "RGB": Entry(colours.rgb),
     "RandomErasing": Entry(colours.random_erasing, has_chance=True),
     "Identity": Entry(conversions.nothing),
@@ -57,6 +76,15 @@ ENTRIES = {
     "ToDtype": Entry(conversions.to_dtype),
     "ConvertImageDtype": Entry(conversions.convert_image_dtype),
     "Normalize": Entry(conversions.normalize),
+}
+TIMM = "timm.data.transforms", "timm.data.auto_augment", "timm.data.random_erasing"
+TIMM_ENTRIES = {
+    "RandomResizedCropAndInterpolation": _moving(timm_steps.random_resized_crop),
+    "RandAugment": _moving(timm_steps.rand_augment),
+    "AutoAugment": _moving(timm_steps.auto_augment),
+    "MaybeToTensor": Entry(timm_steps.maybe_to_tensor),
+    "MaybePILToTensor": Entry(timm_steps.maybe_pil_to_tensor),
+    "RandomErasing": Entry(timm_steps.random_erasing),
 }
 
 
@@ -71,5 +99,5 @@ def name_in(step: object, *modules: str) -> str | None:
 
 
 def entry_of(step: object) -> Entry | None:
-    """Returns how a step of torchvision's is planned, or None for any other."""
-    return ENTRIES.get(name_in(step, V1, V2) or "")
+    """Returns how a step of torchvision's or timm's is planned, or None for any other."""
+    return ENTRIES.get(name_in(step, V1, V2) or "") or TIMM_ENTRIES.get(name_in(step, *TIMM) or "")

@@ -58,7 +58,7 @@ def _steps_of_weights(preset: Any) -> list[Any]:
 
 def description(step: Any) -> object:
     """Returns a value that is equal for two steps that do the same."""
-    is_known = isinstance(step, Transform) or name_in(step, V1, V2)
+    is_known = isinstance(step, Transform) or name_in(step, V1, V2) or entry_of(step)
     if not is_known:
         return step
     settings = {key: repr(value) for key, value in vars(step).items() if key[0] != "_"}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pet_loader._base.draws import Draws
-from pet_loader._plan.scene import Scene
+from pet_loader._plan.scene import FILTERS, Scene
 from pet_loader.transforms._torchvision.state import fill_of, interpolation_of, on_levels, require
 
 
@@ -60,6 +60,4 @@ def _warp(
     offset = centre + shift - (linear @ centre[:, :, None])[:, :, 0]
     with on_levels(scene):
         drops = not scene._schema.tv_tensors
-        scene._warp(
-            np.dstack([linear, offset]), size_wh, fill, nearest=name == "nearest", drops=drops
-        )
+        scene._warp(np.dstack([linear, offset]), size_wh, fill, kind=FILTERS[name], drops=drops)

@@ -1,6 +1,6 @@
 """Measures everything that docs/performance.md shows, and renders its tables and chart.
 
-python benchmarks/suite.py --data-root data --page docs/performance.md
+python benchmarks/suite.py --data-root data --page docs/performance.md --details docs/benchmarks.md
 python benchmarks/suite.py --data-root data --only peers/mosaic --only latency
 """
 
@@ -22,6 +22,11 @@ from benchmarks.reports import pages, report  # noqa: E402
 
 # The four workloads, each with the batch size at which its host cost and consumer are measured.
 WORKLOADS = {"mask_rcnn": 2, "mosaic": 2, "pose_heatmap": 64, "imagenet": 64}
+# The other detection, pose and classification configs, whose host cost is measured too.
+_OTHER_HOSTS = {
+    **dict.fromkeys(("faster_rcnn", "keypoint_rcnn", "lvis", "detr", "lsj_copy_paste"), 2),
+    **{"rtdetr": 8, "yolox": 8, "ssd": 32, "vitpose": 64, "rtmpose": 64, "deit": 64},
+}
 # What a part of each kind may take of the time, in proportion.
 _WEIGHTS = {"configs": 1, "host": 1, "consumer": 2, "latency": 2, "peers": 7}
 
@@ -30,7 +35,7 @@ def parts() -> dict[str, dict[str, Any]]:
     """Returns each part's options by its name, "kind/config". The last use up any spare time."""
     others = sorted({path.stem for path in ROOT.glob("configs/*.yaml")} - WORKLOADS.keys())
     found: dict[str, dict[str, Any]] = {f"configs/{name}": {} for name in others}
-    for name, size in WORKLOADS.items():
+    for name, size in (WORKLOADS | _OTHER_HOSTS).items():
         found[f"host/{name}"] = {"host_only": True, "batch_size": size}
     for name in "mask_rcnn", "pose_heatmap":
         options = {"consumer": True, "baseline": False, "batch_size": WORKLOADS[name]}
@@ -47,6 +52,8 @@ def _arguments(words: list[str] | None) -> argparse.Namespace:
     add("--data-root", type=Path, help="the data directory; what it lacks is generated")
     add("--json", type=Path, default=Path("performance.json"), help="default: performance.json")
     add("--page", type=Path, help="gets the tables between its marks (default: beside the JSON)")
+    add("--details", type=Path, help="another page, for all tables but the rates")
+    add("--backend", action="append", default=[], help="default: all that are available")
     add("--only", action="append", metavar="PART", help=f"KIND or KIND/CONFIG; kinds: {kinds}")
     add("--render", action="store_true", help="measure nothing, and render the JSON file")
     add("--seconds", type=duration, default=1.5, help="the length of one timing (default: 1.5)")
@@ -77,6 +84,7 @@ def _measure(arguments: argparse.Namespace, saved: dict[str, Any], scratch: Path
             config=ROOT / f"configs/{name.split('/')[1]}.yaml",
             data_root=arguments.data_root,
             generate_missing=True,
+            backends=arguments.backend,
             seconds=arguments.seconds,
             repeats=arguments.repeats,
             time_limit=share * (deadline - began),
@@ -103,13 +111,14 @@ def main(words: list[str] | None = None) -> None:
     arguments, failed = _arguments(words), []
     page = arguments.page or arguments.json.with_suffix(".md")
     try:
-        pages.frame(page)  # a page without marks fails now, not after the measurements
+        for each in filter(None, [page, arguments.details]):
+            pages.frame(each)  # a page without marks fails now, not after the measurements
         keeps_earlier_parts = arguments.render or (arguments.only and arguments.json.exists())
         saved = json.loads(arguments.json.read_text()) if keeps_earlier_parts else {}
         if not arguments.render:
             with tempfile.TemporaryDirectory(prefix="pet-loader-") as scratch:
                 failed = _measure(arguments, saved, Path(scratch))
-        pages.write(saved, page)
+        pages.write(saved, page, arguments.details)
     except (OSError, ValueError) as error:
         sys.exit(f"suite.py: {error}")
     print(f"Wrote {page}.")

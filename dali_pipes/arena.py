@@ -15,7 +15,11 @@ _ALIGNMENT = 16
 
 def reserved_bytes(layout: Layout) -> int:
     """Returns how far an array's start is from that of the next one in an arena."""
-    return (math.prod(layout[0]) * layout[1].itemsize // _ALIGNMENT + 1) * _ALIGNMENT
+    return _with_gap(math.prod(layout[0]) * layout[1].itemsize)
+
+
+def _with_gap(length: int) -> int:
+    return (length // _ALIGNMENT + 1) * _ALIGNMENT
 
 
 @cache
@@ -41,22 +45,22 @@ class Arena(Mapping[str, torch.Tensor]):
         self._slots: dict[str, tuple[int, Layout]] = {}
         self._views: dict[str, torch.Tensor] = {}
         self._typed: dict[np.dtype, torch.Tensor] = {}
-        size = self._reserve({name: (a.shape, a.dtype) for name, a in uploads.items()}, 0)
+        size = 0
+        for name, array in uploads.items():
+            self._slots[name] = size, (array.shape, array.dtype)
+            size += _with_gap(array.nbytes)
         # torch's pinned allocator keeps this block until the copy has run.
         staging = torch.empty(size, dtype=torch.uint8, pin_memory=device.type == "cuda")
         host = staging.numpy()
-        for name, array in uploads.items():
-            np.ndarray(array.shape, array.dtype, host, self._slots[name][0])[...] = array
-        total = self._reserve(outputs or {}, size)
+        for array, (start, _) in zip(uploads.values(), self._slots.values(), strict=True):
+            np.ndarray(array.shape, array.dtype, host, start)[...] = array
+        total = size
+        for name, layout in (outputs or {}).items():
+            self._slots[name] = total, layout
+            total += reserved_bytes(layout)
         self.buffer = torch.empty(total, dtype=torch.uint8, device=device)
         self.buffer[:size].copy_(staging, non_blocking=True)
         self._base = self.buffer.data_ptr()
-
-    def _reserve(self, layouts: Mapping[str, Layout], start: int) -> int:
-        for name, layout in layouts.items():
-            self._slots[name] = start, layout
-            start += reserved_bytes(layout)
-        return start
 
     def pointer(self, name: str) -> np.uint64:
         """Returns an array's address, as a kernel argument."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from nvidia.dali import Pipeline, fn, math, types
 
-from dali_pipes.feed import Columns, is_grey, jitter_slots
+from dali_pipes.feed import Columns, is_grey, jitter_slots, packed, places
 from dali_pipes.private_api import merge, split
 from dali_pipes.program import HEAD_BYTES, Program
 from dali_pipes.steps import SSD_DISTORT, Filter, Recolour, Warp, Window
@@ -61,10 +61,10 @@ def define(
         pipeline: An empty pipeline.
         programs: The programs of any batch of the loader; only their structure is used.
         example: Their columns.
-        source: Returns the next run's columns, in the order of `example`.
+        source: Returns the next run's columns, `packed`.
         settings: With a device, decoding and everything after it runs on the GPU.
     """
-    samples = [np.asarray(column[0]) for column in example.values()]
+    samples = [np.asarray(column[0]) for column in packed(example)]
     with pipeline:
         nodes = fn.external_source(
             source,
@@ -72,9 +72,10 @@ def define(
             dtype=[_DTYPES[sample.dtype.name] for sample in samples],
             ndim=[sample.ndim for sample in samples],
         )
+        arguments = _unpacked(example, nodes)
         batches, facts, mean = [], [], None
         for position, program in enumerate(programs):
-            inputs = _under(dict(zip(example, nodes, strict=True)), f"{position}/")
+            inputs = _under(arguments, f"{position}/")
             images, file_facts = _read(program, inputs, settings)
             if position == 0 and any(other.fills_with_mean for other in programs):
                 # In floats, the mean of a plain colour can fall just short of it, and round down.
@@ -83,6 +84,17 @@ def define(
             batches.append(_transform(images, program, inputs, mean))
             facts += file_facts
         pipeline.set_outputs(*batches, *facts)
+
+
+def _unpacked(example: Columns, nodes: Sequence[Node]) -> Inputs:
+    in_table = places(example)
+    arguments = dict(zip([name for name in example if name not in in_table], nodes, strict=False))
+    for name, place in in_table.items():
+        shape, dtype = example[name].shape[1:], _DTYPES[example[name].dtype.name]
+        node = nodes[-1][place if shape else place.start]
+        node = node if len(shape) < 2 else fn.reshape(node, shape=list(shape))
+        arguments[name] = node if dtype == types.FLOAT else fn.cast(node, dtype=dtype)
+    return arguments
 
 
 def _read(program: Program, inputs: Inputs, settings: Settings) -> tuple[Node, list[Node]]:

@@ -24,6 +24,7 @@ class TensorFormat:
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
     dtype: str = "float32"  # or "float16"; or "uint8", with the default mean and std
     channels_last: bool = False  # in memory; the shape is (n, 3, H, W) either way
+    ends_as_bfloat16: bool = False  # it is converted next, so an executor may as well write that
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -231,7 +231,7 @@ class Runner(Generic[T]):
         run = self._waiting.popleft()
         programs = _joined(run)
         self._fed.append((run, programs))
-        return list(feed.columns(programs).values())
+        return feed.packed(feed.columns(programs))
 
     def _build(self, run: list[_Batch[T]]) -> Pipeline:
         settings, programs = self._settings, _joined(run)

@@ -12,6 +12,7 @@ __all__ = ["TrainerMixin", "prepare_loader"]
 _COPIED = (
     *("num_workers", "collate_fn", "pin_memory", "timeout", "worker_init_fn", "generator"),
     *("prefetch_factor", "persistent_workers", "on_bad_image", "adapter", "strict"),
+    "reduced_decoding",
 )
 
 

@@ -103,7 +103,7 @@ def main() -> None:
     model.eval().to("cuda" if torch.cuda.is_available() else "cpu")
     print(f"{arguments.model} on {len(dataset)} images, run on {model.device}")
     reference, apart = score("Pillow", dataset, through_pillow(model, dataset)), []
-    for backend in "opencv", "dali-cpu", "dali-gpu":
+    for backend in "opencv", "native", "dali-cpu", "dali-gpu":
         cfg = config(arguments.data_root, arguments.dataset, backend)
         try:
             loader = make_test_data_loader(cfg, dataset)

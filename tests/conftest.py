@@ -8,7 +8,7 @@ import pytest
 import simulation
 import torch
 from hypothesis import HealthCheck, settings
-from marks import DALI_BACKENDS
+from marks import DALI_BACKENDS, NATIVE
 from paths import CONFIGS, SHARED
 from small_data import generate_shipped
 
@@ -84,7 +84,7 @@ def pytest_runtest_protocol(item):
         return (yield)
 
 
-@pytest.fixture(params=["opencv", *DALI_BACKENDS])
+@pytest.fixture(params=["opencv", NATIVE, *DALI_BACKENDS])
 def backend(request):
     return request.param
 

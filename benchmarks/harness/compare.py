@@ -27,7 +27,7 @@ from pet_loader.engine._placement import choose_backend, find_device, find_shard
 
 T = TypeVar("T")
 
-BACKENDS = "dali-gpu", "opencv", "dali-cpu"
+BACKENDS = "dali-gpu", "native", "opencv", "dali-cpu"
 
 _THREADS_PER_CORE = 8  # with latency; most of them only wait
 _GPU_CHANGES = (
@@ -198,7 +198,8 @@ class Comparison:
     def _host_only(self) -> dict[str, Any]:
         began, times = time.monotonic(), list[float]()
         while True:
-            times.append(_apart("host-only", time_host, self._cfg, self._request.seconds))
+            host_ms, launches = _apart("host-only", time_host, self._cfg, self._request.seconds)
+            times.append(host_ms)
             mean_s = (time.monotonic() - began) / len(times)
             # Another repeat must leave as much time again, for the baseline.
             if len(times) >= self._request.repeats or not self._has_time(2 * mean_s):
@@ -206,7 +207,7 @@ class Comparison:
         results = self._race({BASELINE: self._entries(BASELINE)})
         host_ms, cpu_ms = median(times), results[BASELINE]["cpu_ms_per_image"]
         host = {"host_ms": host_ms, "baseline_ms": cpu_ms, "ratio": host_ms / cpu_ms}
-        return {"results": results, "host_only": host}
+        return {"results": results, "host_only": host | {"launches_per_batch": launches}}
 
     def _sweep(self) -> list[dict[str, Any]]:
         """Times the first back end as configured, and then with one key changed at a time."""

@@ -12,7 +12,6 @@ from benchmarks.harness.measure import Contender, clock, rate
 SHARE = 0.1  # of the loader's full rate, which the consumer asks for
 
 _CALIBRATION = 2000
-_REST_SHARE = 0.2
 
 
 def time_steps(_: Meet, contender: Contender, seconds: float, repeats: int) -> dict[str, float]:
@@ -23,28 +22,29 @@ def time_steps(_: Meet, contender: Contender, seconds: float, repeats: int) -> d
     images, elapsed_s = rate(batches, contender.workers, device, seconds / 2)
     step_s = size / (SHARE * images / elapsed_s)
 
-    def run(source: Iterator[int], steps: int, launches: int) -> float:
-        time.sleep(_REST_SHARE * seconds)  # the loader fills its queue, and falls idle
+    def run(source: Iterator[int], launches: int) -> float:
         began = clock(device)
-        for _ in range(steps):
-            next(source)
-            _step(launches, device)
+        next(source)
+        _step(launches, device)
         return clock(device) - began
 
+    time.sleep(step_s)  # the loader fills its queue, and falls idle
     _step(_CALIBRATION, device)
-    launches = max(round(step_s * _CALIBRATION / run(repeat(size), 1, _CALIBRATION)), 1)
-    steps = max(round(seconds / step_s), 1)
+    launches = max(round(step_s * _CALIBRATION / run(repeat(size), _CALIBRATION)), 1)
+    # The two kinds of step alternate, so that the machine's drift meets both alike. A batch takes
+    # a tenth of a step, so the loader is idle again before each preloaded one.
+    steps = max(round(seconds * repeats / step_s), 1)
     loading_s = preloaded_s = 0.0
-    for _turn in range(repeats):
-        preloaded_s += run(repeat(size), steps, launches)
-        loading_s += run(batches, steps, launches)
+    for _turn in range(steps):
+        preloaded_s += run(repeat(size), launches)
+        loading_s += run(batches, launches)
     return {
-        "step_ms": 1000 * loading_s / (steps * repeats),
-        "preloaded_step_ms": 1000 * preloaded_s / (steps * repeats),
+        "step_ms": 1000 * loading_s / steps,
+        "preloaded_step_ms": 1000 * preloaded_s / steps,
         "ratio": loading_s / preloaded_s,
-        "steps": steps * repeats,
+        "steps": steps,
         "operations_per_step": 4 * launches,
-        "share_of_rate": SHARE * step_s * steps * repeats / preloaded_s,
+        "share_of_rate": SHARE * step_s * steps / preloaded_s,
     }
 
 

@@ -9,33 +9,48 @@ import copy
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import nullcontext
+from typing import Any
 from unittest import mock
 
 from benchmarks.systems.pet import consume
+from dali_pipes.kernels import Launch
 from pet_loader import Loader, build_dataset, make_train_data_loader
 from pet_loader._base.pool import THREAD_PREFIX
 from pet_loader.config._tree import Config
+from pet_loader.engine._execute import launcher
 from pet_loader.engine._placement import find_device
 
 _PLANNED_AT_ONCE = 512  # a timing covers whole chunks of planning
 
 
-def host_ms_per_image(cfg: Config, seconds: float) -> float:
-    """Returns the milliseconds per image, timed for at least `seconds`."""
+def host_cost(cfg: Config, seconds: float) -> tuple[float, float]:
+    """Returns the milliseconds per image, over at least `seconds`, and our launches per batch."""
     cfg, device = copy.deepcopy(cfg), find_device(None)
     cfg.DATA.BACKEND = "dali-gpu" if device.type == "cuda" else "dali-cpu"
-    no_kernels = mock.patch("pet_loader.engine._execute.launcher", lambda _: lambda *_: None)
+    launches = 0
+
+    def counting(backend: str) -> Launch:
+        real = launcher(backend)
+
+        def launch(*arguments: Any) -> None:
+            nonlocal launches
+            launches += 1
+            if real is not None:
+                real(*arguments)
+
+        return launch
+
     with (
-        nullcontext() if device.type == "cuda" else no_kernels,
+        mock.patch("pet_loader.engine._execute.launcher", counting),
         make_train_data_loader(cfg, build_dataset(cfg), device=device) as loader,
     ):
         batches = _built(loader, cfg)
         _take(batches, 64)
-        images, began, cpu_began = 0, time.perf_counter(), _python_cpu_s()
+        images, launches, began, cpu_began = 0, 0, time.perf_counter(), _python_cpu_s()
         while not images or time.perf_counter() - began < seconds:
             images += _take(batches, _PLANNED_AT_ONCE)
-        return 1000 * (_python_cpu_s() - cpu_began) / images
+        spent_ms = 1000 * (_python_cpu_s() - cpu_began)
+        return spent_ms / images, launches * cfg.TRAIN.BATCH_SIZE / images
 
 
 def _built(loader: Loader, cfg: Config) -> Iterator[int]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -36,8 +37,7 @@ class Contender:
     def start(self) -> tuple[Iterator[int], torch.device]:
         """Returns the sizes of its batches, and where they arrive."""
         device = find_device(None)
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
+        _use(device)
         if self.settings is not None:
             batches = pet.peer(self.cfg, self.name, device, self.settings)
         elif self.name == BASELINE:
@@ -83,14 +83,7 @@ def time_loader(meet: Meet, contender: Contender, seconds: float) -> Trial:
     cpu_ms, reads = 1000 * (_cpu_s() - cpu_s) / images, delayed_reads() - reads
     stages = {name: spent - stages.get(name, 0) for name, spent in _stage_s(loaders).items()}
 
-    host, gpu = [], []
-    for skipped in 0, 1:  # reading it is slow, so it stays out of the timing
-        sum(islice(batches, skipped))
-        host.append(sum(p.memory_full_info().pss for p in _processes()) / 2**20)
-        if device.type == "cuda":
-            free, total = torch.cuda.mem_get_info(device)
-            gpu.append((total - free) / 2**20)
-    peaks = max(host), max(gpu, default=None)
+    peaks = _peaks_mib(batches, contender.workers, device)  # reading them is slow, so it comes last
     return Trial(images / elapsed_s, cpu_ms, *peaks, images, stages, reads)
 
 
@@ -109,6 +102,30 @@ def clock(device: torch.device) -> float:
     if device.type == "cuda":
         torch.cuda.synchronize(device)
     return time.perf_counter()
+
+
+def _peaks_mib(
+    batches: Iterator[int], workers: int, device: torch.device
+) -> tuple[float, float | None]:
+    """Returns the most memory on the host and on the GPU, read over and over during a round.
+
+    Reading it only as a batch arrives would miss the pages that the next ones have yet to touch.
+    """
+    host, gpu = list[float](), list[float]()
+    with ThreadPoolExecutor(1, initializer=_use, initargs=(device,)) as consumer:
+        taking = consumer.submit(sum, islice(batches, max(workers, 2)))
+        while not (host and taking.done()):
+            host.append(sum(p.memory_full_info().pss for p in _processes()) / 2**20)
+            if device.type == "cuda":
+                free, total = torch.cuda.mem_get_info(device)
+                gpu.append((total - free) / 2**20)
+        taking.result()
+    return max(host), max(gpu, default=None)
+
+
+def _use(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
 
 
 def _stage_s(loaders: list[Loader]) -> dict[str, float]:

@@ -23,33 +23,47 @@ def frame(page: Path) -> tuple[str, str]:
     return before, after
 
 
-def write(saved: dict[str, Any], page: Path) -> None:
-    """Replaces a page's results, and writes the chart beside it."""
-    (before, after), picture = frame(page), page.with_suffix(".svg")
-    page.parent.mkdir(parents=True, exist_ok=True)
-    if workloads := of_kind(saved, "peers"):
-        picture.write_text(chart(workloads))
-    page.write_text(f"{before}{BEGIN}\n\n{markdown(saved, picture.name)}\n\n{END}{after}")
+def write(saved: dict[str, Any], page: Path, details: Path | None = None) -> None:
+    """Replaces a page's results, and writes the chart beside it.
 
-
-def markdown(saved: dict[str, Any], picture: str) -> str:
-    """Returns a section for each kind of result that there is."""
-    workloads = of_kind(saved, "peers")
-    sections = {
-        "Against the peers": _peers(workloads, picture),
-        "Against the aims": _bars(saved),
+    With `details`, that page gets all but the rates.
+    """
+    workloads, picture = of_kind(saved, "peers"), page.with_suffix(".svg")
+    rates = {
+        "Against the peers": _peers(workloads, picture.name),
         "Every config": _configs(workloads | of_kind(saved, "configs")),
+    }
+    others = {
+        "Against the aims": _bars(saved),
         "Slow storage": _latency(of_kind(saved, "latency")),
         "Beside a training step": _consumer(of_kind(saved, "consumer")),
         "Host cost": _host(of_kind(saved, "host")),
     }
+    _fill(page, [*_conditions(saved), *_sections(rates if details else rates | others)])
+    if details:
+        _fill(details, _sections(others))
+    if workloads:
+        picture.write_text(chart(workloads))
+
+
+def _fill(page: Path, blocks: list[str]) -> None:
+    before, after = frame(page)
+    page.parent.mkdir(parents=True, exist_ok=True)
+    page.write_text("\n\n".join([before + BEGIN, *blocks, END + after]))
+
+
+def _sections(bodies: dict[str, str]) -> list[str]:
+    return [f"## {name}\n\n{body}" for name, body in bodies.items() if body]
+
+
+def _conditions(saved: dict[str, Any]) -> list[str]:
     blocks = list(dict.fromkeys(_machine(part) for part in saved.values() if "machine" in part))
     missing = sorted({name for part in saved.values() for name in part.get("missing", ())})
     failed = [name for name, part in saved.items() if "error" in part]
     for what, names in ("Not available, so not measured", missing), ("Failed", failed):
         if names:
             blocks.append(f"{what}: {', '.join(map(_code, names))}.")
-    return "\n\n".join(blocks + [f"## {name}\n\n{body}" for name, body in sections.items() if body])
+    return blocks
 
 
 def _machine(part: dict[str, Any]) -> str:
@@ -79,16 +93,19 @@ def _peers(workloads: Parts, picture: str) -> str:
 
 def _bars(saved: dict[str, Any]) -> str:
     found = list(bars(saved))
-    order = list(dict.fromkeys(bar.measure for bar in found))
-    rows = [
-        [
-            *(bar.measure, _code(bar.config), _code(bar.backend), f"{bar.value:.2f}x"),
-            f"{'at most ' if bar.at_most else ''}{bar.limit:g}x",
-            "met" if bar.met else "**missed**",
-        ]
-        for bar in sorted(found, key=lambda bar: order.index(bar.measure))
-    ]
-    return _table(["Measure", "Config", "Back end", "Measured", "Aim", ""], rows)
+    rows = []
+    for measure in dict.fromkeys(bar.measure for bar in found):
+        verdicts: dict[bool, list[str]] = {True: [], False: []}
+        alike = [bar for bar in found if bar.measure == measure]
+        aims = dict.fromkeys(f"{'at most ' * bar.at_most}{bar.limit:g}" for bar in alike)
+        for bar in alike:
+            aim = f" ({bar.limit:g})" if len(aims) > 1 else ""
+            verdicts[bar.met].append(f"{_code(bar.config)} {bar.value:.3g}{aim}")
+        shared_aim = next(iter(aims)) if len(aims) == 1 else "in brackets"
+        rows.append(
+            [measure, _code(alike[0].backend), shared_aim, *map(", ".join, verdicts.values())]
+        )
+    return _table(["Ratio", "Back end", "Aim", "Met", "Missed"], rows)
 
 
 def _configs(parts: Parts) -> str:
@@ -97,12 +114,11 @@ def _configs(parts: Parts) -> str:
     for config, part in parts.items():
         results, baseline = part["results"], part["results"][BASELINE]
         data = "generated" if part["data"].startswith("generated") else "real"
-        row = [_code(config), data, part["batch_size"], baseline["repeats"]]
-        row.append(f"{baseline['images_per_s']:,.0f}")
+        row = [_code(config), data, part["batch_size"], f"{baseline['images_per_s']:,.0f}"]
         for result in map(results.get, backends):
             row.append(f"{result['images_per_s']:,.0f} ({result['ratio']:.1f}x)" if result else "")
         rows.append(row)
-    head = ["Config", "Data", "Batch", "Timings", "Baseline", *map(_code, backends)]
+    head = ["Config", "Data", "Batch", "Baseline", *map(_code, backends)]
     return _table(head, rows, "Samples per second, as the median of the timings:")
 
 
@@ -137,8 +153,10 @@ def _host(parts: Parts) -> str:
     for config, part in parts.items():
         host = part["host_only"]
         cost = f"{1000 * host['host_ms']:.0f} µs (1/{1 / host['ratio']:.0f})"
-        rows.append([_code(config), part["batch_size"], f"{host['baseline_ms']:.2f} ms", cost])
-    return _table(["Config", "Batch", "Pet-style CPU time per image", "Host-only time"], rows)
+        baseline, launches = f"{host['baseline_ms']:.2f} ms", f"{host['launches_per_batch']:.0f}"
+        rows.append([_code(config), part["batch_size"], baseline, cost, launches])
+    times = "The baseline's CPU time per image", "Host-only time"
+    return _table(["Config", "Batch", *times, "Our launches per batch"], rows)
 
 
 def _table(head: Sequence[str], rows: Sequence[Iterable[Any]], lead: str = "") -> str:

@@ -103,7 +103,8 @@ def text(whole: dict[str, Any]) -> str:
     if host := whole.get("host_only"):
         lines.append(
             f"Host only: {host['host_ms']:.4f} ms per image, against {host['baseline_ms']:.2f} ms "
-            f"of Pet-style CPU time: 1/{1 / host['ratio']:.0f}"
+            f"of Pet-style CPU time: 1/{1 / host['ratio']:.0f}. "
+            f"Our kernels are launched {host['launches_per_batch']:.0f} times per batch."
         )
     return "\n".join(lines)
 

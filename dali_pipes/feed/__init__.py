@@ -10,11 +10,14 @@ from dali_pipes.feed._window import Columns, is_grey, window_columns, yx
 from dali_pipes.program import Program
 from dali_pipes.steps import SSD_DISTORT, Recolour, Warp, Window
 
-__all__ = ["Columns", "columns", "is_grey", "jitter_slots"]
+__all__ = ["Columns", "columns", "is_grey", "jitter_slots", "packed", "places"]
+
+# The columns whose shapes vary, or whose numbers a float32 cannot hold.
+_APART = "files", "pixels", "gains", "area"
 
 
 def columns(programs: Sequence[Program]) -> Columns:
-    """Returns the graph's inputs by name: "p/i.name" for step i of program p.
+    """Returns the graph's arguments by name: "p/i.name" for step i of program p.
 
     All columns have one entry per source image. Each is one array, because DALI takes a list
     sample by sample, in Python.
@@ -25,6 +28,26 @@ def columns(programs: Sequence[Program]) -> Columns:
         for position, program in enumerate(programs)
         for name, column in _columns(program, whole=needs_mean and position == 0).items()
     }
+
+
+def places(columns: Columns) -> dict[str, slice]:
+    """Returns where each column that `packed` puts into its table lies there."""
+    found, end = {}, 0
+    for name, column in columns.items():
+        if not name.endswith(_APART):
+            found[name] = slice(end, end + column.size // len(column))
+            end = found[name].stop
+    return found
+
+
+def packed(columns: Columns) -> list[np.ndarray]:
+    """Returns the graph's inputs: the large columns, and then one table of all the others.
+
+    Feeding costs Python time for each input, while the graph takes the table apart without it.
+    """
+    apart = [column for name, column in columns.items() if name.endswith(_APART)]
+    small = [c.reshape(len(c), -1) for name, c in columns.items() if not name.endswith(_APART)]
+    return [*apart, np.concatenate(small, axis=1, dtype=np.float32)] if small else apart
 
 
 def _columns(program: Program, *, whole: bool) -> Columns:

@@ -10,9 +10,14 @@ _MOST = 16  # DALI's runs, and so its GPU memory, grow with the threads
 
 
 def default_threads() -> int:
-    """Returns this rank's share of the cores that the process may use, from 4 to 16."""
+    """Returns this rank's share of the cores, from 4 to 16."""
+    return min(max(cores_of_rank(), _LEAST), _MOST)
+
+
+def cores_of_rank() -> int:
+    """Returns this rank's share of the cores that the process may use, rounded down."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     ranks = next((int(os.environ[name]) for name in _LOCAL_SIZES if os.getenv(name)), None)
     if ranks is None:  # other launchers start one rank for each GPU
         ranks = torch.cuda.device_count() if int(os.getenv("WORLD_SIZE") or 1) > 1 else 1
-    return min(max((cores or 1) // max(ranks, 1), _LEAST), _MOST)
+    return (cores or 1) // max(ranks, 1)

@@ -6,7 +6,7 @@ import threading
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -36,18 +36,9 @@ class Monitor:
         self.nvtx = nvtx
         self._lock = threading.Lock()
 
-    @contextlib.contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        """Times a stage, and on a GPU marks it for Nsight."""
-        if self.nvtx:
-            torch.cuda.nvtx.range_push(f"pet-loader {name}")
-        began = time.perf_counter()
-        try:
-            yield
-        finally:
-            self.stage_s[name] += time.perf_counter() - began
-            if self.nvtx:
-                torch.cuda.nvtx.range_pop()
+    def stage(self, name: str) -> "_Stage":
+        """Returns a context that times a stage, and on a GPU marks it for Nsight."""
+        return _Stage(self, name)
 
     def note_image(self, path: str, cause: str, kind: str) -> None:
         """Notes a file that loads all the same. Only the first of each cause gets a warning."""
@@ -79,6 +70,21 @@ class Monitor:
             "bad_files": dict(self.bad_files),
             "doubtful_files": warned,
         }
+
+
+class _Stage:
+    def __init__(self, monitor: Monitor, name: str):
+        self._monitor, self._name = monitor, name
+
+    def __enter__(self) -> None:
+        if self._monitor.nvtx:
+            torch.cuda.nvtx.range_push(f"pet-loader {self._name}")
+        self._began = time.perf_counter()
+
+    def __exit__(self, *_: object) -> None:
+        self._monitor.stage_s[self._name] += time.perf_counter() - self._began
+        if self._monitor.nvtx:
+            torch.cuda.nvtx.range_pop()
 
 
 class Watch:

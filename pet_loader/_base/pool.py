@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
@@ -23,13 +24,14 @@ class Group:
         self._results: list[Any] = [None] * count
         self._errors: dict[int, BaseException] = {}
         self._countdown = list(range(count))  # popping is atomic, and the last task gets the 0
-        self._finished = threading.Event()
-        if not count:
-            self._finished.set()
+        self._unfinished = threading.Lock()  # an `Event` costs ten times as much
+        if count:
+            self._unfinished.acquire()
 
     def results(self) -> list[Any]:
         """Waits for all tasks. Returns their results, or raises the first one's error."""
-        self._finished.wait()
+        with self._unfinished:
+            pass
         if self._errors:
             try:
                 raise self._errors[min(self._errors)]
@@ -43,7 +45,7 @@ class Group:
         except BaseException as error:
             self._errors[position] = error
         if self._countdown.pop() == 0:
-            self._finished.set()
+            self._unfinished.release()
 
 
 class Pool:
@@ -51,10 +53,16 @@ class Pool:
 
     Unlike `ThreadPoolExecutor`'s, they are daemons: a read that never returns must not keep the
     process from ending.
+
+    Attributes:
+        is_ahead: Tells whether enough batches are ready. Then only `unhurried` threads work, which
+            leaves training a core. Call `hurry` when it has stopped being true.
     """
 
-    def __init__(self, threads: int):
-        self.size = threads
+    def __init__(self, threads: int, unhurried: int | None = None):
+        self.size, self._unhurried = threads, unhurried or threads
+        self.is_ahead: Callable[[], bool] = lambda: False
+        self._resting: deque[SimpleQueue[None]] = deque()
         self._queue: SimpleQueue[tuple[Group, int, Task] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._cancelled = False
@@ -64,7 +72,8 @@ class Pool:
         group = Group(len(tasks))
         for _ in range(min(self.size - len(self._threads), len(tasks))):
             name = f"{THREAD_PREFIX}-worker-{len(self._threads)}"
-            thread = threading.Thread(None, self._serve, name, (current_watch(),), daemon=True)
+            arguments = current_watch(), len(self._threads) >= self._unhurried
+            thread = threading.Thread(None, self._serve, name, arguments, daemon=True)
             thread.start()
             self._threads.append(thread)
         for position, task in enumerate(tasks):
@@ -92,6 +101,13 @@ class Pool:
     def cancel(self) -> None:
         """Makes the tasks that have not begun fail at once. Any thread may call it."""
         self._cancelled = True
+        self.hurry()
+
+    def hurry(self) -> None:
+        """Wakes the resting threads. Any thread may call it."""
+        with suppress(IndexError):
+            while self._resting:
+                self._resting.pop().put(None)
 
     def __enter__(self) -> Self:
         return self
@@ -103,7 +119,7 @@ class Pool:
         while self._threads:
             self._threads.pop().join()
 
-    def _serve(self, watch: Watch | None) -> None:
+    def _serve(self, watch: Watch | None, may_rest: bool) -> None:
         if watch is not None:
             watch.adopt_thread()
         confine_torch()
@@ -111,6 +127,14 @@ class Pool:
             group, position, task = entry
             group._run(position, _refuse if self._cancelled else task)
             del entry, group, task  # they would hold a batch's memory while this thread waits
+            if may_rest and self.is_ahead():
+                self._rest()
+
+    def _rest(self) -> None:
+        alarm: SimpleQueue[None] = SimpleQueue()
+        self._resting.append(alarm)
+        if self.is_ahead() and not self._cancelled:  # or `hurry` may have come and gone
+            alarm.get()
 
 
 def _refuse() -> None:

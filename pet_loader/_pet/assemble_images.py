@@ -11,7 +11,7 @@ import torch
 from dali_pipes.layers import Layer
 from dali_pipes.program import Program
 from dali_pipes.target_plan import Layout, TargetPlan
-from dali_pipes.views import standalone
+from dali_pipes.views import part_of, standalone
 from pet_loader._cpu.targets import move_vertices
 from pet_loader._pet.assemble import Results, assemble, id_column, keypoint_fields
 from pet_loader._pet.collate import in_form
@@ -138,17 +138,17 @@ class ImageBatch:
     def _entry(self, results: Results, device: torch.device, kind: str, row: int) -> Any:
         objects, size, schema = slice(*self._starts[row : row + 2]), self._sizes[row], self._schema
         if kind == "label":
-            return Label(size, standalone(results["label"][objects]))
+            return Label(size, part_of(results, "label", objects))
         if kind == "bbox":
-            return BoxList(standalone(results["boxes"][objects]), size, to_remove=schema.to_remove)
+            return BoxList(part_of(results, "boxes", objects), size, to_remove=schema.to_remove)
         if kind == "keypoints":
-            return keypoints_of(schema, standalone(results["keypoints"][objects]), size)
+            return keypoints_of(schema, part_of(results, "keypoints", objects), size)
         if kind == "mask":
             return SegmentationMask._of(self._masks(results, row, objects))
         if kind == "uv":
             return self._uvs[row].to(device)
         if kind == "camera":
-            return standalone(results["camera"][row])
+            return part_of(results, "camera", row)
         return label_maps_of(schema, kind, results[f"{kind}{row}"], size)
 
     def _masks(self, results: Results, row: int, objects: slice) -> PolygonList | BinaryMaskList:
@@ -157,7 +157,7 @@ class ImageBatch:
             return BinaryMaskList._of(results[f"mask{row}"], size, to_remove)
         rings = batch.span(objects.start, objects.stop)
         start = int(batch.ring_starts[batch.object_starts[objects.start]])
-        vertices = standalone(results["vertices"][start : start + len(rings.vertices)])
+        vertices = part_of(results, "vertices", slice(start, start + len(rings.vertices)))
         # The host copy repeats the kernel's arithmetic, so nothing comes back from the device.
         return PolygonList._of(
             partial(_moved, rings, self._ops[row, None]), size, to_remove, vertices

@@ -10,7 +10,7 @@ import torch
 from dali_pipes.layers import Layer
 from dali_pipes.program import Program
 from dali_pipes.target_plan import Layout, TargetPlan, label_shapes
-from dali_pipes.views import standalone
+from dali_pipes.views import part_of
 from pet_loader._pet.assemble import Results, assemble, id_column, keypoint_fields
 from pet_loader._plan.recording import Instances
 from pet_loader._plan.samples import Samples
@@ -71,7 +71,7 @@ def instance_work(
 
     def targets(results: Results, device: torch.device) -> list[ImageContainer]:
         entries = {
-            key: Deferred(partial(_row_of, results, name), device) for key, name in sources.items()
+            key: Deferred(partial(part_of, results, name), device) for key, name in sources.items()
         }
         containers = ImageContainer._rows(sizes, entries)
         if "image_id" not in sources:
@@ -84,7 +84,3 @@ def instance_work(
     return Work(
         pixels=(pixels,), targets=AnnotationWork(plan, loads, pixels.erased), assemble=build
     )
-
-
-def _row_of(results: Results, name: str, row: int) -> torch.Tensor:
-    return standalone(results[name][row])

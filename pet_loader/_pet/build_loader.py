@@ -209,6 +209,7 @@ def _options(
         hw_decoder_load=cfg.DATA.HW_DECODER_LOAD,
         gpu_window_decoding=cfg.DATA.GPU_WINDOW_DECODING,
         gpu_colour_kernel=cfg.DATA.GPU_COLOUR_KERNEL,
+        reduced_decoding=cfg.DATA.REDUCED_DECODING,
         dali_queue_depth=cfg.DATA.DALI_QUEUE_DEPTH,
         adapter=adapter,
     )

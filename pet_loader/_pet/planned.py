@@ -87,6 +87,8 @@ class FastPath:
         # Neither DALI nor NumPy has bfloat16, so the finished batch is converted.
         dtype = "float32" if job.dtype == "bfloat16" else job.dtype
         form = replace(shared.format, dtype=dtype, channels_last=job.channels_last)
+        if dtype != job.dtype and shared.erased is None:
+            form = replace(form, ends_as_bfloat16=True)
         program = lower(recording, form, job.size_divisible)
         samples, instances = recording.targets.keep(recording.kept), shared.instances
         if instances is None and job.form != "torchvision":

@@ -241,6 +241,11 @@ def _take_first_windows(groups: list[_Group]) -> Window:
             first = Window.identity(group.recording.sources.size_wh.astype(np.int64))
         windows.append(first.rows(group.rows))
     resizing = next((window for window in windows if window.resizes), windows[0])
+    if resizing.opencv_filters is not None:
+        windows = [
+            window if window.resizes else replace(window, opencv_filters=0 * window.input_wh[:, 0])
+            for window in windows
+        ]
     return replace(
         Window.join(windows),
         pillow_filter=resizing.pillow_filter,
@@ -252,5 +257,6 @@ def _take_first_windows(groups: list[_Group]) -> Window:
 
 
 def _fit_together(first: Window, second: Window) -> bool:
-    filters = {window.pillow_filter for window in (first, second) if window.resizes}
+    resizing = [window for window in (first, second) if window.resizes]
+    filters = {(window.pillow_filter, window.opencv_filters is None) for window in resizing}
     return len(filters) < 2 and len({first.fill_rgb, second.fill_rgb} - {None}) < 2

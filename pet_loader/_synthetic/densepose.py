@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pycocotools import mask as mask_utils
 
 from pet_loader._synthetic.coco import read_annotations
 from pet_loader._synthetic.files import write_bytes, write_json
@@ -48,6 +47,8 @@ def _draw_points(rng: np.random.Generator, parts: np.ndarray) -> dict[str, list[
 
 
 def _encode(parts: np.ndarray) -> list[Any]:
+    from pycocotools import mask as mask_utils
+
     masks = np.asfortranarray(parts[..., None] == np.arange(1, 15), np.uint8)
     return [
         {**rle, "counts": rle["counts"].decode()} if mask_utils.area(rle) else []

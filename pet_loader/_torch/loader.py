@@ -44,11 +44,12 @@ class DataLoader(data.DataLoader[Any]):
         num_workers: On the fast path the number of threads, for which 0 means the default.
         collate_fn: On the fast path it gets samples that are on the device.
         device: Where batches arrive. By default this process's GPU, else the CPU.
-        backend: "auto", "dali-gpu", "dali-cpu" or "opencv".
+        backend: "auto", "dali-gpu", "dali-cpu", "native" or "opencv".
         seed: Of the order and the draws. By default it is drawn from torch's generator.
         on_bad_image: "error", or "skip" to put another sample of the epoch in a bad one's place.
         adapter: Called on each batch, in the consumer's thread.
         strict: Whether leaving the fast path is an error.
+        reduced_decoding: Lets `native` decode large JPEG files at a part of their size.
     """
 
     _backend_used: str | None
@@ -76,6 +77,7 @@ class DataLoader(data.DataLoader[Any]):
         on_bad_image: str = "error",
         adapter: Adapter | None = None,
         strict: bool = False,
+        reduced_decoding: bool = False,
         **torchs_keywords: Any,
     ):
         if collate_fn is None and batch_size is not None:
@@ -94,7 +96,7 @@ class DataLoader(data.DataLoader[Any]):
         # Lightning builds a loader again from `vars`, so those hold what was asked for.
         self.device, self.backend = device, backend
         self.seed, self.on_bad_image = None if seed is None else int(seed), on_bad_image
-        self.adapter, self.strict = adapter, strict
+        self.adapter, self.strict, self.reduced_decoding = adapter, strict, reduced_decoding
         self._options()
         is_iterable = isinstance(dataset, data.IterableDataset)
         self._epochs = Epochs(None if is_iterable else self._index_sampler, self.seed, generator)
@@ -113,7 +115,7 @@ class DataLoader(data.DataLoader[Any]):
 
     @property
     def backend(self) -> str:
-        """What makes the batches: "dali-gpu", "dali-cpu", "opencv", or "torch" for its workers."""
+        """The back end that makes the batches, or "torch" for its workers."""
         if self._reason is not None:
             return "torch"
         return self._backend_used or choose_backend(vars(self)["backend"], self.device)
@@ -202,6 +204,7 @@ class DataLoader(data.DataLoader[Any]):
             prefetch=self.prefetch_factor or 2,
             on_bad_image=self.on_bad_image,
             timeout_s=self.timeout,
+            reduced_decoding=self.reduced_decoding,
         )
 
     def _planner(self) -> Planner | None:

@@ -18,6 +18,7 @@ _EXAMPLES = """\
   pet-loader demo
   pet-loader demo --data-root data DATA.BACKEND opencv DATA.LOADER_THREADS 8
 """
+_BACKENDS = "dali-gpu", "native", "opencv", "dali-cpu"
 _BATCH_SIZES = {"mask_rcnn": 4, "pose_heatmap": 32}
 _WARM_UP_BATCHES = 8
 _SECONDS = 1.5
@@ -47,7 +48,7 @@ def _run(arguments: argparse.Namespace) -> None:
         device = find_device(None)
         kept = f" in {printable(root / 'coco')}" if arguments.data_root else ""
         print(f"Generated a COCO-format dataset{kept}. Loading to {device}.\n")
-        for backend in ("dali-gpu", "opencv", "dali-cpu") if wanted == "auto" else (wanted,):
+        for backend in _BACKENDS if wanted == "auto" else (wanted,):
             if wanted == "auto" and (problem := why_unavailable(backend, device)):
                 print(f"{backend:9} not available: {printable(problem)}")
                 continue

@@ -19,7 +19,7 @@ from pet_loader.cli._generated import scratch_folder
 from pet_loader.cli._machine import Machine, examine, remedies
 from pet_loader.cli._terminal import counted
 from pet_loader.cli._trials import RESULT_MARK, TRIALS, generate_data
-from pet_loader.engine._placement import find_device, why_unavailable
+from pet_loader.engine._placement import find_device, host_backend, why_unavailable
 from pet_loader.errors import printable
 
 _EXAMPLES = """\
@@ -46,8 +46,10 @@ def _run(arguments: argparse.Namespace) -> int:
     reason = "torch sees no GPU"
     if has_gpu:
         reason = problem or f"DALI and CuPy import, and torch has {device}"
-    picked = "opencv" if problem else "dali-gpu"
+    picked = host_backend() if problem else "dali-gpu"
     print(f"\nauto picks {picked}, because {printable(reason)}.")
+    if missing := why_unavailable("native", device):
+        print(f"native, the fastest back end without a GPU, is missing: {printable(missing)}")
 
     backend = "dali-cpu" if problem else "dali-gpu"
     verdicts = []
@@ -63,7 +65,7 @@ def _run(arguments: argparse.Namespace) -> int:
                 print(f"  {trial.name:17} {'ok' if ok else 'FAILED'}: {printable(detail)}")
                 verdicts.append(ok)
         if not all(verdicts) and not problem:
-            print("\nUntil that is mended, DATA.BACKEND opencv loads on the CPU.")
+            print(f"\nUntil that is mended, DATA.BACKEND {host_backend()} loads on the CPU.")
     nothing_works = has_gpu and (problem is not None or not any(verdicts))
     if lines := remedies(machine, broken=nothing_works):
         print("", *map(printable, lines), sep="\n")

@@ -14,13 +14,16 @@ from dali_pipes.kernels import Launch, compile_kernels
 from dali_pipes.kernels.pixels import finish_with_kernels
 from dali_pipes.program import Program
 from dali_pipes.streams import hand_over, side_stream
+from dali_pipes.views import HostResults
 from pet_loader._base import limits
 from pet_loader._base.monitor import Watch
 from pet_loader._base.pool import Pool, Task
 from pet_loader._base.process import confine_torch, serial_opencv
-from pet_loader._cpu.opencv import Renderer
+from pet_loader._cpu import opencv
+from pet_loader._cpu.buffers import HostBatch
+from pet_loader._cpu.native import renderer as native
 from pet_loader.engine import _recode
-from pet_loader.engine._options import Options
+from pet_loader.engine._options import HOST_BACKENDS, Options
 from pet_loader.engine._producer import Ready
 from pet_loader.engine._recipe import Recipe
 from pet_loader.engine._schedule import Batch
@@ -41,6 +44,7 @@ class Ticket:
     work: Work = field(init=False)
     in_dali: Sequence[Program] = ()  # the share of each program that DALI's graph runs
     images: list[torch.Tensor] = field(default_factory=list)
+    on_host: Sequence[HostBatch] = ()  # the images, while threads make all of them
     loaded: list[Any] = field(default_factory=list)
     results: list[Ready] = field(default_factory=list)
     error: Exception | None = None
@@ -83,10 +87,15 @@ class Executor:
         self._stack.close()
 
     @cached_property
-    def _renderer(self) -> Renderer:
+    def _renderer(self) -> opencv.Renderer:
         """What makes pixels on the host. It changes process-wide settings, so it comes when due."""
         self._stack.enter_context(serial_opencv())
-        return Renderer(pinned=self.device.type == "cuda")
+        pinned, reduced = self.device.type == "cuda", self.options.reduced_decoding
+        if self._backend != "native":
+            return opencv.Renderer(pinned=pinned)
+        renderer = native.Renderer(pinned=pinned, threads=self.pool.size, reduced_decoding=reduced)
+        self.watch.unseen = renderer.files_in_flight
+        return renderer
 
     def run(self, tickets: Iterator[Ticket]) -> Generator[Ticket, None, None]:
         """Yields the tickets in order, each with its result or its error."""
@@ -94,7 +103,7 @@ class Executor:
             return
         made = self._on_threads(chain([first], tickets), self._first_tasks)
         with ExitStack() as stack:
-            if self._backend != "opencv" and first.work.pixels:
+            if self._backend not in HOST_BACKENDS and first.work.pixels:
                 made = stack.enter_context(closing(self._through_dali(made)))
                 if self._launch is None:
                     made = self._on_threads(made, self._tasks_after_dali)
@@ -102,7 +111,7 @@ class Executor:
                 if ticket.error is None:
                     with self._stage("targets"):
                         self._finish(ticket)
-                ticket.images, ticket.loaded = [], []
+                ticket.images, ticket.on_host, ticket.loaded = [], (), []
                 yield ticket
 
     def _on_threads(
@@ -124,8 +133,8 @@ class Executor:
     def _first_tasks(self, ticket: Ticket) -> _Tasks:
         loading = ticket.work.targets.tasks(kernels=self._launch is not None)
         rendering: Sequence[Task] = ()
-        if self._backend == "opencv" and ticket.work.pixels:
-            ticket.images, rendering = self._renderer.tasks(ticket.work.pixels)
+        if self._backend in HOST_BACKENDS and ticket.work.pixels:
+            ticket.on_host, rendering = self._renderer.tasks(ticket.work.pixels)
         return rendering, loading
 
     def _tasks_after_dali(self, ticket: Ticket) -> _Tasks:
@@ -188,7 +197,8 @@ class Executor:
             self.watch.unseen = list
 
     def _finish(self, ticket: Ticket) -> None:
-        work, images, device = ticket.work, ticket.images, self.device
+        work, device = ticket.work, self.device
+        images = ticket.images or [batch.tensor() for batch in ticket.on_host]
         targets: Mapping[str, torch.Tensor]
         try:
             if self._launch is not None:
@@ -203,8 +213,7 @@ class Executor:
                 images = [batch.to(device, non_blocking=True) for batch in images]
                 made_here = [targets.buffer, *images]
             else:
-                arrays = work.targets.on_host(ticket.loaded, images)
-                targets, made_here = {k: torch.from_numpy(v) for k, v in arrays.items()}, []
+                targets, made_here = HostResults(work.targets.on_host(ticket.loaded, images)), []
         except Exception as error:
             ticket.error = error
         else:

@@ -15,14 +15,15 @@ from numbers import Integral
 from typing import Any, Self
 
 from dali_pipes.setup_errors import StartError
+from pet_loader._base.cores import cores_of_rank
 from pet_loader._base.draws import drawing_from, draws_at
 from pet_loader._base.monitor import Monitor, Watch
 from pet_loader._base.pool import Pool
 from pet_loader._io.on_threads import read_timeout
 from pet_loader.engine import _state
 from pet_loader.engine._execute import Executor
-from pet_loader.engine._options import Options
-from pet_loader.engine._placement import choose_backend, find_device
+from pet_loader.engine._options import HOST_BACKENDS, Options
+from pet_loader.engine._placement import choose_backend, find_device, host_backend
 from pet_loader.engine._producer import Batches, Producer, stop_all, stop_at_exit
 from pet_loader.engine._progress import Progress
 from pet_loader.engine._recipe import Recipe
@@ -49,7 +50,7 @@ class Loader:
 
     Attributes:
         dataset: What is loaded.
-        backend: "dali-gpu", "dali-cpu" or "opencv". Of these attributes, only this one can be set.
+        backend: "dali-gpu", "dali-cpu", "native" or "opencv". Only this attribute can be set.
         device: Where batches arrive.
         batch_sampler: This rank's batches of dataset indices.
     """
@@ -69,6 +70,9 @@ class Loader:
                 "Loading sample by sample with OpenCV, off the fast path, because %s.", reason
             )
             self.backend = "opencv"
+        if options.reduced_decoding and self.backend != "native":
+            message = f"Reduced decoding has no effect: it needs native, but {self.backend} runs."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         self._may_fall_back = options.backend == "auto"
         self._finished_epoch: int | None = None
         self._progress = Progress(min(start, len(self)))
@@ -85,8 +89,9 @@ class Loader:
         if self._built and name == "backend":
             value = choose_backend(replace(self._options, backend=value).backend, self.device)
             reason = self.off_fast_path
-            if value != "opencv" and reason is not None:
+            if value not in HOST_BACKENDS and reason is not None:
                 raise ValueError(f"This loader needs the opencv back end, because {reason}.")
+            value = value if reason is None else "opencv"
             self._may_fall_back = False
         elif self._built and name in _FIXED and getattr(self, name) != value:
             raise AttributeError(
@@ -170,15 +175,16 @@ class Loader:
 
     def _start(self, done: int) -> Producer:
         """Starts making the batches that follow the first `done`."""
-        pool, watch = Pool(max(self._options.threads, 1)), Watch(self._monitor)
+        unhurried = max(cores_of_rank() - 1, 1) if self.backend == "native" else None
+        pool, watch = Pool(max(self._options.threads, 1), unhurried), Watch(self._monitor)
         batches = self._produce(self._schedule.after(done), pool, watch)
         stop_at_exit()
-        producer = Producer(batches, self._options.prefetch, watch, pool.cancel)
+        producer = Producer(batches, self._options.prefetch, watch, pool)
         self._producers.add(producer)
         return producer
 
     def _produce(self, batches: Iterator[Batch], pool: Pool, watch: Watch) -> Batches:
-        """Yields the batches, and starts again with OpenCV if the GPU path cannot start."""
+        """Yields the batches, and starts again on the host if the GPU path cannot start."""
 
         def run(batches: Iterator[Batch]) -> Batches:
             executor = Executor(self._recipe, self._options, self.backend, self.device, pool, watch)
@@ -203,9 +209,9 @@ class Loader:
     def _fall_back(self, error: StartError) -> None:
         if not self._may_fall_back:
             raise error
-        message = f"Loading on the CPU with opencv, because {error.diagnosis}"
+        message = f"Loading on the CPU with {host_backend()}, because {error.diagnosis}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-        vars(self)["backend"] = "opencv"  # not through `__setattr__`, which is for the user
+        vars(self)["backend"] = host_backend()  # not through `__setattr__`, which is for the user
 
 
 class _Iterator:

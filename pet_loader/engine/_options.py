@@ -6,7 +6,8 @@ from typing import Any
 
 from pet_loader._base.devices import Device
 
-BACKENDS = "auto", "dali-gpu", "dali-cpu", "opencv"
+HOST_BACKENDS = "native", "opencv"  # those without DALI
+BACKENDS = "auto", "dali-gpu", "dali-cpu", *HOST_BACKENDS
 
 Adapter = Callable[[Any], Any]
 
@@ -25,6 +26,7 @@ class Options:
     hw_decoder_load: float | None = None
     gpu_window_decoding: bool = False
     gpu_colour_kernel: bool = False
+    reduced_decoding: bool = False
     dali_queue_depth: int = 3
     adapter: Adapter | None = None
 

@@ -7,10 +7,11 @@ import warnings
 import torch
 
 from dali_pipes.setup_errors import install_hint
+from pet_loader._cpu.native.library import why_missing
 from pet_loader.samplers._distributed import group_shard
 
 _LOCAL_RANKS = "LOCAL_RANK", "SLURM_LOCALID", "OMPI_COMM_WORLD_LOCAL_RANK"
-_NEEDS = {"opencv": (), "dali-cpu": ("nvidia.dali",), "dali-gpu": ("nvidia.dali", "cupy")}
+_NEEDS = {"dali-cpu": ("nvidia.dali",), "dali-gpu": ("nvidia.dali", "cupy")}
 
 
 def find_shard(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -69,7 +70,9 @@ def why_unavailable(backend: str, device: torch.device) -> str | None:
     if backend == "dali-gpu" and device.type != "cuda":
         seen = "the device is 'cpu'" if torch.cuda.is_available() else "torch sees none"
         return f"it needs a GPU, but {seen}. Check the driver, or set DATA.BACKEND to auto"
-    for module in _NEEDS[backend]:
+    if backend == "native":
+        return why_missing()
+    for module in _NEEDS.get(backend, ()):
         try:
             importlib.import_module(module)
         except (ImportError, OSError, RuntimeError) as error:
@@ -77,10 +80,15 @@ def why_unavailable(backend: str, device: torch.device) -> str | None:
     return None
 
 
+def host_backend() -> str:
+    """Returns the fastest back end here that needs no GPU."""
+    return "opencv" if why_missing() else "native"
+
+
 def choose_backend(wanted: str, device: torch.device) -> str:
     """Returns the back end for `DATA.BACKEND`. Only `auto` falls back."""
     if wanted == "auto" and device.type != "cuda":
-        return "opencv"
+        return host_backend()
     backend = "dali-gpu" if wanted == "auto" else wanted
     problem = why_unavailable(backend, device)
     if problem is None:
@@ -88,6 +96,6 @@ def choose_backend(wanted: str, device: torch.device) -> str:
     if wanted != "auto":
         raise RuntimeError(f"The {backend} back end cannot run: {problem}")
     warnings.warn(
-        f"Loading on the CPU with opencv, because {problem}", RuntimeWarning, stacklevel=2
+        f"Loading on the CPU with {host_backend()}, because {problem}", RuntimeWarning, stacklevel=2
     )
-    return "opencv"
+    return host_backend()

@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from pet_loader._base.monitor import Watch
-from pet_loader._base.pool import THREAD_PREFIX
+from pet_loader._base.pool import THREAD_PREFIX, Pool
 from pet_loader._base.process import give_back, run_first_at_exit, run_in_forked_child
 
 Ready = Callable[[], Any]  # finishes a batch in the consumer's thread
@@ -52,12 +52,13 @@ class Producer:
         batches: The generator.
         depth: How many items are kept ready.
         watch: Where the thread, and those it starts, say what they wait for.
-        cancel: Makes the generator give up its work soon.
+        pool: The threads that the generator uses.
     """
 
-    def __init__(self, batches: Batches, depth: int, watch: Watch, cancel: Callable[[], None]):
-        self._depth, self._watch, self._cancel = depth, watch, cancel
-        self._ready: deque[Ready] = deque()
+    def __init__(self, batches: Batches, depth: int, watch: Watch, pool: Pool):
+        self._depth, self._watch, self._pool = depth, watch, pool
+        self._ready = ready = deque[Ready]()
+        pool.is_ahead = lambda: len(ready) >= max(depth - 1, 1)
         self._for_consumer, self._for_producer = _Bell(), _Bell()
         self._ended = self.stopped = False
         self._error: BaseException | None = None
@@ -74,6 +75,7 @@ class Producer:
         waited, step = 0.0, min(_SLICE_S, timeout_s or _SLICE_S)
         while not (self._ready or self._ended) and (not timeout_s or waited < timeout_s):
             self._for_producer.ring()  # a Ctrl-C may have come before the last call's ring
+            self._pool.hurry()
             if not self._for_consumer.wait(step):
                 waited += step
         # Read this before looking for an item, since the thread adds its last item and then ends.
@@ -82,6 +84,8 @@ class Producer:
             with suppress(IndexError):
                 item = self._ready.popleft()
                 self._for_producer.ring()
+                if not self._pool.is_ahead():
+                    self._pool.hurry()
                 return item
         if not ended:
             stalled = self._watch.stalled()
@@ -109,7 +113,7 @@ class Producer:
         self._ready.clear()
         self._for_consumer.ring()
         self._for_producer.ring()
-        self._cancel()
+        self._pool.cancel()
 
     def _disown(self) -> None:
         """Forgets the thread, which a forked child does not have."""

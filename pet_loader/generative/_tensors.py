@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from pet_loader._cpu.opencv import _Buffers
+from pet_loader._cpu.buffers import Buffers
 
 _LEAST_RECYCLED = 1 << 18  # values; the allocator reuses smaller blocks by itself
 
 
 class _Memory(threading.local):
     def __init__(self) -> None:
-        self.buffers = _Buffers()
+        self.buffers = Buffers()
 
 
 _memory = _Memory()
@@ -43,7 +43,7 @@ def normalize(images: torch.Tensor, mean: torch.Tensor, std: torch.Tensor) -> to
         return images.to(torch.result_type(images, mean), copy=True).sub_(mean).div_(std)
     # Torch's threads would spin here while they wait for the cores that the loader is using.
     memory = _memory.buffers.take(images.numel() * mean.itemsize)
-    result = memory.view(mean.dtype).view(images.shape)
+    result = torch.from_numpy(memory).view(mean.dtype).view(images.shape)
     np.subtract(images.numpy(), mean.numpy(), out=result.numpy())
     np.divide(result.numpy(), std.numpy(), out=result.numpy())
     return result

@@ -65,7 +65,7 @@ def build_dataloader(
             `num_workers` is the number of threads; by default this rank's share of the cores.
         seed: Of the draws, and of the order unless the sampler has its own. By default the
             sampler's, else 0.
-        backend: "auto", "dali-gpu", "dali-cpu" or "opencv".
+        backend: "auto", "dali-gpu", "dali-cpu", "native" or "opencv".
         scope: Whose config it is: "mmagic", "mmdet3d" or "mmengine". If that toolbox is installed,
             samples are of its classes, and it builds the types that we lack.
         device: Where batches arrive. By default this process's GPU, else the CPU.

@@ -38,7 +38,7 @@ def build_dataloader(
         task: "track".
         cfg: The `data` node, or a tree that has it; see `load_config`.
         seed: Give every rank the same.
-        backend: "auto", "dali-gpu", "dali-cpu" or "opencv".
+        backend: "auto", "dali-gpu", "dali-cpu", "native" or "opencv".
         device: As for `make_train_data_loader`, like `rank`, `world_size` and `adapter`.
         on_bad_image: "error", or "skip" to draw another pair.
         max_bad_share: The share of bad files past which skipping is an error.

@@ -20,17 +20,18 @@ ONLY = ["--only", "peers/mask_rcnn", "--only", "host/imagenet", "--only", "consu
 
 @pytest.fixture
 def rates(monkeypatch):
-    """Scripts every measurement. Our back ends make 600 images/s, and other peers 300."""
-    rates = RATES | {"opencv": 600, "dali-gpu": 600}
+    """Scripts every measurement. Each loader uses 2 cores, and other peers make 300 images/s."""
+    rates = RATES | {"native": 900, "opencv": 600, "dali-gpu": 600}
 
     def apart(name, function, *_, **__):
         if function is compare.time_host:
-            return 0.05
+            return 0.1, 2.0
         if function is compare.time_steps:
             return {"step_ms": 106.0, "preloaded_step_ms": 100.0, "ratio": 1.06}
         if rates.get(name) == 0:
             raise RuntimeError("it broke")
-        return Trial(rates.get(name, 300), 10.0, 1.0, None, images=1)
+        rate = rates.get(name, 300)
+        return Trial(rate, 2000 / rate, 110.0 if name == "native" else 100.0, None, images=1)
 
     monkeypatch.setenv("PET_LOADER_CACHE", os.environ["PET_LOADER_CACHE"])
     monkeypatch.setattr(data, "_GENERATED", 3)
@@ -54,26 +55,29 @@ def test_every_config_is_timed_against_its_baseline():
 
 
 def test_results_are_held_against_the_aims_and_fill_the_page(rates, tmp_path):
-    page = tmp_path / "speed.md"
+    page, details = tmp_path / "speed.md", tmp_path / "details.md"
     page.write_text(f"Above.\n{pages.BEGIN}\nStale.\n{pages.END}\nBelow.\n")
-    saved = measured(tmp_path, *ONLY, "--page", page)
+    saved = measured(tmp_path, *ONLY, "--page", page, "--details", details)
     verdicts = {bar.measure: (round(bar.value, 2), bar.met) for bar in bars(saved)}
     assert verdicts == {
-        "Against Pet-style": (6, True),
-        "Against the fastest peer with targets": (1.2, True),
+        "Against the baseline": (9, True),
+        "CPU time of `opencv`, against ours": (1.5, True),
+        "Against the fastest peer with targets": (1.8, True),
+        "Peak memory, against that peer": (1.1, False),
         "Against bare DALI": (0.9, True),
-        "Against the floor": (0.43, False),
+        "Against the floor": (0.64, True),
         "Step time, against preloaded batches": (1.06, False),
-        "Pet-style CPU time, against host-only time": (200, True),
+        "The baseline's CPU time, against host-only time": (200, True),
     }
     text = page.read_text()
     assert text.startswith("Above.\n") and text.endswith("\nBelow.\n") and "Stale" not in text
-    assert "| `mask_rcnn` | generated | 16 | 3 | 100 | 600 (6.0x) | 180 (1.8x) |" in text
-    assert "| `imagenet` | 64 | 10.00 ms | 50 µs (1/200) |" in text
+    assert "| `mask_rcnn` | generated | 16 | 100 | 900 (9.0x) | 600 (6.0x) | 180 (1.8x) |" in text
+    assert "| `native` | at most 1.03 |  | `pose_heatmap` 1.06 |" in details.read_text()
+    assert "| `imagenet` | 64 | 20.00 ms | 100 µs (1/200) | 2 |" in details.read_text()
     assert "not measured: `dali-gpu`" in text and "(speed.svg)" in text
     shapes = ElementTree.parse(tmp_path / "speed.svg").findall("{*}rect")
     floor, ours = (float(shape.get("width")) for shape in shapes[1:3])
-    assert ours / floor == pytest.approx(600 / 1400, abs=0.01)
+    assert ours / floor == pytest.approx(900 / 1400, abs=0.01)
 
 
 def test_a_part_is_rerun_alone_and_a_failure_loses_no_other(rates, tmp_path):

@@ -95,13 +95,15 @@ def test_a_skeleton_of_ones_own_is_drawn(one_person):
     assert [tuple(tile[80, x]) for x in (48, 76, 104)] == [LEFT, (255, 255, 255), RIGHT]
 
 
-def test_heatmap_peaks_are_marked_by_side(data_root):
+def test_joints_are_marked_by_side(data_root):
     tile, (_, targets, _) = first_sample("pose_heatmap", "DATA.ROOT", data_root, *SMALL, height=256)
-    joints, rows, columns = np.nonzero(targets[0]["keypoints"].cpu().numpy()[1:] == 1)
+    points = targets[0]["joints"].cpu().numpy()[:, :2]
+    is_apart = (np.linalg.norm(points[:, None] - points, axis=2) < 8).sum(axis=1) == 1
+    has_peak = targets[0]["keypoints"].cpu().numpy().max(axis=(1, 2)) == 1
+    (joints,) = np.nonzero((is_apart & has_peak)[1:])
     assert len(joints) > 5
-    assert [tuple(pixel) for pixel in tile[4 * rows, 4 * columns]] == [
-        (LEFT, RIGHT)[j % 2] for j in joints
-    ]
+    columns, rows = points[1:][joints].astype(int).T
+    assert [tuple(pixel) for pixel in tile[rows, columns]] == [(LEFT, RIGHT)[j % 2] for j in joints]
     bare, heat = near(tile, COLOURS_RGB[1], 12), targets[0]["keypoints"].cpu().numpy().max(axis=0)
     assert bare.any() and not bare[2::4, 2::4][heat > 0.3].any()
 

@@ -1,4 +1,4 @@
-"""The kernels that follow DALI's graph, against the host's executor."""
+"""The kernels that follow DALI's graph, and the C extension, against the `opencv` executor."""
 
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from comparing import assert_levels
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from loading import on_kernels
+from native_builds import BUILDS, on_native, on_opencv
 from small_data import pattern
 
 from dali_pipes.kernels.pixels import finish_with_kernels
@@ -17,7 +18,6 @@ from dali_pipes.program import TensorFormat
 from dali_pipes.steps import Border, Filter
 from pet_loader import transforms as t
 from pet_loader._base.draws import draws_at
-from pet_loader._cpu.opencv import Renderer
 from pet_loader._plan.lowering import lower
 from pet_loader._plan.recording import Recording, Shared
 from pet_loader._plan.samples import Samples
@@ -27,7 +27,7 @@ ROWS = 5
 SOME = np.array([True, False, True, True, False])
 
 pytestmark = pytest.mark.parametrize(
-    "executor", ["emulated", pytest.param("cupy", marks=pytest.mark.gpu)]
+    "executor", ["emulated", pytest.param("cupy", marks=pytest.mark.gpu), *BUILDS]
 )
 
 
@@ -55,9 +55,9 @@ def both_ways(write, executor, seed=0, **form):
         decoded = torch.tensor(program.arrays).flatten().to(device)
         return {"batch": finish_with_kernels(program, decoding, decoded, launch)}
 
-    (expected,), tasks = Renderer(pinned=False).tasks([program])
-    for task in tasks:
-        task()
+    expected = on_opencv(program)
+    if executor.startswith("native"):
+        return on_native(executor, program)[0], expected
     return on_kernels(executor, run)["batch"], expected
 
 
@@ -148,6 +148,18 @@ def test_patches_that_overlap_or_miss_are_laid_in_order(weight, executor):
         scene.paste(others, at=corners, weight=weight)
 
     assert_levels(*both_ways(write, executor), mean=0.05, worst=1)
+
+
+def test_opencvs_filter_stays_with_its_picture_at_a_paste(executor):
+    def write(scene, draws):
+        others = scene.others(1, draws)
+        scene._resize(np.tile([13, 11], (ROWS, 1)), opencv_filters=np.full(ROWS, Filter.NEAREST))
+        scene.paste(others, at=(5, 4))
+
+    actual, on_host = both_ways(write, executor)
+    picked, places = on_host[0, :, :11, :13].permute(1, 2, 0).numpy()[..., ::-1], [65536, 256, 1]
+    assert np.isin(picked @ places, PICTURE @ places).all()  # no colour is a blend
+    torch.testing.assert_close(actual, on_host)
 
 
 @pytest.mark.parametrize("bgr", [False, True])

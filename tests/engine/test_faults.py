@@ -149,7 +149,7 @@ def test_an_error_in_any_stage_reaches_the_consumer(where, backend, make_loader,
 def test_stats_give_the_time_of_each_stage(backend, make_loader):
     loader = make_loader(backend=backend)
     list(loader)
-    stats, idle = loader.stats(), "dali" if backend == "opencv" else "threads"
+    stats, idle = loader.stats(), "threads" if "dali" in backend else "dali"
     assert (stats["backend"], stats["batches"]) == (backend, 6) and stats["wait_s"] > 0
     stages = {"plan", "threads", "dali", "targets", "assemble"}
     assert {stage for stage, seconds in stats["stage_s"].items() if seconds > 0} == stages - {idle}

@@ -6,6 +6,7 @@ import sys
 import pytest
 import torch
 from loading import CPU
+from marks import HOST_BACKEND
 from paths import ROOT
 
 from dali_pipes.kernels import compile_kernels
@@ -43,10 +44,10 @@ def test_each_rank_finds_its_gpu(variables, visible, current, in_use, expected, 
 def test_only_auto_falls_back_without_a_package(module, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.warns(RuntimeWarning, match=r"pip install '\.\[cuda1[23]\]'"):
-        assert choose_backend("auto", GPU) == "opencv"
+        assert choose_backend("auto", GPU) == HOST_BACKEND
     with pytest.raises(RuntimeError, match=r"dali-gpu .* cannot be imported.*pip install"):
         choose_backend("dali-gpu", GPU)
-    assert choose_backend("auto", CPU) == "opencv"
+    assert choose_backend("auto", CPU) == HOST_BACKEND
 
 
 def test_pose_on_opencv_needs_no_dali_cupy_or_pycocotools(data_root):

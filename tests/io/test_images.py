@@ -74,7 +74,7 @@ def test_only_the_file_that_dali_cannot_read_is_decoded_on_the_host(backend, tmp
     monkeypatch.setattr(cv2, "imencode", lambda *given: recoded.append(1) or encode(*given))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     assert len(load_all(dataset, backend)[0][2]) == 7
-    assert len(recoded) == (backend != "opencv") and not list(tmp_path.glob("pet-loader-*"))
+    assert len(recoded) == ("dali" in backend) and not list(tmp_path.glob("pet-loader-*"))
 
 
 @pytest.mark.parametrize(

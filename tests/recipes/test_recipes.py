@@ -228,7 +228,8 @@ def test_true_targets_go_back_to_their_annotations(make_loader, name, kind):
     if kind != "segm":
         first = next(result for sample in results for result in sample)
         annotations = loader.dataset.coco.imgToAnns[first["image_id"]]
-        shown = [np.flatnonzero(each[kind]) for each in annotations]
+        is_place = np.arange(len(first[kind])) % 3 < 2 if kind == "keypoints" else True
+        shown = [np.flatnonzero(np.multiply(each[kind], is_place)) for each in annotations]
         errors = [
             np.subtract(a[kind], first[kind])[at] for a, at in zip(annotations, shown, strict=True)
         ]

@@ -62,7 +62,7 @@ def assert_same_pixels(cfg, images, expected, mean, worst):
 
 
 def assert_same_stacks(targets, expected):
-    assert set(targets[0].keys()) - {"camera"} == set(expected)  # training does not read it
+    assert set(targets[0].keys()) - {"camera", "joints"} == set(expected)  # training reads neither
     for key, tensor in expected.items():
         ours = targets.stacked(key)
         if key in ("mask", "parsing", "uv_mask"):

@@ -160,7 +160,7 @@ def test_a_step_can_be_declared_right():
 
 def test_a_step_on_the_image_alone_is_named_with_its_cure():
     v1 = pytest.importorskip("torchvision.transforms")
-    for step, name in (v1.GaussianBlur(3), "GaussianBlur"), (ImageOps.invert, "invert"):
+    for step, name in (v1.ElasticTransform(), "ElasticTransform"), (ImageOps.invert, "invert"):
         with pytest.raises(TypeError, match=f"{name} takes an image alone.*lambda image, target"):
             t.Compose([step])(PHOTO, boxes())
     with pytest.raises(TypeError, match="has no len"):

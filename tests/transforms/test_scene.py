@@ -288,7 +288,7 @@ def test_the_manuals_transform_runs_on_every_back_end(backend, root):
     page, names = (ROOT / "docs/transforms.md").read_text(), {}
     (example,) = re.findall(r"```python\n(import numpy.*?)```", page, re.DOTALL)
     exec(example, names)
-    dataset = painted_dataset(root, [names["RandomZoomOut"](0.7)])
+    dataset = painted_dataset(root, [names["DimAndPad"](0.7)])
     batches = load_all(dataset, backend)
     assert_same_batches(batches, load_all(dataset, "opencv"), levels=1)
     assert 0 < sum(target.size not in SIZES for target in batches[0][1]) < len(SIZES)

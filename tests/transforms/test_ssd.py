@@ -152,7 +152,7 @@ def test_the_other_draws():
     distort, resize = planned(t.SSD_Distort(), t.SSD_Resize(9, True)).steps
     assert_uniform(resize.opencv_filters, range(5))
     assert not planned(t.SSD_Resize(9, False)).steps[0].opencv_filters.any()
-    values = (distort.values.reshape(-1, 4) - [0, 1, 0, 1]).T
+    values = (distort.values[..., :2].reshape(-1, 4) - [0, 1, 0, 1]).T
     np.testing.assert_allclose(
         [-values.min(axis=1), values.max(axis=1)], [[32, 0.5, 18, 0.5]] * 2, rtol=0.01
     )

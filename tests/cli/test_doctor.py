@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 import torch
 from commands import command
-from marks import NEEDS_DALI
+from marks import HOST_BACKEND, NEEDS_DALI
 from PIL import Image, JpegImagePlugin
 
 from pet_loader.cli import _doctor, _trials
@@ -84,16 +84,16 @@ def test_the_driver_is_asked(answer, driver, gpus, tmp_path, monkeypatch):
 
 
 @NEEDS_DALI
-@pytest.mark.parametrize("picked", ["opencv", pytest.param("dali-gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("picked", [HOST_BACKEND, pytest.param("dali-gpu", marks=pytest.mark.gpu)])
 def test_dali_is_compared_with_opencv(picked):
-    if picked == "opencv" and examine().gpus:
+    if picked == HOST_BACKEND and examine().gpus:
         pytest.skip("this machine has a GPU")
     status, out, err = command("doctor", "TRAIN.RESIZE.SCALES", 128)
     assert (status, err) == (0, "")
     assert torch.__version__ in out and "(nvidia-dali-" in out and f"auto picks {picked}, " in out
     assert out.count(" ok: targets agree; ") == 7
     assert all(f"  {name} " in out for name in ("4:2:0 files", "a bad file", "hardware decoder"))
-    assert ("proves nothing about a GPU" in out) == (picked == "opencv")
+    assert ("proves nothing about a GPU" in out) == (picked == HOST_BACKEND)
 
 
 @NEEDS_DALI

@@ -2,6 +2,7 @@
 
 import pytest
 from comparing import assert_same_batches
+from marks import HOST_BACKEND
 
 pytestmark = pytest.mark.gpu
 
@@ -23,9 +24,9 @@ def test_auto_goes_on_with_opencv_and_says_why(library, make_loader):
     with pytest.warns(RuntimeWarning, match=said) as caught:
         batches = list(loader)
     assert len(caught) == 1 and str(caught[0].message).isprintable()
-    assert loader.backend == loader.stats()["backend"] == "opencv"
+    assert loader.backend == loader.stats()["backend"] == HOST_BACKEND
     assert batches[0][0].tensors.device == loader.device
-    assert_same_batches(batches, list(make_loader("mask_rcnn", "opencv"))[1:])
+    assert_same_batches(batches, list(make_loader("mask_rcnn", HOST_BACKEND))[1:])
 
 
 def test_a_back_end_that_is_named_does_not_fall_back(library, make_loader):

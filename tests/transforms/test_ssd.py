@@ -31,6 +31,7 @@ LIMITS = {
     "opencv": [(0.2, 1), (0.2, 1), (0.2, 1), (0, 0), (0.2, 5)],
     "dali": [(0.2, 1), (1, 12), (3, 70), (0, 0), (0.5, 8)],
 }
+LIMITS["native"] = LIMITS["opencv"]
 
 
 def expanded(tmp_path, backend, *steps):

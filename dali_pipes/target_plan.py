@@ -37,12 +37,15 @@ class Heatmaps:
     image_wh: tuple[int, int]
     sigma: float
     udp: bool = False  # the corner cells lie on the corner pixels, and a peak between cells
+    has_whole_stride: bool = True  # without UDP: rounded down, as in Pet
 
     @property
     def stride_xy(self) -> np.ndarray:
         """The distance between cells, in pixels."""
         image, cells = np.array([self.image_wh, self.size_wh])
-        return (image - 1) / (cells - 1) if self.udp else (image // cells).astype(np.float64)
+        if self.udp:
+            return (image - 1) / (cells - 1)
+        return np.floor(image / cells) if self.has_whole_stride else image / cells
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +89,8 @@ class TargetPlan:
     vertex_starts: np.ndarray | None = None  # (n + 1,)
     vertices: np.ndarray | None = None  # (vertices, 2) float32
     joint_labels: JointLabels | None = None
+    # Maps that are the products of (..., W) values along x and (..., H) along y, by name.
+    separable: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     copied: dict[str, np.ndarray] = field(default_factory=dict)  # delivered as they are
     dense: dict[str, Layout] = field(default_factory=dict)  # (planes, H, W) stacks, by name
     layers: Sequence[Layer] = ()  # one for each plane of those stacks

@@ -70,7 +70,7 @@ def _repeated(dataset: Any, copies: int, kind: str, folder: Path) -> dict[str, A
         return entry | {"image_directory": str(folder)}
     if kind.startswith("coco") and "seg_json" not in fields.get("semseg", {}):
         file = folder.with_suffix(".json")
-        _repeat_coco(Path(dataset.ann_file), copies, file)
+        repeat_coco(Path(dataset.ann_file), copies, file)
         return entry | {"image_directory": str(dataset.root), "annotation_file": str(file)}
     return None
 
@@ -84,7 +84,7 @@ def _link_images(root: Path, copies: int, folder: Path) -> None:
                 (links / f"{path.stem}_{copy}{path.suffix}").symlink_to(path)
 
 
-def _repeat_coco(source: Path, copies: int, file: Path) -> None:
+def repeat_coco(source: Path, copies: int, file: Path) -> None:
     coco = json.loads(source.read_bytes())
     images, objects = coco["images"], coco.get("annotations", [])
     numbers = {image["id"]: number for number, image in enumerate(images, 1)}

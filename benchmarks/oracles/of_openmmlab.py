@@ -68,7 +68,7 @@ def pose(cfg: Config, ours: Any) -> Oracle:
         sides = {"min_height": 0.2, "min_width": 0.2, "max_height": 0.4, "max_width": 0.4}
         hole = {"type": "CoarseDropout", "min_holes": 1, "max_holes": 1, "p": 1.0, **sides}
         blurs = [{"type": "Blur", "p": 0.1}, {"type": "MedianBlur", "p": 0.1}]
-        _toolbox("mmdet")
+        toolbox_of("mmdet")
         on_the_crop = [
             {"type": "mmdet.YOLOXHSVRandomAug"},
             {"type": "Albumentation", "transforms": [*blurs, hole]},
@@ -84,7 +84,7 @@ def pose(cfg: Config, ours: Any) -> Oracle:
         {"type": "GenerateTarget", "encoder": codec | {"input_size": size}},
         {"type": "PackPoseInputs"},
     ]
-    toolbox = _toolbox("mmpose")
+    toolbox = toolbox_of("mmpose")
     layout = Path(toolbox.__file__).parent / ".mim/configs/_base_/datasets/coco.py"
     block = _coco(ours, steps) | {"metainfo": {"from_file": str(layout)}}
     return Oracle(_built("mmpose", block), list, partial(_preprocessed, cfg, _joints))
@@ -103,7 +103,7 @@ def _coco(ours: Any, steps: Steps) -> dict[str, Any]:
     return {"type": "CocoDataset", "pipeline": steps, **files}
 
 
-def _toolbox(name: str) -> Any:
+def toolbox_of(name: str) -> Any:
     if find_spec(name) is None:
         raise RuntimeError(f"This baseline needs {name}. Run scripts/setup, or pass --no-baseline.")
     from toolboxes import import_toolbox
@@ -112,7 +112,7 @@ def _toolbox(name: str) -> Any:
 
 
 def _built(name: str, block: dict[str, Any]) -> Any:
-    _toolbox(name)
+    toolbox_of(name)
     from toolboxes import default_scope
 
     with default_scope(name), contextlib.redirect_stdout(io.StringIO()):

@@ -12,6 +12,7 @@ from pet_loader._io.yaml_files import read_yaml
 from pet_loader.cli._systems import system_of
 from pet_loader.config._lookup import lookup
 from pet_loader.config._overrides import overridden
+from pet_loader.openmmlab._files import read_named_config, scope_of
 
 PET = "pet"
 
@@ -54,13 +55,15 @@ def read_config(path: Path, overrides: Sequence[Any]) -> tuple[str, dict[str, An
     name = system_of(path)
     if name == PET:
         return name, load_config(path, overrides)
-    raw = overridden(read_yaml(path), overrides)
     if name != "openmmlab":
-        return name, raw
+        return name, overridden(read_yaml(path), overrides)
+    raw = overridden(read_named_config(path), overrides)
+    if scope_of(raw) is not None:
+        return "mmcoco", raw
     dataset_type = lookup(raw, "train_dataloader.dataset.type")
     if dataset_type not in _OPENMMLAB_MODULES:
         raise ValueError(
             f"Config file '{path}' has no benchmark: the type of train_dataloader.dataset must "
-            f"be {' or '.join(_OPENMMLAB_MODULES)}."
+            f"be {' or '.join(_OPENMMLAB_MODULES)}, or its default_scope mmdet or mmpose."
         )
     return _OPENMMLAB_MODULES[dataset_type], raw

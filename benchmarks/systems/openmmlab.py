@@ -12,6 +12,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from pet_loader.openmmlab import DATA_SAMPLERS, build_dataloader, pseudo_collate
+from pet_loader.openmmlab._files import scope_of
 
 Config = dict[str, Any]
 
@@ -45,7 +46,8 @@ def configured(raw: Config, batch_size: int | None, threads: int, **dataset: Any
 
 def our_batches(cfg: Config, backend: str, device: torch.device) -> Iterator[Any]:
     """Yields this loader's batches, epoch after epoch."""
-    with build_dataloader(cfg["train_dataloader"], backend=backend, device=device) as loader:
+    block, scope = cfg["train_dataloader"], scope_of(cfg)
+    with build_dataloader(block, backend=backend, scope=scope, device=device) as loader:
         for epoch in count():
             loader.set_epoch(epoch)
             yield from loader

@@ -53,3 +53,11 @@ extern "C" __global__ void write_shares(const float* points, float* shares, floa
     weights[blockIdx.x] = point[2] > 0.0f && inside ? 1.0f : 0.0f;
     shares[2 * blockIdx.x] = point[0] / width, shares[2 * blockIdx.x + 1] = point[1] / height;
 }
+
+extern "C" __global__ void multiply_axes(const float* along_x, const float* along_y, float* maps,
+                                         int width, int height) {
+    const long long map = blockIdx.x;
+    for (int cell = threadIdx.x; cell < width * height; cell += blockDim.x)
+        maps[map * width * height + cell] =
+            along_y[map * height + cell / width] * along_x[map * width + cell % width];
+}

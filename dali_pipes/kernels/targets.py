@@ -13,8 +13,8 @@ _FLOAT = np.dtype(np.float32)
 def run_kernels(plan: TargetPlan, device: torch.device, launch: Launch) -> Arena:
     """Returns the plan's copied arrays and its results, queued on the current stream.
 
-    The results are "boxes", "keypoints", "vertices", the joint labels and the dense stacks, as
-    planned.
+    The results are "boxes", "keypoints", "vertices", the joint labels, the separable maps and
+    the dense stacks, as planned.
     """
     kinds = {
         "boxes": (plan.boxes, plan.object_starts),
@@ -33,6 +33,9 @@ def run_kernels(plan: TargetPlan, device: torch.device, launch: Launch) -> Arena
     uploads["partners"] = np.asarray(partners, np.int32)
     shapes = {} if plan.joint_labels is None else label_shapes(plan.joint_labels)
     outputs |= {name: ((objects, joints, *shape), _FLOAT) for name, shape in shapes.items()}
+    for name, (along_x, along_y) in plan.separable.items():
+        uploads |= {f"{name}.x": along_x, f"{name}.y": along_y}
+        outputs[name] = (*along_y.shape, along_x.shape[-1]), _FLOAT
 
     arena = Arena(uploads | dense.pack(plan), device, outputs | plan.dense)
     if plan.layers:
@@ -47,6 +50,10 @@ def run_kernels(plan: TargetPlan, device: torch.device, launch: Launch) -> Arena
     if plan.joint_labels is not None and objects * joints:
         kernel, settings = _labelling(plan.joint_labels)
         launch(kernel, objects * joints, (at("keypoints"), *map(at, shapes), *settings))
+    for name, (along_x, along_y) in plan.separable.items():
+        width, height = along_x.shape[-1], along_y.shape[-1]
+        arrays = at(f"{name}.x"), at(f"{name}.y"), at(name)
+        launch("multiply_axes", along_x.size // width, (*arrays, np.int32(width), np.int32(height)))
     return arena
 
 

@@ -85,6 +85,12 @@ class Draws:
         """Returns standard normal values."""
         return np.sqrt(-2 * np.log1p(-self.uniform())) * np.cos(2 * math.pi * self.uniform())
 
+    def _renewed(self, rows: np.ndarray) -> "Draws":
+        """Returns the same streams, but other ones for some rows."""
+        streams = self.where(np.arange(len(self._keys)))
+        streams._keys[rows] = _mix(~streams._keys[rows], 0)
+        return streams
+
     def _aside(self) -> "Draws":
         """Returns streams for a step that takes no slot, and so leaves the others' draws alone."""
         self._asides += 1

@@ -24,6 +24,8 @@ def run_numpy(plan: TargetPlan) -> dict[str, np.ndarray]:
         results["keypoints"] = points
         if plan.joint_labels is not None:
             results |= label_joints(points, plan.joint_labels)
+    for name, (along_x, along_y) in plan.separable.items():
+        results[name] = np.einsum("...y,...x->...yx", along_y, along_x)
     return results
 
 

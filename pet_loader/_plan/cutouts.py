@@ -1,44 +1,17 @@
 """Pastes objects by their masks. The host draws them, as it must know which objects survive."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
-import cv2
 import numpy as np
 
 from pet_loader._base import ragged
 from pet_loader._plan import pasting, planes
 from pet_loader._plan.geometry import Move
-from pet_loader._plan.layers import Warped
+from pet_loader._plan.masks import Cutout
 from pet_loader._plan.recording import Overlay, Recording
 from pet_loader._plan.samples import Samples, objects_array
 from pet_loader._plan.scene import Scene
-
-
-@dataclass(frozen=True)
-class Cutout:
-    """The pixels of a mask within its tight box."""
-
-    pixels: np.ndarray  # (h, w) uint8
-    left: int
-    top: int
-
-    @staticmethod
-    def of(pixels: np.ndarray, left: int = 0, top: int = 0) -> "Cutout":
-        """Trims pixels whose corner lies at (left, top)."""
-        x, y, width, height = cv2.boundingRect(pixels) if pixels.size else (0, 0, 0, 0)
-        return Cutout(pixels[y : y + height, x : x + width].copy(), left + x, top + y)
-
-    @property
-    def box(self) -> tuple[int, int, int, int]:
-        """Its xyxy edges."""
-        height, width = self.pixels.shape
-        return self.left, self.top, self.left + width, self.top + height
-
-    def window(self, plane: np.ndarray) -> np.ndarray:
-        """Returns the part of a whole plane that its box covers."""
-        left, top, right, bottom = self.box
-        return plane[top:bottom, left:right]
 
 
 def paste_objects(scene: Scene, others: Scene, *, box_slack: float, least_area: float) -> None:
@@ -72,7 +45,7 @@ def paste_objects(scene: Scene, others: Scene, *, box_slack: float, least_area: 
             kept[position] &= cutout.pixels.size > 0
             boxes[position] = cutout.box
             boxes[position, 2:] -= both.schema.to_remove
-            loads[position] = partial(_plane, cutout, size_wh)
+            loads[position] = partial(cutout.plane, size_wh)
 
     _join(beneath, other, replace(both, boxes=boxes, bitmaps=loads), kept, scene._rows)
     _record(scene, others, stencils)
@@ -91,17 +64,8 @@ def _cutouts(
             found[position] = Cutout.of(planes.pixels_of(load(files))[:height, :width])
         elif samples.rings is not None:
             rings = samples.rings.span(position, position + 1)
-            # A whole shift changes no pixel, as long as no coordinate becomes negative by it.
-            near = np.clip(rings.vertices.min(axis=0, initial=1e6) - 1, 0, (width, height)) // 1
-            far = np.clip(rings.vertices.max(axis=0, initial=0) + 2, near, (width, height)) // 1
-            pixels = np.empty((far - near)[::-1].astype(int), np.uint8)
-            replace(rings, vertices=rings.vertices - near.astype(np.float32)).draw(0, pixels)
-            found[position] = Cutout.of(pixels, int(near[0]), int(near[1]))
+            found[position] = Cutout.of_polygons(rings, (width, height))
     return found
-
-
-def _plane(cutout: Cutout, size_wh: tuple[int, ...], files: object) -> Warped:
-    return Warped(cutout.pixels, np.array([[1.0, 0, cutout.left], [0, 1, cutout.top]]), size_wh)
 
 
 def _join(

@@ -46,6 +46,9 @@ class Geometry:
     Args:
         ops: The row's (slots, OP_WIDTH) steps.
         source_wh: The size before them.
+
+    Attributes:
+        size_wh: The size after them.
     """
 
     def __init__(self, ops: np.ndarray, source_wh: tuple[int, ...]):
@@ -58,7 +61,7 @@ class Geometry:
                 size = values[2], values[3]
             elif code == Op.CROP:
                 size = values[2] - values[0], values[3] - values[1]
-        self._size = size
+        self.size_wh = size
         self._nearest = self._axis(0, smooth=False), self._axis(1, smooth=False)
 
     def labels(self, plane: Plane, flip_map: FlipMap = (), fill: int = 0) -> Sampled:
@@ -81,7 +84,7 @@ class Geometry:
         """Returns each object's layer. Polygons are moved first, and drawn last."""
         ops = pixel_ops(self._ops)
         vertices = move_vertices(rings.vertices, np.array([0, len(rings.vertices)]), ops[None])
-        moved = Rings(rings.object_starts, rings.ring_starts, vertices).drawable(*self._size)
+        moved = Rings(rings.object_starts, rings.ring_starts, vertices).drawable(*self.size_wh)
         xs, ys = (np.flatnonzero(axis != OUTSIDE).tolist() or [-1] for axis in self._nearest)
         bounds = max(xs[0], 0), max(ys[0], 0), xs[-1] + 1, ys[-1] + 1
         objects = (moved.span(position, position + 1) for position in range(len(moved)))
@@ -92,7 +95,7 @@ class Geometry:
 
     def _axis(self, axis: int, *, smooth: bool) -> np.ndarray:
         """Follows each output pixel of an axis back to the source."""
-        after = self._size[axis]
+        after = self.size_wh[axis]
         positions, inside = np.arange(after), np.ones(after, bool)
         for code, values, size in reversed(self._steps):
             before = size[axis]

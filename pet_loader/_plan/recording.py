@@ -128,7 +128,7 @@ class Recording:
         clips: bool = True,
     ):
         self.sources = self.targets = samples
-        self.shared, self.items = shared, items
+        self.shared, self.items, self.clips = shared, items, clips
         self.size_wh = np.asarray(samples.size_wh, np.int64)
         self.kept = np.ones(samples.object_starts[-1], bool)
         self.steps: list[Recorded] = []

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +19,7 @@ from pet_loader._plan.arguments import Arguments
 from pet_loader._plan.geometry import Move
 from pet_loader._plan.layers import Geometry
 from pet_loader._plan.recording import Crop, Mirror, Overlay, Recorded, Recording, Resize
+from pet_loader._plan.samples import Dataset
 from pet_loader.errors import ConfigError
 
 FILTERS = {
@@ -153,12 +155,7 @@ class Scene:
         count = check.count(count)
         check.streams(draws)
         first, length = dataset._member_ranges(recording.items[self._rows])
-        items = (first[:, None] + draws.branch(count).integers(0, length[:, None] - 1)).ravel()
-        self._shared.calls.append((name, ("others", recording.number, count)))
-        others = Recording(dataset._samples(items), self._shared, items)
-        others.parent, others.parent_rows = recording, np.repeat(self._rows, count)
-        others.rows_per_sample = recording.rows_per_sample * count
-        return Scene(others)
+        return self._others(first[:, None] + draws.branch(count).integers(0, length[:, None] - 1))
 
     def paste(self, others: "Scene", *, at: ArrayLike = 0, weight: ArrayLike | None = None) -> None:
         """Lays each of `others` on the row that drew it, in order, and adds its objects.
@@ -171,7 +168,7 @@ class Scene:
             weight: Its share in a blend, between 0 and 1. Without one it is opaque, and what it
                 covers is taken from the targets beneath.
         """
-        recording, other, check = self._recording, others._recording, others._checked("paste")
+        check = others._checked("paste")
         self._check_pasting(others)
         corner = check.points("at", at)
         weights = check.numbers("weight", 1 if weight is None else weight)
@@ -179,7 +176,25 @@ class Scene:
             check.require(
                 (weights > 0) & (weights < 1), "weight", "a share between 0 and 1", weights
             )
+        self._paste(others, corner, None if weight is None else weights, covers=weight is None)
 
+    # What only the built-in transforms use. Its arguments are not checked.
+
+    def _others(self, items: np.ndarray) -> "Scene":
+        """Returns the dataset's (rows, count) items, as `others` does."""
+        recording, shared, count = self._recording, self._shared, items.shape[1]
+        shared.calls.append((shared.transform, ("others", recording.number, count)))
+        samples = cast(Dataset, shared.dataset)._samples(items.ravel())
+        others = Recording(samples, shared, items.ravel(), clips=recording.clips)
+        others.parent, others.parent_rows = recording, np.repeat(self._rows, count)
+        others.rows_per_sample = recording.rows_per_sample * count
+        return Scene(others)
+
+    def _paste(
+        self, others: "Scene", corner: np.ndarray, weights: np.ndarray | None, *, covers: bool
+    ) -> None:
+        """Pastes. Unless one picture `covers` another, the targets beneath stay whole."""
+        recording, other = self._recording, others._recording
         # Only the part that lies on the canvas is made, and a picture without one is not read.
         canvas_wh = recording.size_wh[other.parent_rows[others._rows]]
         start = np.clip(-corner, 0, others.size_wh)
@@ -189,14 +204,12 @@ class Scene:
             other=other,
             rows=others._rows[shows],
             corner_xy=(corner + start)[shows],
-            weight=weights[shows],
+            weight=np.ones(shows.sum()) if weights is None else weights[shows],
         )
-        self._record(Move.PASTE if weight is None else Move.BLEND, step, other.number)
+        self._record(Move.PASTE if weights is None else Move.BLEND, step, other.number)
         others.where(shows)._record_crop(start[shows], shown_wh[shows], None)
-        pasting.paste_targets(recording, other, others._rows, corner, opaque=weight is None)
+        pasting.paste_targets(recording, other, others._rows, corner, opaque=covers)
         other.is_pasted[others._rows] = True
-
-    # What only the built-in transforms use. Its arguments are not checked.
 
     def _resize(
         self,
@@ -205,11 +218,17 @@ class Scene:
         pillow_filter: Filter = Filter.LINEAR,
         opencv_filters: np.ndarray | None = None,
         to_unit: bool = False,
+        ratio_xy: np.ndarray | None = None,
     ) -> None:
-        """Resizes, with one of OpenCV's filters per row if given. `to_unit` puts boxes in 0..1."""
+        """Resizes, with one of OpenCV's filters per row if given.
+
+        `to_unit` puts boxes in 0..1. Coordinates follow `ratio_xy`, if given, and not the sizes.
+        """
         recording = self._recording
         if opencv_filters is not None:
-            self._require_all_rows()
+            opencv_filters = self._among(np.zeros(len(recording), np.int64), opencv_filters)
+        if ratio_xy is None:
+            ratio_xy = (1 if to_unit else size_wh) / self.size_wh
         step = Resize(
             input_wh=recording.size_wh,
             output_wh=self._among(recording.size_wh, size_wh),
@@ -217,7 +236,7 @@ class Scene:
             opencv_filters=opencv_filters,
         )
         self._record(Move.RESIZE, step, pillow_filter, opencv_filters is None)
-        self._add_op(Op.SCALE, (1 if to_unit else size_wh) / self.size_wh, size_wh, to_unit)
+        self._add_op(Op.SCALE, ratio_xy, size_wh, to_unit)
         if (whole := recording.targets.whole) is not None:
             self.where(whole[self._rows])._add_op(Op.TRUNCATE, 0)
         recording.size_wh = step.output_wh
@@ -253,13 +272,17 @@ class Scene:
         kind: Filter = Filter.LINEAR,
         border: Border = Border.CONSTANT,
         drops: bool = True,
+        as_opencv: bool = False,
     ) -> None:
-        """Warps. Unless it `drops` those that leave the picture, all objects stay."""
+        """Warps. Unless it `drops` those that leave the picture, all objects stay.
+
+        `as_opencv` gives the pixels the same matrices, with whole coordinates at their centres.
+        """
         recording = self._recording
         matrices = self._among(np.tile(np.eye(2, 3), (len(recording), 1, 1)), matrices)
         step = Warp(
             input_wh=recording.size_wh,
-            matrix=planes.between_centres(matrices),
+            matrix=matrices if as_opencv else planes.between_centres(matrices),
             output_wh=self._among(recording.size_wh, size_wh),
             fill_rgb=fill_rgb,
             filter=kind,

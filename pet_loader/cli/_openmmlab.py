@@ -1,8 +1,9 @@
-"""OpenMMLab-style configs, of images or of point clouds, as the commands see them."""
+"""OpenMMLab-style configs, of any of the toolboxes, as the commands see them."""
 
 import contextlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,13 @@ from pet_loader import ConfigError, DataWarning, Loader, openmmlab
 from pet_loader._base.checks import integer
 from pet_loader._io.images import read_image
 from pet_loader.cli._advice import advice_outside_pet
+from pet_loader.cli._mmcoco import check_coco, coco_parts, coco_tiles
 from pet_loader.cli._openmmlab_tiles import image_tiles, point_tiles
 from pet_loader.cli._report import Contents, Report
 from pet_loader.cli._scan import read_all
 from pet_loader.cli._tile import Tile
 from pet_loader.config._overrides import overridden
+from pet_loader.openmmlab._files import read_named_config, scope_of
 from pet_loader.openmmlab._planner import all_steps, name_of
 from pet_loader.openmmlab._wrappers import parts_of
 from pet_loader.pointcloud import SemanticKittiDataset
@@ -31,7 +34,8 @@ class OpenMMLab:
     """A config with blocks such as `train_dataloader`. Overrides may index lists."""
 
     def __init__(self, path: Path, overrides: Sequence[str]):
-        tree = overridden(openmmlab.load_config(path), overrides, may_add=True)
+        tree = overridden(read_named_config(path), overrides, may_add=True)
+        self._build = partial(openmmlab.build_dataloader, scope=scope_of(tree), world_size=1)
         self._preprocessor = tree.get("data_preprocessor")
         self._blocks = dict(_dataloader_blocks(tree))
 
@@ -39,7 +43,7 @@ class OpenMMLab:
         kinds = ("train_",) if training else ("val_", "test_")
         for name, block in self._blocks.items():
             if name.startswith(kinds):
-                return openmmlab.build_dataloader(block, None, backend or "auto", world_size=1)
+                return self._build(block, None, backend or "auto")
         raise ConfigError(f"The config has no {' or '.join(f'{k}dataloader' for k in kinds)}.")
 
     def tiles(self, loader: Loader, batch: Any, height: int) -> Iterator[Tile]:
@@ -48,14 +52,12 @@ class OpenMMLab:
     def check(self, report: Report) -> None:
         if not self._blocks:
             report.add("config", "error", ConfigError("The config has no dataloader that is set."))
-        if self._preprocessor is not None:
+        if self._preprocessor is not None and self._build.keywords["scope"] is None:
             with report.catching("data_preprocessor"):
                 openmmlab.MODELS.build(self._preprocessor)
         for where, block in self._blocks.items():
             with report.catching(where):
-                check_entries(
-                    report, where, openmmlab.build_dataloader(block, world_size=1).dataset
-                )
+                check_entries(report, where, self._build(block).dataset)
         report.advise(advice_outside_pet("data_root"))
 
 
@@ -65,6 +67,8 @@ def packed_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
         raise ConfigError("A preview needs a pipeline that ends in a step that packs inputs.")
     if isinstance(batch["inputs"], dict) and not batch["inputs"]:
         raise ConfigError("The packed inputs are empty. Check the keys of the last step.")
+    if of_coco := coco_parts(dataset):
+        return coco_tiles(of_coco[0], batch, height)
     first = parts_of(dataset)[0][0]
     draw = point_tiles if _point_readers(first) else image_tiles
     return draw(first, batch, height)
@@ -72,9 +76,12 @@ def packed_tiles(dataset: Any, batch: Any, height: int) -> Iterator[Tile]:
 
 def check_entries(report: Report, where: str, dataset: Any) -> None:
     """Reads all the files of a dataset, or of those inside a wrapper."""
-    errors, (parts, _) = report.total("error"), parts_of(dataset)
+    errors, of_coco = report.total("error"), coco_parts(dataset)
+    parts = of_coco or parts_of(dataset)[0]
     for number, part in enumerate(parts):
-        check_files = _check_scans if _point_readers(part) else _check_images
+        check_files = (
+            check_coco if of_coco else _check_scans if _point_readers(part) else _check_images
+        )
         check_files(report, where if len(parts) == 1 else f"{where}.datasets.{number}", part)
     if report.total("error") == errors:
         dataset[0]  # runs the whole pipeline, to find faults in the other steps

@@ -36,7 +36,7 @@ SYSTEMS: dict[str, Callable[[Path, Sequence[str]], System]] = {
 def system_of(path: Path) -> str:
     """Returns the name of a config file's system, judging by its top-level keys."""
     if path.suffix == ".py":
-        return "openmmlab"  # whose loader says what to do with such a file
+        return "openmmlab"
     keys = read_yaml(path, unread=lambda keys: len(keys) > 1).keys()
     if any(str(key).endswith("_dataloader") for key in keys):
         return "openmmlab"

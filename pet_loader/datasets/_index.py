@@ -53,6 +53,7 @@ class Index:
         self.annotated: bool = facts["annotated"]
         self.category_ids: list[Any] = facts["category_ids"]
         self.classes: list[str] = facts["classes"]
+        self.labels_as_listed: list[int] = facts["labels_as_listed"]  # in the file's order
         self.has_skeleton: list[bool] = facts["has_skeleton"]
         self.partners: list[int] | None = facts.get("partners")
         self.keypoint_names: list[str] = list(facts.get("names", ()))
@@ -63,6 +64,7 @@ class Index:
         self.image_ids = Ids.from_arrays(self._arrays, "image_ids")
         self.file_names = Strings.from_arrays(self._arrays, "file_names")
         self.sizes_wh = self._arrays["sizes_wh"]
+        self.image_positions = self._arrays["image_positions"]  # in the file's list of images
         self.object_starts = self._arrays["object_starts"]
         self.positions = self._arrays["positions"]  # in the file's list of annotations
         self._slots = self._arrays["slots"]  # among the polygons, keypoints and texts
@@ -97,7 +99,7 @@ class Index:
         return Rings(*(self._arrays[name] for name in names)).take(self._slots[objects])
 
     def has(self, kind: str, objects: np.ndarray) -> np.ndarray:
-        """Tells which objects have an "rle", a "parsing" or a "uv"."""
+        """Tells which objects have an "rle", a "parsing" or a "uv"; "ring_owner" is polygons."""
         starts, slots = self._arrays[f"{kind}_starts"], self._slots[objects]
         return starts[slots + 1] > starts[slots]
 

@@ -25,7 +25,7 @@ from pet_loader.datasets._parse_fields import Fields
 from pet_loader.datasets._parse_images import by_id, check_object_counts, identify, parse_images
 from pet_loader.errors import AnnotationError
 
-VERSION = 6  # raise it with any change in what a file turns into
+VERSION = 7  # raise it with any change in what a file turns into
 
 OPTIONAL_TYPES: dict[str, Callable[[Objects], Arrays]] = {
     "mask": masks.parse_masks,
@@ -62,6 +62,7 @@ def parse_coco(
     masks.check_polygon_sizes(listed, refusals)
     images = identify(file["images"], "images")
     categories = by_id(file.get("categories") or [], "categories")
+    labels = {id(category): label for label, category in enumerate(categories.values())}
     (arrays, facts), keys = parse_images(images, root, exif_orientation=exif_orientation)
     faulty_images = set(images.keys).difference(keys) if len(keys) < len(images.keys) else set()
     del images, file["images"]  # frees their memory for the annotations
@@ -86,6 +87,9 @@ def parse_coco(
         "annotated": file.get("annotations") is not None,
         "category_ids": [category["id"] for category in categories.values()],
         "classes": [_class_name(key, category) for key, category in categories.items()],
+        "labels_as_listed": [
+            labels[id(c)] for c in file.get("categories") or [] if id(c) in labels
+        ],
         "has_skeleton": [bool(category.get("keypoints")) for category in categories.values()],
         "unknown_images": len(lost),
         "honoured_fields": sorted(fields.honoured),

@@ -100,6 +100,7 @@ def parse_images(
         **Ids.of([image["id"] for image in images]).take(sound).to_arrays("image_ids"),
         **Strings.of(names).take(sound).to_arrays("file_names"),
         "sizes_wh": sizes[sound],
+        "image_positions": sound,
         "measured": np.flatnonzero(pixels[sound] == 0),
     }
     return (arrays, facts), list(compress(keys, is_sound.tolist()))

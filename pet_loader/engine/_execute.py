@@ -229,3 +229,13 @@ def launcher(backend: str) -> Launch | None:
 def _deliver(receive: Callable[[], None], work: Work, *results: Any) -> Any:
     receive()
     return work.assemble(*results)
+
+
+def execute_now(work: Work) -> Any:
+    """Returns a batch, made with OpenCV in the calling thread."""
+    batches, rendering = opencv.Renderer(pinned=False).tasks(work.pixels)
+    for task in rendering:
+        task()
+    images = [batch.tensor() for batch in batches]
+    loaded = [task() for task in work.targets.tasks(kernels=False)]
+    return work.assemble(images, HostResults(work.targets.on_host(loaded, images)))

@@ -13,20 +13,25 @@ from pet_loader._io.on_threads import read_timeout
 from pet_loader.config._tree import nearest
 from pet_loader.engine._options import Adapter, Options
 from pet_loader.engine._placement import find_shard
+from pet_loader.engine._recipe import OffFastPath
 from pet_loader.errors import ConfigError, with_kind
 from pet_loader.openmmlab._arguments import checked, warn_of_setting
 from pet_loader.openmmlab._collate import Collate, default_collate, pseudo_collate
 from pet_loader.openmmlab._loader import EpochLoader, Epochs
+from pet_loader.openmmlab._planner import choose_planner
 from pet_loader.openmmlab._recipe import PipelineRecipe
-from pet_loader.openmmlab._registry import DATA_SAMPLERS, DATASETS
+from pet_loader.openmmlab._registry import DATA_SAMPLERS, DATASETS, TRANSFORMS, NotBuiltIn
 from pet_loader.openmmlab._samplers import DefaultSampler, StridedSampler
 from pet_loader.openmmlab._scope import (
+    PLANNED_SCOPES,
     SCOPES,
     building_for,
     is_installed,
     is_shipped,
     toolbox_class,
+    toolbox_registry,
 )
+from pet_loader.openmmlab._wrappers import leaves_of
 
 _SETTINGS = {
     "batch_size": (1, checks.integer(1)),
@@ -34,7 +39,7 @@ _SETTINGS = {
     "prefetch_factor": (2, checks.integer(1)),
     "drop_last": (False, checks.boolean),
 }
-_KEYS = (*_SETTINGS, "dataset", "sampler", "collate_fn", "timeout")
+_KEYS = (*_SETTINGS, "dataset", "sampler", "batch_sampler", "collate_fn", "timeout")
 _ABOUT_PROCESSES = (
     *("persistent_workers", "pin_memory", "multiprocessing_context"),
     *("disable_subprocess_warning", "_scope_"),
@@ -66,8 +71,8 @@ def build_dataloader(
         seed: Of the draws, and of the order unless the sampler has its own. By default the
             sampler's, else 0.
         backend: "auto", "dali-gpu", "dali-cpu", "native" or "opencv".
-        scope: Whose config it is: "mmagic", "mmdet3d" or "mmengine". If that toolbox is installed,
-            samples are of its classes, and it builds the types that we lack.
+        scope: Whose config it is: "mmdet", "mmpose", "mmagic", "mmdet3d" or "mmengine". If that
+            toolbox is installed, samples are of its classes, and it builds the types that we lack.
         device: Where batches arrive. By default this process's GPU, else the CPU.
         rank: By default the process group's, else `RANK`, else 0.
         world_size: By default the process group's, else `WORLD_SIZE`, else 1.
@@ -86,12 +91,12 @@ def build_dataloader(
     rank, world_size = find_shard(rank, world_size)
     scope = checked("build_dataloader", "scope", scope, checks.optional(checks.choice(*SCOPES)))
     with read_timeout(timeout), building_for(scope):
-        dataset = _dataset(given["dataset"])
+        dataset, why_theirs = _dataset(given["dataset"], scope)
         sampler = _sampler(given["sampler"], dataset, seed, rank, world_size)
+        batches = _batches(given.get("batch_sampler"), sampler, settings)
     toolbox = scope if is_installed(scope) else None
     seed = int(getattr(sampler, "seed", None) or 0) if seed is None else seed
-    batches = BatchSampler(sampler, settings["batch_size"], settings["drop_last"])
-    if batches.drop_last and isinstance(sampler, DefaultSampler):
+    if getattr(batches, "drop_last", False) and isinstance(sampler, DefaultSampler):
         _refuse_no_batch(batches, len(dataset), world_size)
     collate = _collate(given.get("collate_fn", pseudo_collate), toolbox)
     in_test = getattr(dataset, "test_mode", False)
@@ -107,7 +112,8 @@ def build_dataloader(
         timeout_s=timeout,
         adapter=adapter,
     )
-    return EpochLoader(PipelineRecipe(dataset, schedule, seed, collate, toolbox), options)
+    recipe = PipelineRecipe(dataset, schedule, seed, collate, toolbox, why_theirs)
+    return EpochLoader(recipe, options)
 
 
 def _given(cfg: Any) -> dict[str, Any]:
@@ -127,16 +133,48 @@ def _given(cfg: Any) -> dict[str, Any]:
     return given
 
 
-def _dataset(given: Any) -> Any:
-    is_config = isinstance(given, Mapping | str) or not hasattr(given, "__getitem__")
-    dataset = DATASETS.build(given) if is_config else given
+def build_planned(cfg: Mapping[str, Any]) -> Any:
+    """Returns our dataset for a config of one of the `PLANNED_SCOPES`, or raises `NotBuiltIn`."""
+    dataset = DATASETS.build(cfg)
+    for leaf in leaves_of(dataset):
+        try:
+            choose_planner(leaf, pseudo_collate)
+        except OffFastPath as reason:
+            raise NotBuiltIn(f"This pipeline cannot be planned, because {reason}.") from None
+    return dataset
+
+
+def _dataset(given: Any, scope: str | None) -> tuple[Any, str | None]:
+    """Returns the dataset, and the reason if the toolbox had to build it."""
+    dataset, why_theirs = given, None
+    if isinstance(given, Mapping) and scope is not None and scope in PLANNED_SCOPES:
+        try:
+            dataset = build_planned(given)
+        except NotBuiltIn as error:
+            if not is_installed(scope):
+                advice = f"{scope} would take over, but it is not installed with a compiled mmcv."
+                raise NotBuiltIn(f"{error} {advice}", record=error.record) from None
+            cfg = DATASETS._with_own_classes(TRANSFORMS._with_own_classes(given))
+            dataset = toolbox_registry(scope, "DATASETS").build({**cfg, "_scope_": scope})
+            why_theirs = f"{scope} makes the samples. {str(error).removesuffix('.')}"
+    elif isinstance(given, Mapping | str) or not hasattr(given, "__getitem__"):
+        dataset = DATASETS.build(given)
     if not len(dataset):
         origin = f" of '{dataset.ann_file}'" if getattr(dataset, "ann_file", "") else ""
         message = f"The {type(dataset).__name__}{origin} is empty: it has 0 samples. "
         message += dropped.summary(getattr(dataset, "_dropped", ()))
         path = getattr(dataset, "ann_file", None) or None
         raise with_kind(ValueError(message.strip()), "no-samples", path=path)
-    return dataset
+    return dataset, why_theirs
+
+
+def _batches(given: Any, sampler: Any, settings: Mapping[str, Any]) -> Any:
+    if given is None:
+        return BatchSampler(sampler, settings["batch_size"], settings["drop_last"])
+    if settings["drop_last"]:
+        message = "With a batch_sampler, drop_last is a setting of that, and not of the dataloader."
+        raise ConfigError(message, record="drop_last")
+    return DATA_SAMPLERS.build(given, {"sampler": sampler, "batch_size": settings["batch_size"]})
 
 
 def _sampler(given: Any, dataset: Sized, seed: int | None, rank: int, world_size: int) -> Any:

@@ -78,7 +78,7 @@ class BaseDataset(ChecksHooks, Dataset[Any]):
         given = checked(self, "metainfo", metainfo, checks.mapping)
         known = {"classes", "palette", *self.METAINFO}
         warn_of_near_misses(given, known, f"{type(self).__name__}'s metainfo.")
-        given = {key: _metainfo_value(value) for key, value in given.items()}
+        given = {key: metainfo_value(value) for key, value in given.items()}
         self._metainfo = copy.deepcopy(self.METAINFO) | given
         self.filter_cfg = copy.deepcopy(filter_cfg)
         may_read_filter = users_methods(self, "filter_data", "load_data_list", "parse_data_info")
@@ -271,7 +271,7 @@ def picked(entries: list[Results], indices: Any, key: str) -> list[Results]:
     return [entries[i] for i in indices]
 
 
-def _metainfo_value(value: Any) -> Any:
+def metainfo_value(value: Any) -> Any:
     """Returns a copy of the value or, if it names a file, that file's lines."""
     if isinstance(value, str) and os.path.isfile(value):
         return [line for line in read_lines(value) if line]

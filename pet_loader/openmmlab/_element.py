@@ -124,6 +124,6 @@ def in_toolbox_classes(value: Any, scope: str | None) -> Any:
 
     def convert(leaf: Any) -> Any:
         path = vars(type(leaf)).get("_toolbox_class", "")
-        return leaf._in_toolbox(scope) if path.startswith(f"{scope}.") else leaf
+        return leaf._in_toolbox(scope) if path.startswith((f"{scope}.", "mmengine.")) else leaf
 
     return value if scope is None else map_leaves(value, convert)

@@ -1,6 +1,7 @@
 """Reads configs and annotation files as plain data."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from pet_loader._io.json_text import read_json
 from pet_loader._io.pickles import read_plain_pickle
 from pet_loader._io.yaml_files import read_yaml
 from pet_loader.errors import AnnotationError, ConfigError, with_kind
+from pet_loader.openmmlab._scope import PLANNED_SCOPES, is_installed, toolbox_class
 
 _SUFFIXES = ".pkl", ".pickle", ".json", ".yaml", ".yml"
 
@@ -26,6 +28,25 @@ def load_config(path: str | os.PathLike[str]) -> dict[str, Any]:
             path=os.fspath(path),
         )
     return read_yaml(Path(path).expanduser())
+
+
+def read_named_config(path: Path) -> dict[str, Any]:
+    """Returns the config that a command names. mmengine runs a Python file, as a trainer would."""
+    if path.suffix != ".py":
+        return load_config(path)
+    if not is_installed("mmengine"):
+        message = (
+            f"Config file '{path}' is Python. Install mmengine to read it, or save it as YAML."
+        )
+        raise ConfigError(message, path=os.fspath(path))
+    cfg = toolbox_class("mmengine.Config").fromfile(os.fspath(path))
+    return cfg.to_dict()
+
+
+def scope_of(cfg: Mapping[str, Any]) -> str | None:
+    """Returns a config's `default_scope`, if its blocks cannot be built without one."""
+    scope = cfg.get("default_scope")
+    return scope if scope in PLANNED_SCOPES else None
 
 
 def read_annotations(path: str) -> tuple[dict[str, Any], list[Any]]:

@@ -22,16 +22,20 @@ def fingerprint(dataset: Any, batches: BatchSampler, seed: int, world_size: int)
     facts = {
         "samples": len(dataset),
         "batch_size": batches.batch_size,
-        "drop_last": batches.drop_last,
+        "drop_last": getattr(batches, "drop_last", None),
         "world_size": world_size,
         "seed": seed,
         "sampler": [type(sampler).__name__, *map(str, order)],
     }
+    if type(batches) is not BatchSampler:
+        facts["batch_sampler"] = type(batches).__name__
     return facts | _dataset_facts(dataset)
 
 
 def _dataset_facts(dataset: Any) -> dict[str, Any]:
     facts: dict[str, Any] = {}
+    if isinstance(dataset, _planner.PlansItself):
+        return dataset._facts()
     if isinstance(dataset, RepeatDataset):
         return _dataset_facts(dataset.dataset) | {"times": dataset.times}
     if isinstance(dataset, ConcatDataset):

@@ -45,8 +45,8 @@ class Epochs(Schedule):
     def after(self, done: int) -> Iterator[Batch]:
         self.counted = self.epoch
         # A copy keeps this epoch. A sampler without epochs may count its passes, so it is shared.
-        sampler = copy.copy(self._sampler) if self._has_epochs else self._sampler
-        batches = BatchSampler(sampler, self.batch_size, self.batch_sampler.drop_last)
+        batches = copy.copy(self.batch_sampler)
+        batches.sampler = copy.copy(self._sampler) if self._has_epochs else self._sampler
         steps_per_epoch = _POSITIONS_PER_EPOCH // (self.batch_size * self.world_size)
         first_step = self.epoch * steps_per_epoch + done
         return with_positions(
@@ -77,6 +77,7 @@ class EpochLoader(Loader):
     """
 
     _schedule: Epochs
+    _recipe: Any
     _starts_on_demand = False  # whether `iter` leaves all work to the first `next`
 
     @property
@@ -102,6 +103,7 @@ class EpochLoader(Loader):
 
     def _started(self) -> Any:
         self._follow_epoch()
+        self._recipe.follow_pipeline()
         return super().__iter__()
 
     def _on_demand(self) -> Iterator[Any]:

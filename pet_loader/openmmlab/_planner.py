@@ -1,14 +1,14 @@
 """Decides whether a dataset's batches can be planned. A pipeline's last step brings the planner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from pet_loader._base.draws import Draws
 from pet_loader._base.user_code import is_users, users_methods
-from pet_loader.engine._recipe import OffFastPath, Planned
+from pet_loader.engine._recipe import OffFastPath, Planned, Recipe
 from pet_loader.engine._step_facts import step_facts
 from pet_loader.errors import ImageError
 from pet_loader.openmmlab._collate import Collate
@@ -28,6 +28,7 @@ class Planner(ABC):
     """
 
     step_types: ClassVar[tuple[type[BaseTransform], ...]]
+    chunk_samples = Recipe.chunk_samples
 
     def __init__(self, dataset: BaseDataset, steps: list[Any], collate: Collate):
         self._dataset, self._steps, self._collate = dataset, steps, collate
@@ -52,14 +53,30 @@ class PackingStep(BaseTransform):
         return in_toolbox_classes(self.transform(results), self._scope)
 
 
+class PlansItself(ABC):
+    """A dataset whose entries are arrays, and whose pipeline a trainer's hook may switch."""
+
+    pipeline: Any
+
+    @abstractmethod
+    def _planner(self, parts: Sequence[Any], collate: Collate) -> Planner:
+        """Returns the planner of this dataset and those joined after it, which are the `parts`."""
+
+    @abstractmethod
+    def _facts(self) -> dict[str, Any]:
+        """Returns what tells it from another in a fingerprint."""
+
+
 def choose_planner(dataset: Any, collate: Collate) -> tuple[Planner, np.ndarray | None]:
     """Returns the planner of a dataset's pipeline, or raises `OffFastPath`.
 
     For a wrapper, it also returns the planner's item for each index of one repetition.
     """
+    parts, items = parts_of(dataset)
+    if isinstance(parts[0], PlansItself):
+        return parts[0]._planner(parts, collate), items
     if not isinstance(dataset, RepeatDataset | ConcatDataset):
         return _planner_of(dataset, collate), None
-    parts, items = parts_of(dataset)
     first, *others = planners = [_planner_of(part, collate) for part in parts]
     if not others:
         return first, items

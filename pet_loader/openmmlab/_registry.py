@@ -16,12 +16,16 @@ _PREFIX = re.compile(r"^(mmengine|mmcv|mmagic|mmdet3d)\.")
 _CORE = "pet_loader.openmmlab"
 _GENERATIVE = "pet_loader.generative"
 _POINTCLOUD = "pet_loader.pointcloud"
+_MMDET = "pet_loader._mmdet"
+_MMPOSE = "pet_loader._mmpose"
 # The packages whose types a scope sees, the first one winning.
 _PACKAGES: dict[str | None, tuple[str, ...]] = {
     None: (_CORE, _GENERATIVE, _POINTCLOUD),
     "mmengine": (_CORE, _GENERATIVE, _POINTCLOUD),
     "mmagic": (_GENERATIVE, _CORE),
     "mmdet3d": (_POINTCLOUD, _CORE),
+    "mmdet": (_MMDET, _CORE),
+    "mmpose": (_MMPOSE, _CORE),
 }
 
 
@@ -39,6 +43,7 @@ class Registry:
         # before the program has imported that package, so it is imported on first use.
         self._built_in: dict[str, list[str]] = {}
         self._name_in_toolboxes: str | None = None
+        self._holds_planned_types = False
 
     def __contains__(self, name: object) -> bool:
         return name in self._names(None)
@@ -97,8 +102,43 @@ class Registry:
         if scope is None:
             maker = self.get(kind) if isinstance(kind, str) else kind
             return self._call(maker, kind, arguments, None)
+        if scope in _scope.PLANNED_SCOPES and self._holds_planned_types:
+            return self._build_ours(named_scope or scope, kind, arguments)
         with _scope.building_for(named_scope or scope):
             return self._build_in_scope(named_scope or scope, kind, arguments)
+
+    def _build_ours(self, scope: str, kind: Any, arguments: dict[str, Any]) -> Any:
+        """Builds our class for the toolbox's, or raises `NotBuiltIn`."""
+        prefix, _, name = (
+            kind.rpartition(".") if isinstance(kind, str) else ("", "", _name_of(kind))
+        )
+        scope = prefix if prefix in _scope.PLANNED_SCOPES else scope
+        ours = self._find(name, scope)
+        if ours is None:
+            hint = nearest(name, self._names(scope))
+            raise NotBuiltIn(f"The {self.name} {name} is not built in.{hint}", record=name)
+        theirs = kind
+        if isinstance(kind, str) and _scope.is_installed(scope):
+            theirs = _scope.toolbox_registry(scope, str(self._name_in_toolboxes)).get(name) or kind
+        is_shipped = isinstance(theirs, str) or _scope.is_shipped(scope, name, theirs)
+        if name in self._modules or not is_shipped:
+            raise NotBuiltIn(f"The {self.name} {name} is your own.", record=name)
+        if unknown := [key for key in arguments if key not in inspect.signature(ours).parameters]:
+            hint = nearest(unknown[0], _parameters(ours))
+            raise NotBuiltIn(f"{name}'s {unknown[0]} is not built in.{hint}", record=unknown[0])
+        if lacking := [key for key in _required(ours) if key not in arguments]:
+            raise ConfigError(f"{name} needs {lacking[0]}.", record=lacking[0])
+        return ours(**arguments)
+
+    def _with_own_classes(self, cfg: Any) -> Any:
+        """Returns a config for a toolbox, in which the names that users gave us are classes."""
+        if isinstance(cfg, list | tuple):
+            return type(cfg)(map(self._with_own_classes, cfg))
+        if not isinstance(cfg, Mapping):
+            return cfg
+        plain = {key: self._with_own_classes(value) for key, value in cfg.items()}
+        is_users = isinstance(cfg.get("type"), str) and cfg["type"] in self._modules
+        return plain | {"type": self._modules[cfg["type"]]} if is_users else plain
 
     def _build_in_scope(self, scope: str, kind: Any, arguments: dict[str, Any]) -> Any:
         """Builds our class for the toolbox's, or else has the installed toolbox build its own."""
@@ -154,13 +194,21 @@ def _parameters(maker: Callable[..., Any]) -> set[str]:
     return {name for base in makers for name in inspect.signature(base).parameters}
 
 
+def _required(maker: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(maker).parameters.items()
+    return [name for name, each in parameters if each.default is each.empty]
+
+
 def _name_of(maker: Callable[..., Any]) -> str:
     return getattr(maker, "__name__", "")
 
 
 def _advice_on_toolbox(scope: str | None) -> str:
     if scope is None:
-        return " With a scope, build_dataloader takes other types from the installed toolbox."
+        return (
+            " A config of mmdet or mmpose needs build_dataloader's scope. With a scope, other "
+            "types are taken from the installed toolbox."
+        )
     if _scope.is_installed(scope):
         return f" Nor has {scope} registered it."
     return f" Other types are taken from {scope}, which is not installed."
@@ -186,6 +234,12 @@ TRANSFORMS = _registry(
         _POINTCLOUD: "LoadPointsFromFile LoadAnnotations3D PointSegClassMapping PointSample "
         "RandomFlip3D GlobalRotScaleTrans PointShuffle PointsRangeFilter LaserMix PolarMix "
         "Pack3DDetInputs",
+        _MMDET: "LoadImageFromFile LoadAnnotations Resize FixScaleResize RandomResize "
+        "RandomChoiceResize RandomFlip Pad RandomCrop MinIoURandomCrop Expand FilterAnnotations "
+        "PhotoMetricDistortion YOLOXHSVRandomAug Mosaic CachedMosaic MixUp CachedMixUp "
+        "RandomAffine RandomChoice RandomApply PackDetInputs",
+        _MMPOSE: "LoadImage GetBBoxCenterScale RandomFlip RandomHalfBody RandomBBoxTransform "
+        "TopdownAffine YOLOXHSVRandomAug Albumentation GenerateTarget PackPoseInputs",
     },
     "TRANSFORMS",
 )
@@ -196,8 +250,24 @@ DATASETS = _registry(
         _GENERATIVE: "BasicImageDataset BasicConditionalDataset ImageNet PairedImageDataset "
         "UnpairedImageDataset AdobeComp1kDataset CIFAR10",
         _POINTCLOUD: "Seg3DDataset SemanticKittiDataset",
+        _MMDET: "CocoDataset LVISV1Dataset MultiImageMixDataset ConcatDataset",
+        _MMPOSE: "CocoDataset",
     },
     "DATASETS",
 )
-DATA_SAMPLERS = _registry("sampler", {_CORE: "DefaultSampler InfiniteSampler"}, "DATA_SAMPLERS")
+CODECS = _registry(
+    "codec",
+    {
+        _MMPOSE: "MSRAHeatmap UDPHeatmap MegviiHeatmap SimCCLabel RegressionLabel "
+        "IntegralRegressionLabel"
+    },
+    "KEYPOINT_CODECS",
+)
+for _each in TRANSFORMS, DATASETS, CODECS:
+    _each._holds_planned_types = True
+DATA_SAMPLERS = _registry(
+    "sampler",
+    {_CORE: "DefaultSampler InfiniteSampler", _MMDET: "AspectRatioBatchSampler"},
+    "DATA_SAMPLERS",
+)
 MODELS = _registry("model", {_GENERATIVE: "DataPreprocessor MattorPreprocessor"})

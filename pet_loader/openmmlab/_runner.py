@@ -4,11 +4,15 @@ import logging
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import count, islice
+from operator import attrgetter
 from typing import Any, TypeVar
 
-from pet_loader.openmmlab._build import build_dataloader
+from pet_loader.openmmlab._build import build_dataloader, build_planned
 from pet_loader.openmmlab._loader import EpochLoader
-from pet_loader.openmmlab._scope import SCOPES, toolbox_class
+from pet_loader.openmmlab._planner import PlansItself
+from pet_loader.openmmlab._registry import NotBuiltIn
+from pet_loader.openmmlab._scope import PLANNED_SCOPES, SCOPES, building_for, toolbox_class
+from pet_loader.openmmlab._transform import Compose
 
 Runner = TypeVar("Runner")
 
@@ -49,6 +53,7 @@ def _feed(runner: Any, options: Mapping[str, Any]) -> None:
                 _follow_seed(runner, options)
 
         def before_train_epoch(self, runner: Any) -> None:
+            _take_over_switching(runner, options["scope"])
             _take_over_skipping(runner.train_loop)
 
         def after_train(self, runner: Any) -> None:
@@ -66,9 +71,40 @@ def _build(runner: Any, options: Mapping[str, Any], dataloader: Any, **arguments
         message = "The Runner builds the loader of %s itself, since its hook needs torch's."
         logging.getLogger("pet_loader").warning(message, _LEFT_TO_RUNNER)
         return type(runner).build_dataloader(dataloader, **arguments)
+    if isinstance(dataset, Mapping) and options["scope"] in PLANNED_SCOPES:
+        try:
+            dataloader = {**dataloader, "dataset": _planned(runner, options["scope"], dataloader)}
+        except NotBuiltIn as error:  # its worker processes are faster than our threads would be
+            message = "The Runner builds this loader itself, off the fast path. %s"
+            logging.getLogger("pet_loader").warning(message, error)
+            return type(runner).build_dataloader(dataloader, **arguments)
     loader = build_dataloader(dataloader, **{"seed": _seed_of(runner), **options})
     loader._starts_on_demand = True  # the loop calls `iter` before it knows whether it resumes
     return loader
+
+
+def _planned(runner: Any, scope: str, block: Mapping[str, Any]) -> Any:
+    """Returns our dataset, if it can also plan what a hook will switch it to."""
+    with building_for(scope):
+        if block == runner._train_dataloader:
+            for hook in _switching_hooks(runner):
+                Compose(hook.switch_pipeline)
+        return build_planned(block["dataset"])
+
+
+def _switching_hooks(runner: Any) -> list[Any]:
+    return [hook for hook in runner.hooks if type(hook).__name__ == "PipelineSwitchHook"]
+
+
+def _take_over_switching(runner: Any, scope: str) -> None:
+    """Puts our steps in place of those that mmdet's `PipelineSwitchHook` has just set."""
+    dataset = runner.train_loop.dataloader.dataset
+    switched = [hook for hook in _switching_hooks(runner) if hook._has_switched]
+    if switched and isinstance(dataset, PlansItself) and type(dataset.pipeline) is not Compose:
+        with building_for(scope):
+            dataset.pipeline = Compose(
+                max(switched, key=attrgetter("switch_epoch")).switch_pipeline
+            )
 
 
 def _seed_of(runner: Any) -> int:

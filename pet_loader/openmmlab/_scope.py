@@ -9,7 +9,10 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-SCOPES = "mmagic", "mmdet3d", "mmengine"
+# The steps of these are only planned, and cannot be mixed with the toolbox's. So a dataset is ours
+# with all of its pipeline, or else the toolbox's.
+PLANNED_SCOPES = "mmdet", "mmpose"
+SCOPES = "mmagic", "mmdet3d", *PLANNED_SCOPES, "mmengine"
 
 _current: ContextVar[str | None] = ContextVar("scope", default=None)
 
@@ -30,9 +33,11 @@ def current_scope() -> str | None:
 
 
 def is_installed(scope: str | None) -> bool:
-    """Tells whether there is a scope, and its toolbox can be found."""
-    return scope is not None and (
-        sys.modules.get(scope) is not None or importlib.util.find_spec(scope) is not None
+    """Tells whether there is a scope, and its toolbox can be found with what it needs."""
+    needed = [scope, "mmcv", "mmcv._ext"] if scope in PLANNED_SCOPES else [scope]
+    return all(
+        name is not None and (sys.modules.get(name) or importlib.util.find_spec(name))
+        for name in needed
     )
 
 
@@ -57,7 +62,7 @@ def toolbox_registry(scope: str, name: str) -> Any:
 
 def is_shipped(scope: str, name: str, maker: object) -> bool:
     """Tells whether a class comes with the toolbox, and is no user's class of the same name."""
-    packages = f"{scope}.datasets", f"{scope}.datasets.transforms"
+    packages = f"{scope}.datasets", f"{scope}.datasets.transforms", f"{scope}.codecs"
     packages_of_all = "mmcv.transforms", "mmengine.dataset"
     return any(
         getattr(sys.modules.get(package), name, None) is maker

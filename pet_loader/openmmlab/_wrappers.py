@@ -175,6 +175,13 @@ class Joined(BaseDataset):
         return part._pipeline_input(index)
 
 
+def leaves_of(dataset: Any) -> list[Any]:
+    """Returns the datasets inside nested wrappers."""
+    if not isinstance(dataset, _Wrapper):
+        return [dataset]
+    return [leaf for part in dataset._parts() for leaf in leaves_of(part)]
+
+
 def parts_of(dataset: Any) -> tuple[list[Any], np.ndarray]:
     """Returns the datasets inside nested wrappers, and where each index lies among their samples.
 

@@ -20,7 +20,7 @@ from pet_loader.errors import ConfigError
 from pet_loader.transforms._arguments import Setting, limits, setting, share
 from pet_loader.transforms._base import Transform
 
-_MOST_ROUNDS = 100  # of RandomIoUCrop, which would try for ever
+MOST_ROUNDS = 100  # of a search for a window, which would try for ever
 
 
 class RandomZoomOut(Transform):
@@ -144,13 +144,14 @@ def iou_windows(step: Any, scene: Scene, draws: Draws) -> tuple[Scene, np.ndarra
     windows, is_cropped = np.zeros((len(scene), 4), np.int64), np.zeros(len(scene), bool)
     boxes, starts = scene.boxes, scene._box_starts()
     pending = np.flatnonzero(np.diff(starts))
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(MOST_ROUNDS):
         attempt = draws.next_slot().where(pending)
         least_iou = attempt.choice(step.options)
         tried, is_shapely = _trial_windows(step, scene.size_wh[pending], attempt)
         of_pending, objects = ragged.select(starts, pending)
         owners = ragged.owners(of_pending)
-        is_met = _iou_if_centred(boxes[objects, None], tried[owners]) >= least_iou[owners, None]
+        pairs = boxes[objects, None], tried[owners]
+        is_met = is_centred(*pairs) & (iou(*pairs) >= least_iou[owners, None])
         is_good = is_shapely & np.logical_or.reduceat(is_met, of_pending[:-1])
         is_found = is_good.any(axis=1) & (least_iou < 1)
         windows[pending] = tried[np.arange(len(pending)), is_good.argmax(axis=1)]
@@ -163,7 +164,7 @@ def iou_windows(step: Any, scene: Scene, draws: Draws) -> tuple[Scene, np.ndarra
 
 def keep_centred(scene: Scene, windows: np.ndarray) -> None:
     """Drops the objects whose centre is not in their row's window."""
-    scene.keep(_iou_if_centred(scene.boxes, windows[scene.box_rows]) >= 0)
+    scene.keep(is_centred(scene.boxes, windows[scene.box_rows]))
 
 
 def _trial_windows(step: Any, size_wh: np.ndarray, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
@@ -177,10 +178,15 @@ def _trial_windows(step: Any, size_wh: np.ndarray, draws: Draws) -> tuple[np.nda
     return np.dstack([corner, corner + sides]), is_allowed & sides.all(axis=2)
 
 
-def _iou_if_centred(boxes: np.ndarray, windows: np.ndarray) -> np.ndarray:
-    """Returns each box's IoU with its window, or -1 if its centre is not inside that."""
+def is_centred(boxes: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """Tells which boxes have their centre inside their window."""
+    doubled = boxes[..., :2] + boxes[..., 2:]
+    return ((doubled > 2 * windows[..., :2]) & (doubled < 2 * windows[..., 2:])).all(axis=-1)
+
+
+def iou(boxes: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """Returns each box's IoU with its window."""
     near, far, start, end = boxes[..., :2], boxes[..., 2:], windows[..., :2], windows[..., 2:]
-    is_centred = ((near + far > 2 * start) & (near + far < 2 * end)).all(axis=-1)
-    shared = (np.minimum(far, end) - np.maximum(near, start)).prod(axis=-1)
+    shared = np.maximum(np.minimum(far, end) - np.maximum(near, start), 0).prod(axis=-1)
     union = (far - near).prod(axis=-1) + (end - start).prod(axis=-1) - shared
-    return np.where(is_centred, shared / np.maximum(union, 1e-9), -1)
+    return shared / np.maximum(union, 1e-9)

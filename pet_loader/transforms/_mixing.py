@@ -56,9 +56,8 @@ class Mosaic(Transform):
         joint = np.maximum(joint, 1)
 
         others.resize(fitted(others.size_wh, np.repeat(size_wh, 3, axis=0)))
-        offsets = np.where(_ON_THE_FAR_SIDE, 0, -others.size_wh.reshape(-1, 3, 2))
         scene._crop(scene.size_wh - joint, 2 * size_wh, self.fill)  # the paste drops what goes
-        scene.paste(others, at=(joint[:, None] + offsets).reshape(-1, 2))
+        scene.paste(others, at=tile_corners(joint, others.size_wh))
 
     def _shares(self, scene: Scene) -> float | np.ndarray:
         return self.p
@@ -103,6 +102,12 @@ class MixUp(Transform):
 
         weights = betaincinv(self.alpha, self.alpha, draws.uniform())
         return np.clip(weights, _LEAST_WEIGHT, 1 - _LEAST_WEIGHT)
+
+
+def tile_corners(joint_xy: np.ndarray, size_wh: np.ndarray) -> np.ndarray:
+    """Returns where the three further tiles of each mosaic lie, given their sizes."""
+    offsets = np.where(_ON_THE_FAR_SIDE, 0, -size_wh.reshape(-1, 3, 2))
+    return (joint_xy[:, None] + offsets).reshape(-1, 2)
 
 
 def fitted(size_wh: np.ndarray, frame_wh: np.ndarray) -> np.ndarray:

@@ -19,8 +19,6 @@ from pet_loader.transforms._instance import _BOX_PADDING, _InstanceTransform
 
 _COCO_JOINTS = 17
 _COCO_UPPER = range(11)
-_LEAST_UPPER, _LEAST_LOWER = 2, 3
-_UPPER_SHARE = 0.7
 _HALF_PADDING = 1.5
 
 
@@ -48,19 +46,13 @@ class HalfBody(_InstanceTransform):
         # A mirror exchanges joints within each half, so their order plays no part.
         starts, ops = np.arange(len(center) + 1), scene._recording.ops
         points = move_keypoints(objects.keypoints, starts, ops, None)[scene._rows]
-        is_labelled, is_upper = points[..., 2] > 0, self._is_upper(points.shape[1])
-        has_upper = (is_labelled & is_upper).sum(axis=1) >= _LEAST_UPPER
-        has_lower = (is_labelled & ~is_upper).sum(axis=1) >= _LEAST_LOWER
-        takes_upper = has_upper & (~has_lower | (draws.uniform() < _UPPER_SHARE))
-        chosen = (draws.uniform() < self.p) & (is_labelled.sum(axis=1) >= self.min_joints)
-        chosen &= has_upper | has_lower
-
-        is_framed = (is_labelled & (is_upper == takes_upper[:, None]))[chosen, :, None]
-        xy = np.where(is_framed, points[chosen, :, :2], np.nan)
-        extent = (np.nanmax(xy, axis=1) - np.nanmin(xy, axis=1)) * _HALF_PADDING
-        has_size = extent.any(axis=1) & scale[scene._rows[chosen]].all(axis=1)
-        rows, extent = scene._rows[chosen][has_size], extent[has_size]
-        center[rows] = np.nanmean(xy[has_size], axis=1)
+        is_upper = self._is_upper(points.shape[1])
+        chosen, middle, extent = half_bodies(
+            points, is_upper, ~is_upper, draws, p=self.p, min_joints=self.min_joints
+        )
+        has_size = scale[scene._rows[chosen]].all(axis=1)
+        rows, extent = scene._rows[chosen][has_size], extent[has_size] * _HALF_PADDING
+        center[rows] = middle[has_size]
         scale[rows] *= (extent / objects.pixel_std / scale[rows]).max(axis=1, keepdims=True)
         if objects.extent is not None:
             objects.extent[rows] = extent
@@ -104,14 +96,56 @@ class RandomBox(_InstanceTransform):
 
     def plan(self, scene: Scene, draws: Draws) -> None:
         """Draws each sample's `center`, `scale` and `rotation`."""
-        from scipy.special import ndtr, ndtri
-
         (objects, center, scale), rows = self._region(scene), scene._rows
         extent = objects.extent
         if extent is None:  # Box2CS ran in an earlier call
             extent = objects.boxes_xywh[:, 2:] * _BOX_PADDING
-        normal = ndtri(draws.branch(4).uniform(ndtr(-1), ndtr(1)))
-        is_shifted, is_turned = draws.uniform() < self.shift_p, draws.uniform() < self.degrees_p
-        center[rows] += is_shifted[:, None] * normal[:, :2] * self.shift * extent[rows]
-        scale[rows] *= np.interp(normal[:, 2:3], (-1, 1), self.scale)
-        objects.rotation[rows] = is_turned * normal[:, 3] * self.degrees
+        shift, factor, objects.rotation[rows] = box_changes(
+            draws, self.shift, self.shift_p, self.scale, self.degrees, self.degrees_p
+        )
+        center[rows] += shift * extent[rows]
+        scale[rows] *= factor
+
+
+def half_bodies(
+    points: np.ndarray,
+    is_upper: np.ndarray,
+    is_lower: np.ndarray,
+    draws: Draws,
+    *,
+    p: float,
+    min_joints: int,
+    least_upper: int = 2,
+    least_lower: int = 3,
+    upper_share: float = 0.7,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Chooses among (n, K, 3) joints. Returns those rows, and each half's mean and its extent."""
+    is_labelled = points[..., 2] > 0
+    has_upper = (is_labelled & is_upper).sum(axis=1) >= least_upper
+    has_lower = (is_labelled & is_lower).sum(axis=1) >= least_lower
+    takes_upper = has_upper & (~has_lower | (draws.uniform() < upper_share))
+    chosen = (draws.uniform() < p) & (is_labelled.sum(axis=1) >= min_joints)
+    rows = np.flatnonzero(chosen & (has_upper | has_lower))
+
+    is_framed = is_labelled & np.where(takes_upper[:, None], is_upper, is_lower)
+    xy = np.where(is_framed[rows, :, None], points[rows, :, :2], np.nan)
+    extent = np.nanmax(xy, axis=1) - np.nanmin(xy, axis=1)
+    has_size = extent.any(axis=1)
+    return rows[has_size], np.nanmean(xy[has_size], axis=1), extent[has_size]
+
+
+def box_changes(
+    draws: Draws,
+    shift: float,
+    shift_p: float,
+    scale: Sequence[float],
+    degrees: float,
+    degrees_p: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns (n, 2) shifts as shares of a box's sides, (n, 1) factors on them, and turns."""
+    from scipy.special import ndtr, ndtri
+
+    normal = ndtri(draws.branch(4).uniform(ndtr(-1), ndtr(1)))
+    is_shifted, is_turned = draws.uniform() < shift_p, draws.uniform() < degrees_p
+    factor = np.interp(normal[:, 2:3], (-1, 1), scale)
+    return is_shifted[:, None] * normal[:, :2] * shift, factor, is_turned * normal[:, 3] * degrees

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pet_loader._base.checks import (
     number,
@@ -51,13 +52,25 @@ class YOLOXAffine(Transform):
 
     def plan(self, scene: Scene, draws: Draws) -> None:
         """Draws each sample's map, and warps it."""
-        angle = np.radians(draws.uniform(-self.degrees, self.degrees))
-        zoom, one = draws.uniform(*self.scale), np.ones(len(scene))
-        cos, sin = zoom * np.cos(angle), zoom * np.sin(angle)
-        along_x, along_y = np.tan(np.radians(draws.branch(2).uniform(-self.shear, self.shear))).T
-        linear = matrices_of(one, along_x, along_y, one) @ matrices_of(cos, -sin, sin, cos)
-        shift = draws.branch(2).uniform(-self.translate, self.translate) * self.size[::-1]
-        scene.warp(np.dstack([linear, shift]), self.size[::-1], self.fill)
+        ranges = self.scale, self.degrees, self.shear, self.translate
+        scene.warp(yolox_matrices(draws, self.size[::-1], *ranges), self.size[::-1], self.fill)
+
+
+def yolox_matrices(
+    draws: Draws,
+    size_wh: ArrayLike,
+    scale: Sequence[float],
+    degrees: float,
+    shear: float,
+    translate: float,
+) -> np.ndarray:
+    """Draws (n, 2, 3) maps onto canvases. The limits are those of `YOLOXAffine`."""
+    angle = np.radians(draws.uniform(-degrees, degrees))
+    zoom, one = draws.uniform(*scale), np.ones(len(angle))
+    cos, sin = zoom * np.cos(angle), zoom * np.sin(angle)
+    along_x, along_y = np.tan(np.radians(draws.branch(2).uniform(-shear, shear))).T
+    linear = matrices_of(one, along_x, along_y, one) @ matrices_of(cos, -sin, sin, cos)
+    return np.dstack([linear, draws.branch(2).uniform(-translate, translate) * np.array(size_wh)])
 
 
 class YOLOXMixUp(Transform):

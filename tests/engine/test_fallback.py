@@ -18,9 +18,11 @@ def library(request, monkeypatch):
     return "CuPy" if "cupy" in request.param else "DALI"
 
 
-def test_auto_goes_on_with_opencv_and_says_why(library, make_loader):
+def test_auto_goes_on_with_the_cpu_and_says_why(library, make_loader):
     loader = make_loader("mask_rcnn", "auto", options={"start_iter": 2})
-    said = rf"opencv, because {library} could not start.*version is insufficient.*pip install"
+    said = (
+        rf"{HOST_BACKEND}, because {library} could not start.*version is insufficient.*pip install"
+    )
     with pytest.warns(RuntimeWarning, match=said) as caught:
         batches = list(loader)
     assert len(caught) == 1 and str(caught[0].message).isprintable()

@@ -138,7 +138,7 @@ def test_ranks_split_what_one_rank_loads(block, monkeypatch):
 
 def test_results_of_an_ordered_pass_are_gathered(name, root):
     with build_dataloader(
-        block_of(name, root, "val"), adapter=lambda b: b["data_samples"]
+        block_of(name, root, "val"), backend="opencv", adapter=lambda b: b["data_samples"]
     ) as loader:
         results = gather_results(loader, [sample for batch in loader for sample in batch])
     assert_same(results, [loader.dataset[i]["data_samples"] for i in range(3)])
@@ -157,7 +157,7 @@ def test_a_bad_file_is_an_error_or_is_replaced(name, root, tmp_path, path):
     with build_dataloader(block, on_bad_image="skip") as loader, pytest.warns(DataWarning):
         batches = samples(loader)
     assert list(loader.stats()["bad_files"]) == [str(bad)]
-    sound = samples(take(block_of(name, root) | {"sampler": ORDERED}, 3))
+    sound = samples(take(block_of(name, root) | {"sampler": ORDERED}, 3, None, loader.backend))
     changed = [
         differ(dict(a.items()), dict(b.items())) for a, b in zip(batches, sound, strict=True)
     ]

@@ -20,18 +20,23 @@ ORDER = [
     "transforms",
     "datasets",
     "_pet tracking openmmlab",
-    "generative pointcloud maskrcnn_benchmark _torch",
+    "generative pointcloud maskrcnn_benchmark _torch _mmcoco",
+    "_mmdet _mmpose",
     "huggingface",
     "__init__",
     "cli",
 ]
 LEVELS = {package: level for level, line in enumerate(ORDER) for package in line.split()}
-DIALECTS = {"_pet", "tracking", "openmmlab", "generative", "pointcloud"}
-BUILT_ON = {("generative", "openmmlab"), ("pointcloud", "openmmlab")}
+DIALECTS = {"_pet", "tracking", "openmmlab", "generative", "pointcloud", "_mmdet", "_mmpose"}
+BUILT_ON = {
+    (name, "openmmlab") for name in ("generative", "pointcloud", "_mmcoco", "_mmdet", "_mmpose")
+}
 # A config names a toolbox's classes before anything has imported it, so the registry has to.
 LAZY_IMPORTS = {
     ("pet_loader/openmmlab/_registry", "pet_loader.generative"),
     ("pet_loader/openmmlab/_registry", "pet_loader.pointcloud"),
+    ("pet_loader/openmmlab/_registry", "pet_loader._mmdet"),
+    ("pet_loader/openmmlab/_registry", "pet_loader._mmpose"),
     # The root offers two commands as functions.
     ("pet_loader/__init__", "pet_loader.cli._objects"),
     ("pet_loader/__init__", "pet_loader.cli._objects.check"),

@@ -44,7 +44,7 @@ def test_the_demo_prints_a_rate_per_back_end(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(_demo, "_BATCH_SIZES", dict.fromkeys(_demo._BATCH_SIZES, 2))
     assert main(["demo", "--data-root", str(tmp_path), "TRAIN.RESIZE.SCALES", "96"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert {line.split()[0] for line in lines[2:]} == {"dali-gpu", "opencv", "dali-cpu"}
+    assert {line.split()[0] for line in lines[2:]} == {"dali-gpu", "native", "opencv", "dali-cpu"}
     assert sum(line.startswith("opencv") and line.endswith("images/s") for line in lines) == 2
     with pytest.raises(SystemExit):
         main(["demo", "--data-root", str(tmp_path)])

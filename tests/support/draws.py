@@ -5,10 +5,10 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
-from scipy.stats import ks_2samp
+from scipy.stats import ks_2samp, truncnorm
 
 from dali_pipes.program import TensorFormat
-from pet_loader._base.draws import draws_at
+from pet_loader._base.draws import Draws, draws_at
 from pet_loader._plan.lowering import lower
 from pet_loader._plan.recording import Instances, Recording, Shared
 from pet_loader._plan.samples import Samples, Schema
@@ -61,3 +61,28 @@ def assert_uniform(values, options):
 def assert_alike(ours, theirs):
     """Compares two samples by the Kolmogorov-Smirnov test."""
     assert ks_2samp(ours, theirs, method="asymp").pvalue > 0.001
+
+
+def fix_draws(monkeypatch, fraction):
+    """Makes our draws, NumPy's and SciPy's all fall at one fraction of their range."""
+
+    def uniform(low=0.0, high=1.0, size=None):
+        return low + (high - low) * np.full(size or (), fraction)
+
+    def randint(low, high=None, size=None):
+        return uniform(*((0, low) if high is None else (low, high)), size).astype(int)[()]
+
+    def choice(options, p=None):
+        shares = np.full(len(options), 1 / len(options)) if p is None else p
+        return options[np.searchsorted(np.cumsum(shares), fraction, side="right")]
+
+    monkeypatch.setattr(Draws, "uniform", lambda d, *span: uniform(*span or (0, 1), d._keys.shape))
+    monkeypatch.setattr(np.random, "uniform", lambda *given: uniform(*given)[()])
+    monkeypatch.setattr(np.random, "rand", lambda *size: uniform(size=size)[()])
+    monkeypatch.setattr(np.random, "random_sample", lambda: fraction)
+    monkeypatch.setattr(np.random, "randint", randint)
+    monkeypatch.setattr(np.random, "choice", choice)
+    monkeypatch.setattr(np.random, "permutation", np.arange)
+    monkeypatch.setattr(
+        truncnorm, "rvs", lambda *ends, size: np.full(size, truncnorm.ppf(fraction, *ends))
+    )

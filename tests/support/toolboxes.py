@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from functools import cache
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -27,8 +27,8 @@ _TOOLBOXES = {"mmagic", "mmcv", "mmdet", "mmdet3d", "mmpose"}
 _INERT = {
     *("albumentations", "controlnet_aux", "diffusers", "einops", "imageio", "lpips", "requests"),
     *("lyft_dataset_sdk", "numba", "nuscenes", "pandas", "pyquaternion", "resize_right"),
-    *("accelerate", "shapely", "transformers", "trimesh", "xformers"),
-    *("json_tricks", "munkres", "xtcocotools"),
+    *("accelerate", "transformers", "trimesh", "xformers"),
+    *("munkres", "xtcocotools"),
 }
 _PARTS = "datasets", "engine", "evaluation", "models", "structures", "visualization"
 
@@ -74,6 +74,15 @@ class _CompiledOps(ModuleType):
         return operator
 
 
+def _evaluation(truth, found, kind, sigmas, use_area):
+    """pycocotools' `COCOeval`, with the arguments of xtcocotools'."""
+    from pycocotools.cocoeval import COCOeval
+
+    evaluation = COCOeval(truth, found, kind)
+    evaluation.params.kpt_oks_sigmas = np.array(sigmas)
+    return evaluation
+
+
 def _is_inert(module, importers_globals):
     importer = importers_globals.get("__name__", "").partition(".")[0]
     if (importer, module) == ("mmagic", "mmdet.apis"):  # seconds, for one transform
@@ -91,8 +100,10 @@ def import_toolbox(name):
     real_import, real_import_module = builtins.__import__, importlib.import_module
 
     def import_statement(module, globals=None, locals=None, fromlist=(), level=0):
-        if module == "xtcocotools.coco":  # a fork, which differs in its scores
+        if module == "xtcocotools.coco":  # a fork, which NumPy 2 does not load
             module = "pycocotools.coco"
+        if module == "xtcocotools.cocoeval":
+            return SimpleNamespace(COCOeval=_evaluation)
         if not level and _is_inert(module, globals or {}):
             return _InertModule(module)
         return real_import(module, globals, locals, fromlist, level)
@@ -111,7 +122,7 @@ def import_toolbox(name):
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("ignore")
-        for part in _PARTS if name != "mmpose" else ("datasets", "codecs"):
+        for part in _PARTS:
             importlib.import_module(f"{name}.{part}")
     return sys.modules[name]
 

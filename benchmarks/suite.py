@@ -35,6 +35,7 @@ def parts() -> dict[str, dict[str, Any]]:
     """Returns each part's options by its name, "kind/config". The last use up any spare time."""
     others = sorted({path.stem for path in ROOT.glob("configs/*.yaml")} - WORKLOADS.keys())
     found: dict[str, dict[str, Any]] = {f"configs/{name}": {} for name in others}
+    found["configs/reid_pk"]["batch_size"] = 32  # the generated data have few identities
     for name, size in (WORKLOADS | _OTHER_HOSTS).items():
         found[f"host/{name}"] = {"host_only": True, "batch_size": size}
     for name in "mask_rcnn", "pose_heatmap":

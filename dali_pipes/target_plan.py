@@ -15,7 +15,9 @@ class Op(IntEnum):
     """A step on coordinates, with its parameters. The kernels are compiled with these codes."""
 
     NONE = 0
-    SCALE = 1  # x ratio, y ratio, new width, new height, 1 if the ratios lead to 0..1 instead
+    # x ratio, y ratio, new width, new height, 1 if the ratios lead to 0..1 instead, and 1 if label
+    # maps pick their pixels with OpenCV's rounding errors
+    SCALE = 1
     FLIP_X = 2  # width, to_remove
     FLIP_Y = 3  # height, to_remove
     CROP = 4  # left, top, right, bottom

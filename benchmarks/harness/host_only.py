@@ -27,6 +27,8 @@ def host_cost(cfg: Config, seconds: float) -> tuple[float, float]:
     """Returns the milliseconds per image, over at least `seconds`, and our launches per batch."""
     cfg, device = copy.deepcopy(cfg), find_device(None)
     cfg.DATA.BACKEND = "dali-gpu" if device.type == "cuda" else "dali-cpu"
+    if device.type == "cpu":  # mixing whole batches is pixel work, which a GPU would do
+        cfg.TRAIN.MIX_BATCH.CLASSES = None
     launches = 0
 
     def counting(backend: str) -> Launch:

@@ -8,7 +8,7 @@ from pet_loader._mmcoco.steps import Run, Step, arg, only
 from pet_loader._plan.scene import Scene
 from pet_loader.transforms import RandomHSV
 
-LOCAL = {"backend": "local"}, {"backend": "disk"}, {}
+LOCAL: list[dict[str, str]] = [{"backend": "local"}, {"backend": "disk"}, {}]
 
 
 class LoadImageFromFile(Step):

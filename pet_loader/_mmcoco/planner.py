@@ -61,7 +61,7 @@ class ScenePlanner(Planner):
         self._loading, steps = stages = first._stages()
         if any(not hasattr(p, "_stages") or repr(p._stages()) != repr(stages) for p in others):
             raise OffFastPath("the parts of the ConcatDataset have different pipelines")
-        leaves = [leaf for step in steps for leaf in all_steps(step)]
+        leaves: list[Any] = [leaf for step in steps for leaf in all_steps(step)]
         if foreign := [step for step in leaves if not isinstance(step, Step)]:
             raise OffFastPath(f"the transform {name_of(foreign[0])} is not built in")
         ends = [step for step in leaves if isinstance(step, LoadImageFromFile | Pack)]

@@ -54,7 +54,9 @@ class FilterAnnotations(Step):
         if ("mask" if self.by_mask else "bbox") not in scene._schema.kinds:
             raise ConfigError("FilterAnnotations needs what LoadAnnotations has not loaded.")
         near, far = np.hsplit(scene.boxes, 2)
-        kept = (far - near > np.float32(self.min_gt_bbox_wh)).all(axis=1) | (not self.by_box)
+        kept = (far - near > np.array(self.min_gt_bbox_wh, np.float32)).all(axis=1) | (
+            not self.by_box
+        )
         if self.by_mask:
             kept &= measure_masks(scene)[1] >= self.min_gt_mask_area
         had_objects = has_objects(scene)

@@ -78,7 +78,7 @@ class MixUp(_Mixing):
 
         # Upstream fits the other in `img_scale`, pads it, and resizes that. One resize does here.
         zoom, fitted_wh = self._fit(other.size_wh)
-        padded_wh = np.maximum((self.img_scale * jitter).astype(np.int64), 1)
+        padded_wh = np.maximum((jitter * self.img_scale).astype(np.int64), 1)
         size_wh = np.maximum(np.rint(fitted_wh * padded_wh / self.img_scale), 1).astype(np.int64)
         _resize(other, zoom * jitter, size_wh)
         other._add_op(Op.CLIP, padded_wh)
@@ -148,4 +148,4 @@ class RandomAffine(Step):
 def _resize(scene: Scene, zoom: np.ndarray, size_wh: np.ndarray) -> None:
     """Resizes bilinearly. As upstream, boxes follow the factor and not the rounded size."""
     filters = np.full(len(scene), Filter.LINEAR)
-    scene._resize(size_wh, opencv_filters=filters, ratio_xy=np.tile(zoom, 2))
+    scene._resize(size_wh, opencv_filters=filters, ratio_xy=np.tile(zoom, 2), labels_as_opencv=True)

@@ -37,9 +37,9 @@ class _Resizing(Step):
             after = np.maximum((before * factor + rounding).astype(np.int64), 1)
         kind = _FILTERS[self.interpolation]
         if self.backend == "pillow":
-            scene._resize(after, pillow_filter=kind)
+            scene._resize(after, pillow_filter=kind, labels_as_opencv=True)
         else:
-            scene._resize(after, opencv_filters=np.full(len(scene), kind))
+            scene._resize(after, opencv_filters=np.full(len(scene), kind), labels_as_opencv=True)
         if self.clip_object_border:
             scene._add_op(Op.CLIP, after)
         run.note(scene, scale=scale, scale_factor=after / before, keep_ratio=self.keep_ratio)

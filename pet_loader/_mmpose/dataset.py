@@ -25,6 +25,7 @@ from pet_loader.openmmlab._toolbox import (
 )
 
 _PERSON = 1  # the only category whose detections upstream takes
+_FLAG_OF_1 = np.array([np.inf, np.inf, 1], np.float32)
 _SHARED_FACTS = (
     *("dataset_name", "upper_body_ids", "lower_body_ids", "flip_pairs", "flip_indices"),
     *("dataset_keypoint_weights", "skeleton_links"),
@@ -131,11 +132,11 @@ class CocoDataset(CocoItems):
     def _joints(self, people: np.ndarray) -> np.ndarray:
         """Returns (n, K, 3) joints, whose flag is 1 if they are labelled."""
         if self.bbox_file:
-            return np.tile(np.float32([0, 0, 1]), (len(people), self._metainfo["num_keypoints"], 1))
+            return np.tile(
+                np.array([0, 0, 1], np.float32), (len(people), self._metainfo["num_keypoints"], 1)
+            )
         shape = len(people), self._metainfo["num_keypoints"], 3
-        return np.minimum(
-            self._index.keypoints(people).reshape(shape), np.float32([np.inf, np.inf, 1])
-        )
+        return np.minimum(self._index.keypoints(people).reshape(shape), _FLAG_OF_1)
 
     def _samples(self, items: np.ndarray, steps: Sequence[Step]) -> Samples:
         people, partners = self._entries[items], tuple(self._metainfo["flip_indices"])

@@ -65,7 +65,7 @@ class RandomFlip(_Framing):
         self._region(scene)
         chosen = draws.uniform() < self.prob
         Flip()._mirror(scene, chosen)
-        run.note(scene, flip=chosen, flip_direction=np.where(chosen, self.direction, None))
+        run.note(scene, flip=chosen, flip_direction=np.array([None, self.direction])[1 * chosen])
 
 
 class RandomHalfBody(_Framing):

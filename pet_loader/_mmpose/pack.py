@@ -113,7 +113,7 @@ class _Chunk:
         boxes = np.hstack([corner, corner + sides])
         self._in_crop, in_image = joints_now(recording), joints_now(recording, slice(-1))
         self._center = np.asarray(people.center, np.float32)
-        self._instances = {
+        self._instances: dict[str, Any] = {
             "bboxes": move_boxes(boxes, samples.object_starts, recording.ops),
             "bbox_scores": np.asarray(samples.scores),
             "keypoints": in_image[..., :2].copy(),

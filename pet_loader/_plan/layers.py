@@ -101,6 +101,8 @@ class Geometry:
             before = size[axis]
             if code == Op.SCALE and smooth:
                 positions = np.clip((positions + 0.5) * (before / after) - 0.5, 0, before - 1)
+            elif code == Op.SCALE and values[5]:
+                positions = np.floor(positions * (1 / (after / before))).astype(np.int64)
             elif code == Op.SCALE:
                 positions = positions * before // after
             elif code == Op.FLIP_X + axis:

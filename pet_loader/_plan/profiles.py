@@ -42,7 +42,7 @@ def blurred_points(
     whole = cells.astype(np.int64)
     axes = []
     for axis, side in enumerate(size_wh):
-        blurred = cv2.GaussianBlur(np.eye(side), (kernel, 1), 0)
+        blurred: np.ndarray = cv2.GaussianBlur(np.eye(side), (kernel, 1), 0)
         blurred *= math.sqrt(peak) / blurred.diagonal()[:, None]
         axes.append(blurred.take(whole[..., axis], axis=0, mode="clip"))
     return _only(labelled & ((whole >= 0) & (whole < size_wh)).all(axis=-1), *axes)

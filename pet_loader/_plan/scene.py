@@ -219,6 +219,7 @@ class Scene:
         opencv_filters: np.ndarray | None = None,
         to_unit: bool = False,
         ratio_xy: np.ndarray | None = None,
+        labels_as_opencv: bool = False,
     ) -> None:
         """Resizes, with one of OpenCV's filters per row if given.
 
@@ -236,7 +237,7 @@ class Scene:
             opencv_filters=opencv_filters,
         )
         self._record(Move.RESIZE, step, pillow_filter, opencv_filters is None)
-        self._add_op(Op.SCALE, ratio_xy, size_wh, to_unit)
+        self._add_op(Op.SCALE, ratio_xy, size_wh, to_unit, labels_as_opencv)
         if (whole := recording.targets.whole) is not None:
             self.where(whole[self._rows])._add_op(Op.TRUNCATE, 0)
         recording.size_wh = step.output_wh

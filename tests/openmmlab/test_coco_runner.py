@@ -32,6 +32,10 @@ def roi_align(layer, features, rois):
     return torchvision.ops.roi_align(features, rois, *options)
 
 
+def crop_masks(masks, rois, size, scale, sampling_ratio, pooling, aligned):
+    return torchvision.ops.roi_align(masks, rois, size, scale, sampling_ratio, aligned)
+
+
 @contextmanager
 def toolbox(scope):
     """Replaces the operators that only a compiled mmcv has by torchvision's."""
@@ -42,6 +46,7 @@ def toolbox(scope):
         default_scope(scope),
         mock.patch("mmcv._ext.nms", nms),
         mock.patch("mmcv.ops.RoIAlign.forward", roi_align),
+        mock.patch("mmdet.structures.mask.structures.roi_align", crop_masks),
         mock.patch.object(Config, "pretty_text", ""),  # formatting it takes seconds
         mock.patch("mmengine.runner.runner.collect_env", dict),
         mock.patch.dict("os.environ", TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD="1"),  # mmengine's files
@@ -83,7 +88,7 @@ def yolox(root):
     cfg.model.backbone.widen_factor = 0.125
     cfg.model.neck.update(in_channels=[32, 64, 128], out_channels=32)
     cfg.model.bbox_head.update(num_classes=3, in_channels=32, feat_channels=32)
-    cfg.model.test_cfg.score_thr = 0.001
+    cfg.model.test_cfg.score_thr = 0.001 if EPOCHS > 10 else 0
     return cfg
 
 

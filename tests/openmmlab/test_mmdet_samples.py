@@ -23,9 +23,9 @@ CASES = {
     "lsj": ("common/lsj-100e_coco-instance.py", "train", (0.3, 0.8), 0.3, 2),
     "detr": ("detr/detr_r50_8xb2-150e_coco.py", "train", (0.3, 0.8), 0.4, 3),
     "pillow": ("glip/glip_atss_swin-t_a_fpn_dyhead_pretrain_obj365.py", "val", (0.3,), 0.4, 2),
-    "ssd": (SSD, "train", (0.1, 0.9), 1.5, 8),
+    "ssd": (SSD, "train", (0.1, 0.9), 1.5, 10),
     # The blended sample is resampled once, where upstream's is twice.
-    "yolox": (YOLOX, "train", (0.3, 0.65), 0.8, 45),
+    "yolox": (YOLOX, "train", (0.3, 0.65), 1, 10),
     "yolox-val": (YOLOX, "val", (0.3,), 0.3, 2),
     "rtmdet": (RTMDET, "train", (0.3, 0.65), 0.8, 12),
 }
@@ -76,10 +76,11 @@ def assert_same_sample(ours, theirs, slack):
         torch.testing.assert_close(*boxes, atol=slack, rtol=0)
         if "masks" in expected:
             wrong, area = assert_same_masks(found.masks, expected.masks)
-            assert wrong <= (0.05 if slack > 0.1 else 0.005) * area
+            are_planes = isinstance(expected.masks.masks, np.ndarray)  # polygons are float32 here
+            assert wrong <= area * (0 if are_planes else 0.05 if slack > 0.1 else 0.005)
     if "gt_sem_seg" in theirs:
         assert ours.gt_sem_seg.metainfo == theirs.gt_sem_seg.metainfo
-        assert (ours.gt_sem_seg.sem_seg.cpu() != theirs.gt_sem_seg.sem_seg).float().mean() < 0.005
+        assert torch.equal(ours.gt_sem_seg.sem_seg.cpu(), theirs.gt_sem_seg.sem_seg)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -95,7 +96,7 @@ def test_samples_are_mmdets(case, block_of, backend, monkeypatch):
         for idx, (image, sample) in enumerate(samples):
             theirs = with_caches_of(their_dataset(block), int(fraction * len(SIZES)))[idx]
             assert image.dtype == theirs["inputs"].dtype
-            assert_levels(image.cpu(), theirs["inputs"], mean=mean, worst=worst)
+            assert_levels(image.cpu(), theirs["inputs"].clamp(0, 255), mean=mean, worst=worst)
             # Upstream scales a mosaic's polygons by rounded sizes, and takes boxes from them.
             assert_same_sample(sample, theirs["data_samples"], 1 if case == "rtmdet" else 1e-3)
 

@@ -70,7 +70,8 @@ def fix_draws(monkeypatch, fraction):
         return low + (high - low) * np.full(size or (), fraction)
 
     def randint(low, high=None, size=None):
-        return uniform(*((0, low) if high is None else (low, high)), size).astype(int)[()]
+        drawn = uniform(*((0, low) if high is None else (low, high)), size).astype(int)
+        return int(drawn) if size is None else drawn
 
     def choice(options, p=None):
         shares = np.full(len(options), 1 / len(options)) if p is None else p

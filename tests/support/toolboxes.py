@@ -87,6 +87,8 @@ def _is_inert(module, importers_globals):
     importer = importers_globals.get("__name__", "").partition(".")[0]
     if (importer, module) == ("mmagic", "mmdet.apis"):  # seconds, for one transform
         return True
+    if importer == "mmpose" and module.startswith("mmpose.apis"):  # it needs pkg_resources
+        return True
     if (importer, module) == ("mmpose", "albumentations"):
         return False
     return importer in _TOOLBOXES and module.partition(".")[0] in _INERT

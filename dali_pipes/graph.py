@@ -103,6 +103,8 @@ def _read(program: Program, inputs: Inputs, settings: Settings) -> tuple[Node, l
         return fn.reinterpret(images, layout="HWC"), []
     # A mapped file that shrinks, or whose server goes away, would kill the process.
     encoded = fn.io.file.read(inputs.pop("files"), dont_use_mmap=True)
+    if "contents" in inputs:  # for each source, one of the two is empty
+        encoded = fn.cat(encoded, inputs.pop("contents"))
     shapes = fn.peek_image_shape(
         encoded, adjust_orientation=bool(program.exif_orientation), image_type=types.ANY_DATA
     )

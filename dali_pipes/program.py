@@ -38,6 +38,7 @@ class Program:
     paths: Sequence[str]  # one per source
     source_wh: np.ndarray  # (sources, 2) int; executors check it against the files
     arrays: np.ndarray | None = None  # (sources, H, W, 3) RGB pixels, in place of the files
+    contents: tuple[bytes, ...] = ()  # of the files, if read already; an empty one has not been
     starts: np.ndarray | None = None  # (n + 1,) offsets of each sample's sources; None: one each
     most_sources: int = 1  # of any sample of the loader
     steps: tuple[Step, ...]
@@ -58,6 +59,7 @@ class Program:
             starts = self.starts[rows.start : rows.stop + 1] - sources.start
         fields = vars(self) | {
             "paths": self.paths[sources],
+            "contents": self.contents[sources],
             "source_wh": self.source_wh[sources],
             "arrays": None if self.arrays is None else self.arrays[sources],
             "starts": starts,
@@ -96,17 +98,23 @@ class Program:
             return first
         shapes = [program.shape for program in programs]
         arrays = None if first.arrays is None else np.concatenate([p.arrays for p in programs])
+        contents = [data for program in programs for data in program.contents]
         steps: Any = zip(*(program.steps for program in programs), strict=True)
         return replace(
             first,
             paths=[path for program in programs for path in program.paths],
             source_wh=np.concatenate([program.source_wh for program in programs]),
             arrays=arrays,
+            contents=tuple(contents),
             steps=tuple(type(alike[0]).join(alike) for alike in steps),
             output_wh=np.concatenate([program.output_wh for program in programs]),
             erased=None,
             padded_hw=np.array([shape[2:] for shape in shapes for _ in range(shape[0])]),
         )
+
+    def content(self, source: int) -> bytes:
+        """Returns a file's content if that is at hand, or else no bytes."""
+        return self.contents[source] if self.contents else b""
 
     @property
     def fills_with_mean(self) -> bool:

@@ -2,14 +2,13 @@
 
 import math
 import os
-import tempfile
 import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -34,8 +33,7 @@ class _Batch(Generic[T]):
     tag: T
     programs: Sequence[Program]
     check_level: CheckLevel = CheckLevel.HEADERS  # the most that it has had
-    folder: tempfile.TemporaryDirectory[str] | None = None  # holds its recoded files
-    paths: dict[str, str] | None = None
+    recoded: dict[str, bytes] = field(default_factory=dict)  # what DALI gets in place of a file
     unexplained: Exception | None = None  # why DALI failed on its files, though they are sound
 
     def __post_init__(self) -> None:
@@ -82,6 +80,7 @@ class Runner(Generic[T]):
         self._built_for = 0  # the batches in the pipeline's first run
         self._structure: list[Hashable] = []  # that the pipeline was built for
         self._has_run = False
+        self._takes_contents = False  # once a batch has brought any; until then they cost nothing
         self._recheck_batches = 0
         self._unexplained: tuple[_Batch[T], Exception] | None = None
         self._warned: set[str] = set()
@@ -103,15 +102,13 @@ class Runner(Generic[T]):
             path
             for _, programs in list(self._fed)
             for program in programs
-            for path in program.paths
+            for source, path in enumerate(program.paths)
+            if not program.content(source)
         ]
 
     def close(self) -> None:
         """Ends DALI's threads. Batches that were handed out stay valid."""
         self._stop()
-        for run in self._waiting:
-            for batch in run:
-                _drop_copies(batch)
 
     def _fill(self) -> bool:
         while len(self._waiting) + len(self._fed) < self._settings.queue_depth:
@@ -124,8 +121,7 @@ class Runner(Generic[T]):
                 run.append(batch)
                 if self._recheck_batches:
                     self._recheck_batches -= 1
-                    with suppress(OSError):  # it comes again in the batch's own turn
-                        self._examine(batch, CheckLevel.HEADERS)
+                    self._examine(batch, CheckLevel.HEADERS)
                 if len(run) == self._merged:
                     break
             if not run:
@@ -136,8 +132,9 @@ class Runner(Generic[T]):
     def _execute(self, run: list[_Batch[T]]) -> list[tuple[T, list[torch.Tensor] | Exception]]:
         # A pipeline's first run fixes how many images of any run the hardware decoder gets.
         has_grown = self._settings.device_id is not None and len(run) > self._built_for
-        if has_grown or run[0].structure != self._structure:
+        if has_grown or not self._fits(run):
             self._stop()
+            self._takes_contents |= _has_contents(run)
         if self._pipeline is None:
             self._structure = run[0].structure
             self._pipeline, self._built_for = self._build(run), len(run)
@@ -150,7 +147,6 @@ class Runner(Generic[T]):
         self._fed.popleft()
         self._has_run = True
         for batch in run:
-            _drop_copies(batch)
             if batch.unexplained is not None:
                 detail = f"which is slow. It had the files {_files(batch)}"
                 self._warn(HOST_DECODING, detail, batch.unexplained)
@@ -195,22 +191,21 @@ class Runner(Generic[T]):
                 self._examine(batch, CheckLevel.RECODE)
                 batch.unexplained = error
         except Exception as fault:
-            _drop_copies(batch)
             return [(batch.tag, fault)]
         self._waiting.appendleft(run)
         return []
 
     def _examine(self, batch: _Batch[T], check_level: CheckLevel) -> bool:
         """Gives a batch the recoded files that it needs, and tells whether there are any."""
-        contents = self._recode(batch.programs, check_level)
-        _drop_copies(batch)
-        batch.check_level = check_level
-        if contents:
-            self._recheck_batches = (
-                self._recheck_batches if check_level == CheckLevel.RECODE else _RECHECK_BATCHES
-            )
-            _write_copies(batch, contents)
-        return bool(contents)
+        batch.recoded, batch.check_level = self._recode(batch.programs, check_level), check_level
+        if batch.recoded and check_level != CheckLevel.RECODE:
+            self._recheck_batches = _RECHECK_BATCHES
+        return bool(batch.recoded)
+
+    def _fits(self, run: list[_Batch[T]]) -> bool:
+        """Tells whether the pipeline, as it is built, can take a run."""
+        is_alike = run[0].structure == self._structure
+        return is_alike and (self._takes_contents or not _has_contents(run))
 
     def _warn(self, what: str, detail: str, error: Exception) -> None:
         if what not in self._warned:
@@ -226,15 +221,15 @@ class Runner(Generic[T]):
         self._fed.clear()
 
     def _next_columns(self) -> list[np.ndarray]:
-        if not self._waiting or self._waiting[0][0].structure != self._structure:
+        if not self._waiting or not self._fits(self._waiting[0]):
             raise StopIteration
         run = self._waiting.popleft()
-        programs = _joined(run)
+        programs = _joined(run, self._takes_contents)
         self._fed.append((run, programs))
         return feed.packed(feed.columns(programs))
 
     def _build(self, run: list[_Batch[T]]) -> Pipeline:
-        settings, programs = self._settings, _joined(run)
+        settings, programs = self._settings, _joined(run, self._takes_contents)
         # Only the dynamic executor lets the caller keep its outputs.
         pipeline = Pipeline(
             batch_size=settings.max_samples * programs[0].most_sources,
@@ -266,37 +261,22 @@ def _files(batch: _Batch[Any]) -> str:
     return ", ".join(repr(path) for program in batch.programs for path in program.paths)
 
 
-def _joined(run: list[_Batch[Any]]) -> list[Program]:
+def _has_contents(run: list[_Batch[Any]]) -> bool:
+    return any(batch.recoded or any(p.contents for p in batch.programs) for batch in run)
+
+
+def _joined(run: list[_Batch[Any]], with_contents: bool) -> list[Program]:
     """Returns one program for each image tensor, with the rows of all batches."""
-    batches = (
-        batch.programs
-        if batch.paths is None
-        else [replace(p, paths=[batch.paths.get(f, f) for f in p.paths]) for p in batch.programs]
-        for batch in run
-    )
+    batches = (map(partial(_filled, b), b.programs) if with_contents else b.programs for b in run)
     return [Program.join(programs) for programs in zip(*batches, strict=True)]
 
 
-def _write_copies(batch: _Batch[Any], contents: dict[str, bytes]) -> None:
-    try:
-        batch.folder = tempfile.TemporaryDirectory(prefix="pet-loader-")
-        batch.paths = {path: f"{batch.folder.name}/{i}.bmp" for i, path in enumerate(contents)}
-        for path, data in contents.items():
-            Path(batch.paths[path]).write_bytes(data)
-    except OSError as error:
-        _drop_copies(batch)
-        raise OSError(
-            error.errno,
-            f"DALI cannot read {next(iter(contents))!r} as it is, and a recoded copy could not be "
-            f"written to the temporary folder: {error.strerror}. Free space there, set TMPDIR to "
-            "another folder, or use the opencv back end.",
-        ) from error
-
-
-def _drop_copies(batch: _Batch[Any]) -> None:
-    if batch.folder is not None:
-        batch.folder.cleanup()
-    batch.folder = batch.paths = None
+def _filled(batch: _Batch[Any], program: Program) -> Program:
+    """Returns the program with a content for each file: a recoded one, its own, or an empty one."""
+    paths = enumerate(program.paths)
+    return replace(
+        program, contents=tuple(batch.recoded.get(p) or program.content(i) for i, p in paths)
+    )
 
 
 def _to_torch(images: Any, programs: list[Program]) -> list[torch.Tensor]:

@@ -9,6 +9,8 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pet_loader._base import locations
+from pet_loader._io import storage
 from pet_loader.config._known_datasets import built_in_datasets
 from pet_loader.config._tree import data_root
 
@@ -91,8 +93,8 @@ def _entry(
 ) -> dict[str, Any]:
     types = [annotation_types] if isinstance(annotation_types, str) else list(annotation_types)
     return {
-        _IM_DIR: os.path.expanduser(image_directory),
-        _ANN_FN: os.path.expanduser(annotation_file or ""),
+        _IM_DIR: locations.named(image_directory),
+        _ANN_FN: locations.named(annotation_file or ""),
         _ANN_TYPES: types,
         _ANN_FIELDS: _plain(annotation_fields or {}),
     }
@@ -105,10 +107,10 @@ def _plain(value: Any) -> Any:
 
 
 def _entries(root: _Path | None) -> dict[str, dict[str, Any]]:
-    root = data_root() if root is None else root
+    root = data_root() if root is None else locations.named(root)
     # Pet's guide links data/coco, while its catalog says data/COCO.
-    lower = os.path.isdir(os.path.join(root, "coco")) and not os.path.isdir(
-        os.path.join(root, "COCO")
+    lower = storage.isdir(os.path.join(root, "coco")) and (
+        locations.is_web(root) or not storage.isdir(os.path.join(root, "COCO"))
     )
     entries = {}
     for name, (images, file, fields) in built_in_datasets(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -13,14 +14,14 @@ from dali_pipes.steps import SSD_DISTORT, Recolour, Warp, Window
 __all__ = ["Columns", "columns", "is_grey", "jitter_slots", "packed", "places"]
 
 # The columns whose shapes vary, or whose numbers a float32 cannot hold.
-_APART = "files", "pixels", "gains", "area"
+_APART = "files", "contents", "pixels", "gains", "area"
 
 
 def columns(programs: Sequence[Program]) -> Columns:
     """Returns the graph's arguments by name: "p/i.name" for step i of program p.
 
-    All columns have one entry per source image. Each is one array, because DALI takes a list
-    sample by sample, in Python.
+    All columns have one entry per source image. Each but the files' contents is one array, because
+    DALI takes a list sample by sample, in Python.
     """
     needs_mean = any(program.fills_with_mean for program in programs)
     return {
@@ -70,6 +71,12 @@ def _columns(program: Program, *, whole: bool) -> Columns:
     if program.arrays is not None:
         result["pixels"] = np.ascontiguousarray(
             program.arrays[..., :: -1 if program.format.bgr else 1]
+        )
+    elif program.contents:
+        pairs = zip(program.paths, program.contents, strict=True)
+        result["files"] = _paths([os.devnull if data else path for path, data in pairs])
+        result["contents"] = cast(
+            np.ndarray, [np.frombuffer(d, np.uint8) for d in program.contents]
         )
     else:
         result["files"] = _paths(program.paths)

@@ -17,6 +17,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta
 
+from pet_loader._base import locations
 from pet_loader.errors import ConfigError
 
 T = TypeVar("T")
@@ -123,11 +124,11 @@ def text(value: object) -> str:
 
 
 def path(value: object) -> str:
-    """Checks a path, and expands its "~". None gives ""."""
+    """Checks a path, as `locations.named` cleans it. None gives ""."""
     if literal(value) in (None, ""):
         return ""
     name = os.fspath(value) if isinstance(value, os.PathLike) else value
-    return os.path.expanduser(validated(name, Annotated[str, Meta(pattern=r"^[^\0]*$")], "a path"))
+    return locations.named(validated(name, Annotated[str, Meta(pattern=r"^[^\0]*$")], "a path"))
 
 
 def mapping(value: object) -> Mapping[str, Any]:

@@ -38,6 +38,8 @@ class Limit:
 
 
 ANNOTATION_BYTES = Limit("PET_MAX_ANNOTATION_BYTES", 16 * 2**30, "bytes")
+FILE_BYTES = Limit("PET_MAX_FILE_BYTES", 2**30, "bytes")  # of a member, or of a reply
+COPIES_BYTES = Limit("PET_LOADER_COPIES_BYTES", 0, "bytes")  # of the local copies of remote files
 NESTING = Limit("PET_MAX_NESTING", 64, "levels of nesting")
 YAML_NODES = Limit("PET_MAX_YAML_NODES", 1_000_000, "values once its aliases are expanded")
 IMAGE_PIXELS = Limit("PET_MAX_IMAGE_PIXELS", 100_000_000, "pixels")

@@ -13,7 +13,7 @@ import torch
 
 from pet_loader.errors import DataWarning
 
-STAGES = "plan", "threads", "dali", "targets", "assemble"
+STAGES = "plan", "reading", "threads", "dali", "targets", "assemble"
 
 _PROBE_S = 0.3
 _PROBING_THREADS = 32

@@ -88,7 +88,8 @@ class Reader:
         if program.arrays is not None:
             return program.arrays[source]
         exif, lines = program.exif_orientation, self._lines[source]
-        pixels = read_image(program.paths[source], size_wh, exif_orientation=exif, lines=lines)
+        path, data = program.paths[source], program.content(source)
+        pixels = read_image(path, size_wh, exif_orientation=exif, lines=lines, data=data)
         if self._pads and (missing := size_wh[1] - len(pixels)):
             return cv2.copyMakeBorder(pixels, 0, missing, 0, 0, cv2.BORDER_CONSTANT)
         return pixels

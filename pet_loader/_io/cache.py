@@ -15,7 +15,7 @@ import re
 import time
 import uuid
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,39 +23,15 @@ import filelock
 import numpy as np
 
 from pet_loader._base import faults, limits
-from pet_loader._base.monitor import waiting_for
-from pet_loader._io.json_text import decode
-from pet_loader._io.on_threads import read_once
 from pet_loader.errors import printable
 
 Entry = tuple[dict[str, np.ndarray], dict[str, Any]]  # arrays, and JSON-safe facts
 Current = Callable[[Entry], bool]
 
 _ALIGNMENT = 64
-_HASHED_BYTES = 1 << 22
 _PARTIAL = re.compile(r"([0-9a-f]{32})\.[0-9a-f]{32}\.partial")
 _ABANDONED_S = 3600
 _LOCK_TIMEOUT_S = 600.0
-
-
-def cached(
-    source: str,
-    variant: Sequence[object],
-    version: int,
-    build: Callable[[], Entry],
-    *,
-    current: Current | None = None,
-) -> Entry:
-    """Returns what `build` makes of `source`, from the cache if that is current and whole.
-
-    Args:
-        source: The file that `build` reads.
-        variant: Whatever else the result depends on.
-        version: The version of `build`; entries of any other are rebuilt.
-        build: Makes the entry.
-        current: Tells whether an entry still fits any other files that `build` looked at.
-    """
-    return shared(key_of(source, variant), [version, *stamp_of(source)], build, current=current)
 
 
 def shared(
@@ -80,24 +56,6 @@ def shared(
         # Another machine, which our lock may not reach, may have stored it meanwhile. Replacing
         # that file would break its memory map.
         return stored() or write(key, stamp, entry)
-
-
-def key_of(source: str, variant: Sequence[object]) -> list[Any]:
-    """Returns the key under which `cached` keeps an entry."""
-    return [os.path.realpath(source), *variant]
-
-
-def stamp_of(source: str) -> list[Any]:
-    """Returns what changes when a file does."""
-
-    def read_stamp() -> list[Any]:
-        # A small file can be rewritten within one tick of the file system's clock, so hash it too.
-        with waiting_for(source), open(source, "rb") as file:
-            status = os.fstat(file.fileno())
-            digest = hashlib.sha256(file.read(_HASHED_BYTES)).hexdigest()
-        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, digest]
-
-    return read_once(read_stamp, title="Looking for changes")
 
 
 def read(key: list[Any], stamp: list[Any]) -> Entry | None:
@@ -163,10 +121,11 @@ def _built(build: Callable[[], Entry]) -> tuple[Entry, bool]:
 def _path(key: list[Any]) -> Path:
     # What was read under one set of limits says nothing about another.
     text = json.dumps([key, [limit.value for limit in limits.ON_DATA]])
-    return Path(_directory(), f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.index")
+    return Path(directory(), f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.index")
 
 
-def _directory() -> str:
+def directory() -> str:
+    """Returns the cache's folder."""
     home = os.getenv("XDG_CACHE_HOME") or "~/.cache"
     return os.path.expanduser(os.getenv("PET_LOADER_CACHE") or os.path.join(home, "pet-loader"))
 
@@ -192,7 +151,7 @@ def _read(path: Path, stamp: list[Any]) -> Entry | None:
         if zlib.crc32(memoryview(memory)[:-4]).to_bytes(4, "little") != memory[-4:]:
             return None
         position = 8 + int.from_bytes(memory[:8], "little")
-        header = decode(memory[8:position])
+        header = json.loads(memory[8:position])
         if header["stamp"] != stamp:
             return None
         arrays = {}
@@ -201,7 +160,7 @@ def _read(path: Path, stamp: list[Any]) -> Entry | None:
             arrays[name] = np.frombuffer(memory, dtype, math.prod(shape), position).reshape(shape)
             position += arrays[name].nbytes
         return arrays, header["facts"]
-    except (OSError, ValueError, KeyError, TypeError, OverflowError):
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
         return None
 
 

@@ -2,13 +2,13 @@
 
 import hashlib
 import math
-import os
 from collections.abc import Callable
 
 import numpy as np
 
 from pet_loader._base.monitor import waiting_for
-from pet_loader._io.on_threads import read_each, read_once
+from pet_loader._io import storage
+from pet_loader._io.on_threads import read_each
 
 _THREADS = 8
 _RUN = 64
@@ -23,7 +23,9 @@ def read_sizes(count: int, size_of: Callable[[int], tuple[int, int]]) -> np.ndar
         sizes[position] = size_of(position)
 
     title = "Reading image sizes, once"
-    read_each(read, range(count), title=title, threads=_THREADS, per_task=_RUN)
+    read_each(
+        read, range(count), title=title, threads=storage.reading_threads(_THREADS), per_task=_RUN
+    )
     return sizes
 
 
@@ -34,14 +36,17 @@ def spot_stamp(count: int, path_of: Callable[[int], str]) -> str:
     """
     step = math.ceil(count / _SPOT_CHECKS) or 1
     paths = [path_of(position) for position in range(0, count, step)]
-    stamps = read_once(lambda: b"".join(map(_stamp, paths)), title="Looking for changed files")
-    return hashlib.sha256(stamps).hexdigest()
+    threads, title = storage.reading_threads(1), "Looking for changed files"
+    stamps = read_each(
+        _stamp, paths, title=title, threads=threads, per_task=_SPOT_CHECKS // threads
+    )
+    return hashlib.sha256(b"".join(stamps)).hexdigest()
 
 
 def _stamp(path: str) -> bytes:
     try:
         with waiting_for(path):
-            status = os.stat(path)
+            status = storage.status(path)
     except (OSError, ValueError):
         return b"none,"
     return b"%d %d," % (status.st_size, status.st_mtime_ns)

@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any
 
-from pet_loader._base import checks
+from pet_loader._base import checks, locations
 
 IMAGE_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".gif"),
@@ -26,13 +26,15 @@ _TOOLS_FOLDERS = frozenset(
 
 def image_path(root: str, name: bytes) -> str:
     """Returns where an indexed file name lies. The name keeps its bytes, whatever the locale."""
-    return os.path.join(root, os.fsdecode(name))
+    text = os.fsdecode(name)
+    return text if locations.is_url(text) else os.path.join(root, text)
 
 
 def image_paths(root: str, names: list[bytes]) -> list[str]:
     """Returns `image_path` of many names, for which single calls are too slow."""
-    texts = os.fsdecode(b"\0".join(names)).split("\0")
-    if len(texts) != len(names):  # there are none, or one holds a NUL
+    joined = os.fsdecode(b"\0".join(names))
+    texts = joined.split("\0")
+    if len(texts) != len(names) or "://" in joined:  # there are none, or one has a NUL or a scheme
         return [image_path(root, name) for name in names]
     folder = os.path.join(root, "")
     return [text if text.startswith(os.sep) else folder + text for text in texts]

@@ -1,5 +1,6 @@
 """Reads image files on the host, and says what is wrong with those that cannot be used."""
 
+import contextlib
 import io
 import re
 from collections.abc import Sequence
@@ -9,12 +10,12 @@ import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
 from dali_pipes.program import HEAD_BYTES, Program, Turning
-from pet_loader._base import limits
+from pet_loader._base import limits, locations
 from pet_loader._base.monitor import waiting_for, warn_of_image
-from pet_loader._io import jpeg
+from pet_loader._io import jpeg, storage
 from pet_loader._io.depth import high_byte, warn_of_depth
 from pet_loader._io.jpeg import JPEG_END, JPEG_START
-from pet_loader.errors import ImageError
+from pet_loader.errors import ConfigError, ImageError
 
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -25,6 +26,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_JPEG_HEADER_BYTES = 2**15  # few headers are longer
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that exchange width and height
 # The tag's entry in each byte order. Patterns with literal starts are searched fastest.
 _ORIENTATION_ENTRIES = (
@@ -44,13 +46,19 @@ _OTHER_ORIENTATIONS = (
 
 
 def read_image(
-    path: str, size_wh: Sequence[int] | None, *, exif_orientation: Turning, lines: int | None = None
+    path: str,
+    size_wh: Sequence[int] | None,
+    *,
+    exif_orientation: Turning,
+    lines: int | None = None,
+    data: bytes = b"",
 ) -> np.ndarray:
     """Returns (H, W, 3) uint8 RGB pixels, of the recorded size if any, or raises `ImageError`.
 
-    Given `lines`, only that many lines at the top are sure to be there.
+    Given `lines`, only that many lines at the top are sure to be there. `data` is the file's
+    content, if that is at hand.
     """
-    data = read_file(path)
+    data = data or read_file(path)
     pixels = None
     size = None if size_wh is None else tuple(size_wh)
     header = None if exif_orientation else jpeg.read_header(data)
@@ -85,13 +93,23 @@ def has_odd_orientation(data: bytes) -> bool:
 
 def read_size(path: str, *, exif_orientation: Turning) -> tuple[int, int]:
     """Returns (width, height) from a file's header."""
+    with contextlib.suppress(Exception), waiting_for(path):  # the whole file says what is wrong
+        if locations.is_plain(path):
+            with open(path, "rb") as file:
+                return size_in(_open(path, file), exif_orientation)
+        if (head := storage.head(path, _JPEG_HEADER_BYTES)).startswith(JPEG_START):
+            return size_of_content(path, head, exif_orientation)
+    return size_of_content(path, read_file(path), exif_orientation)
+
+
+def size_of_content(path: str, data: bytes, exif_orientation: Turning) -> tuple[int, int]:
+    """Does what `read_size` does, given the file's content."""
     try:
-        with waiting_for(path), open(path, "rb") as file:
-            return size_in(_open(path, file), exif_orientation)
+        return size_in(_open(path, io.BytesIO(data)), exif_orientation)
     except ImageError:
         raise
     except Exception as error:
-        raise _undecodable(path, read_file(path), error) from error
+        raise _undecodable(path, data, error) from error
 
 
 def size_in(image: Image.Image, exif_orientation: Turning) -> tuple[int, int]:
@@ -141,12 +159,15 @@ def to_rgb(image: Image.Image) -> np.ndarray:
 def read_file(path: str) -> bytes:
     """Returns an image file's content."""
     try:
-        with waiting_for(path), open(path, "rb", buffering=0) as file:
-            return file.read()
+        with waiting_for(path):
+            return storage.read(path)
     except FileNotFoundError:
         raise bad_image(path, "is missing.", kind="file-missing") from None
+    except ConfigError:
+        raise
     except (OSError, ValueError) as error:
-        raise bad_image(path, f"is unreadable: {error}.", kind="file-unreadable") from error
+        kind = getattr(error, "kind", "file-unreadable")
+        raise bad_image(path, f"is unreadable: {error}.", kind=kind) from error
 
 
 def _upright(path: str, data: bytes, size: tuple[int, ...] | None, exif: Turning) -> Image.Image:

@@ -1,20 +1,22 @@
 """The image files under a folder, and their sizes. Both are cached until a folder changes."""
 
+import contextlib
 import hashlib
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from dali_pipes.program import Turning
+from pet_loader._base import locations
 from pet_loader._base.dropped import Dropped
 from pet_loader._base.monitor import waiting_for
 from pet_loader._base.strings import Strings
-from pet_loader._io import cache
+from pet_loader._io import cache, storage
 from pet_loader._io.headers import read_sizes, spot_stamp
 from pet_loader._io.image_names import (
     IMAGE_EXTENSIONS,
@@ -98,7 +100,7 @@ def list_images(
             lambda: any(_changed(root, *pair) for pair in stamps), title=_TITLE
         )
 
-    key = [os.path.realpath(root), "listing", sorted(extensions), keep_hidden]
+    key = [locations.real(root), "listing", sorted(extensions), keep_hidden]
     build = partial(read_once, lambda: _walk(root, extensions, keep_hidden), title=_TITLE)
     arrays, facts = cache.shared(key, [_VERSION], build, current=current)
     return Listing(
@@ -112,7 +114,8 @@ class Sizes:
     """The sizes of a list of files, read from their headers once and then cached.
 
     A file whose header cannot be read has the size 0, which matters only when it is loaded. The
-    headers are read again if a time in `folders` or a spot check has changed.
+    headers are read again if a time in `folders` or a spot check has changed. `known` sizes are
+    taken as they are.
     """
 
     def __init__(
@@ -122,16 +125,17 @@ class Sizes:
         *,
         exif_orientation: Turning,
         folders: Mapping[str, int] | None = None,
+        known: np.ndarray | None = None,
     ):
         self._root, self._names, self._exif_orientation = root, names, exif_orientation
         self._key = [
-            os.path.realpath(root),
+            locations.real(root),
             "sizes",
             hashlib.sha256(names.data.data).hexdigest(),
             exif_orientation,
         ]
         self._folders = sum((folders or {}).values())  # times only grow, so any change shows
-        self._all: np.ndarray | None = None
+        self._all = known
         self._timeout_s = current_timeout()
 
     def path(self, position: int) -> str:
@@ -188,12 +192,12 @@ def _changed(root: str, folder: str, stamp: int) -> bool:
     try:
         path = os.path.join(root, folder)
         with waiting_for(path):
-            return _stamp(os.stat(path)) != stamp
+            return _stamp(storage.status(path)) != stamp
     except OSError:
         return True
 
 
-def _stamp(status: os.stat_result) -> int:
+def _stamp(status: os.stat_result | storage.Status) -> int:
     return status.st_ctime_ns  # copying tools restore mtime
 
 
@@ -232,21 +236,21 @@ class _Walk:
     def visit(self, folder: str, ancestors: frozenset[tuple[int, int]]) -> None:
         path = os.path.join(self._root, folder)
         with waiting_for(path):
-            status = os.stat(path)
+            status = storage.status(path)
         identity = status.st_dev, status.st_ino
         if identity in ancestors:  # a link to a parent
             return
         self.folders[folder] = _stamp(status)
         before = len(self.names)
-        with waiting_for(path), os.scandir(path) as entries:
-            subfolders = []
-            for entry in entries:
-                name = f"{folder}/{entry.name}" if folder else entry.name
-                with waiting_for(entry.path):  # also shows that a long listing is moving
-                    if entry.is_dir():
+        subfolders = []
+        with waiting_for(path):
+            for last, is_folder in storage.entries(path):
+                name = f"{folder}/{last}" if folder else last
+                with waiting_for(f"{self._root}/{name}"):  # shows that a long listing is moving
+                    if is_folder:
                         subfolders.append(name)
                     else:
-                        self._add_file(name, entry.name)
+                        self._add_file(name, last)
         for name in subfolders:
             last = os.path.basename(name)
             if last in MIRROR_FOLDERS or (is_hidden(last) and not self._keep_hidden):
@@ -271,11 +275,20 @@ class _Walk:
         """Counts the images in a folder that is left out."""
         count = sum(
             extension_of(name) in self._extensions and not name.startswith("._")
-            for _, _, names in os.walk(os.path.join(self._root, folder))
-            for name in names
+            for name in _names_under(os.path.join(self._root, folder))
         )
         if is_copy:
             self.copied_images += count
         else:
             self.hidden_images += count
         self.hidden_folders[folder] = count
+
+
+def _names_under(folder: str) -> Iterator[str]:
+    """Yields the names of the files at any depth, as far as they can be listed."""
+    with contextlib.suppress(OSError):
+        for name, is_folder in storage.entries(folder):
+            if not is_folder:
+                yield name
+            elif not os.path.islink(inner := os.path.join(folder, name)):
+                yield from _names_under(inner)

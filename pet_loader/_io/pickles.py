@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from pet_loader._io import storage
 from pet_loader.errors import AnnotationError
 
 
@@ -74,7 +75,7 @@ class _Unpickler(pickle._Unpickler):  # the C version has no hook for setting a 
 
 def read_plain_pickle(path: str) -> Any:
     """Returns a file's arrays, lists, dicts, numbers and strings. It runs no code from the file."""
-    with open(path, "rb") as file:
+    with storage.open_file(path) as file:
         try:
             return _Unpickler(file, encoding="latin1").load()
         except Exception as error:  # a damaged pickle can raise nearly anything

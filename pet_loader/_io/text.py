@@ -2,17 +2,21 @@
 
 import os
 
-from pet_loader._base import limits
+from pet_loader._base import limits, locations
 from pet_loader._base.monitor import waiting_for
+from pet_loader._io import storage
 from pet_loader.errors import AnnotationError
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
     """Returns a file's content. Like all errors here, a refusal leaves the file to be named."""
-    with waiting_for(os.fspath(path)), open(path, "rb") as file:
-        if (size := os.fstat(file.fileno()).st_size) > limits.ANNOTATION_BYTES.value:
+    with waiting_for(path := os.fspath(path)):
+        if (
+            locations.is_plain(path)
+            and (size := os.stat(path).st_size) > limits.ANNOTATION_BYTES.value
+        ):
             raise past_limit("it", limits.ANNOTATION_BYTES, size)
-        return file.read()
+        return storage.read(path, limits.ANNOTATION_BYTES)
 
 
 def as_text(data: bytes) -> str:

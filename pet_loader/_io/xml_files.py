@@ -10,7 +10,7 @@ from pet_loader._io.text import past_limit, read_bytes
 from pet_loader.errors import AnnotationError
 
 
-def read_xml(path: Path) -> Element:
+def read_xml(path: Path | str) -> Element:
     """Returns a file's root element.
 
     Entities other than XML's own are refused, so a file can neither swell in memory nor refer to

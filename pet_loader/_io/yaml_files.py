@@ -7,6 +7,7 @@ from typing import IO, Any, NoReturn
 import yaml
 
 from pet_loader._base import limits
+from pet_loader._io import storage
 from pet_loader.errors import ConfigError, with_kind
 
 Keys = tuple[str, ...]  # those that lead from the top of a file to a value
@@ -110,13 +111,13 @@ def yaml_value(text: str, key: str) -> Any:
         return text
 
 
-def read_yaml(path: Path, *, unread: Callable[[Keys], bool] | None = None) -> dict[str, Any]:
+def read_yaml(path: Path | str, *, unread: Callable[[Keys], bool] | None = None) -> dict[str, Any]:
     """Returns a file's top-level mapping, or raises an error that names the file and line.
 
     `unread` tells which keys are another program's. Those may be repeated.
     """
     try:
-        with path.open("rb") as file:
+        with storage.open_file(path) as file:
             tree = _Loader(file, unread).get_single_data()
     except FileNotFoundError:
         missing = FileNotFoundError(f"Config file '{path}' not found.")
@@ -124,7 +125,7 @@ def read_yaml(path: Path, *, unread: Callable[[Keys], bool] | None = None) -> di
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}" if error.problem_mark else None
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
-        if _NO_BREAK_SPACE.encode() in path.read_bytes():
+        if _NO_BREAK_SPACE.encode() in storage.read(path):
             hint += " It has no-break spaces, as text from a web page may; use plain ones."
         where = f"'{path}', {line}" if line else f"'{path}'"
         message = f"Config file {where}: {error.problem}.{hint}"
@@ -144,5 +145,5 @@ def read_yaml(path: Path, *, unread: Callable[[Keys], bool] | None = None) -> di
     return tree
 
 
-def _bad_file(path: Path, fault: str) -> ConfigError:
+def _bad_file(path: Path | str, fault: str) -> ConfigError:
     return ConfigError(f"Config file '{path}' {fault}", path=str(path))

@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 from torch.utils.data import Dataset
 
-from pet_loader._base import checks
+from pet_loader._base import checks, locations
 from pet_loader._base.draws import current_draws
 from pet_loader._base.dropped import Dropped, Tally
+from pet_loader._io import storage
 from pet_loader._io.image_names import image_paths
 from pet_loader._mmcoco.planner import ScenePlanner
 from pet_loader._mmcoco.steps import Step
@@ -120,7 +121,7 @@ class CocoItems(PlannedItems):
         self.filter_cfg = dict(checked(self, "filter_cfg", filter_cfg, checks.mapping))
         self.test_mode = checked(self, "test_mode", test_mode, checks.boolean)
         self.max_refetch = checked(self, "max_refetch", max_refetch, checks.integer(0))
-        self._root = os.path.abspath(self.data_prefix["img"])
+        self._root = locations.absolute(self.data_prefix["img"])
 
     @property
     def metainfo(self) -> dict[str, Any]:
@@ -190,7 +191,7 @@ class CocoItems(PlannedItems):
         return self._index.sizes_wh[self._rows(np.arange(len(self)))]
 
     def _read(self, *ann_types: str) -> Index:
-        if not os.path.isdir(self._root):
+        if not storage.isdir(self._root):
             message = f"The folder '{self._root}' is not found. Check data_root and data_prefix."
             raise with_kind(NotADirectoryError(message), "not-found", path=self._root)
         turns = turns_images(list(all_steps(self.pipeline)))

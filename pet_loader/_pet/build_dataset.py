@@ -2,12 +2,15 @@
 
 import copy
 import os
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from pet_loader import catalog
+from pet_loader._base import locations
 from pet_loader._base.checks import dataset_names
+from pet_loader._io import storage
 from pet_loader._io.on_threads import read_timeout
 from pet_loader._pet.build_transforms import build_transforms
 from pet_loader.config._tree import Config, nearest, settings
@@ -20,8 +23,10 @@ from pet_loader.datasets import (
 )
 from pet_loader.datasets._options import block
 from pet_loader.datasets._same_labels import warn_of_shifted_labels
+from pet_loader.datasets._shards import ShardedImages, names_shards
 from pet_loader.errors import ConfigError, DataWarning, with_kind
 
+_COCO_DOWNLOAD = re.compile(r"/(([a-z]+\d{4})|annotations/\w+(\d{4})\.json)$")
 _CLASSES: dict[str, Any] = {
     "coco_dataset": COCODataset,
     "coco_instance_dataset": COCOInstanceDataset,
@@ -64,7 +69,7 @@ def compare_with_training(cfg: Config, tested: list[Any]) -> None:
     if (entry := _known_entries(cfg).get(names[0])) is not None:
         source = entry[catalog._IM_DIR], entry[catalog._ANN_FN], entry[catalog._ANN_FIELDS]
         with read_timeout(cfg.DATA.TIMEOUT):
-            for dataset in tested:
+            for dataset in (each for each in tested if isinstance(each, ImageFolderDataset)):
                 warn_of_shifted_labels(dataset, *source)
 
 
@@ -95,8 +100,11 @@ def build_each(cfg: Config, is_train: bool, *, filtered: bool) -> list[Any]:
             fields[kind] = {**block(fields, kind), **formats[kind]}
         if "semseg" in ann_types:
             fields["semseg"].setdefault("ignore_label", cfg.TRAIN.RANDOM_CROP.IGNORE_LABEL)
+        kind = _CLASSES[cfg.DATA.DATASET_TYPE]
+        if kind is ImageFolderDataset and names_shards(entry[catalog._IM_DIR]):
+            kind = ShardedImages
         with read_timeout(cfg.DATA.TIMEOUT):
-            dataset = _CLASSES[cfg.DATA.DATASET_TYPE](
+            dataset = kind(
                 entry[catalog._IM_DIR],
                 entry[catalog._ANN_FN],
                 ann_types,
@@ -161,17 +169,28 @@ def _checked_entry(name: str, known: dict[str, Any], ann_types: set[str]) -> dic
         hint = nearest(name, known) or " Add it with register_dataset, or under DATA.CATALOG."
         raise ConfigError(f"Unknown dataset name: {name}.{hint}")
     entry = known[name]
-    images, annotations = entry[catalog._IM_DIR], entry[catalog._ANN_FN]
-    if not os.path.isdir(images):
+    images, annotations = map(_or_zipped, (entry[catalog._IM_DIR], entry[catalog._ANN_FN]))
+    entry = entry | {catalog._IM_DIR: images, catalog._ANN_FN: annotations}
+    if not (names_shards(images) or storage.isdir(images)):
         error = NotADirectoryError(f"Im dir '{images}' not found.")
         error.add_note(
             "Built-in datasets lie under DATA.ROOT, or else under PET_DATA_DIR or ./data."
         )
         raise with_kind(error, "not-found", path=images)
     needs_file = annotations or "cls" not in entry[catalog._ANN_TYPES]  # class folders need none
-    if needs_file and not os.path.isfile(annotations):
+    if needs_file and not storage.isfile(annotations):
         missing = FileNotFoundError(f"Ann file '{annotations}' not found.")
         raise with_kind(missing, "not-found", path=annotations)
     if lacking := ann_types - set(entry[catalog._ANN_TYPES]):
         raise ConfigError(f"{name} does not support annotation types: {lacking}.")
     return entry
+
+
+def _or_zipped(path: str) -> str:
+    """Returns where a local folder or file of COCO's lies if its download is not unpacked."""
+    if (match := _COCO_DOWNLOAD.search(path)) is None or not locations.is_plain(path):
+        return path
+    inner, split, year = match.groups()
+    archive = f"{split}.zip" if split else f"annotations_trainval{year}.zip"
+    zipped = f"{path[: match.start(1)]}{archive}"
+    return f"{zipped}/{inner}" if not os.path.exists(path) and os.path.isfile(zipped) else path

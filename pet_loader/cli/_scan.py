@@ -10,6 +10,7 @@ from typing import Any
 from pet_loader._base.monitor import Monitor, Watch
 from pet_loader._base.pool import Pool
 from pet_loader._base.progress_bar import Progress
+from pet_loader._io import storage
 from pet_loader._io.on_threads import current_timeout
 from pet_loader.cli._generated import THREADS
 from pet_loader.cli._report import Report
@@ -44,7 +45,7 @@ def read_all(
     Raises:
         TimeoutError: A file has not answered within the `read_timeout`.
     """
-    monitor, pool = _FileWarnings(), Pool(THREADS)
+    monitor, pool = _FileWarnings(), Pool(storage.reading_threads(THREADS))
     watch = Watch(monitor)
 
     def run(number: int, future: Future[Any]) -> None:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from pet_loader._base import locations
 from pet_loader._base.checks import Expected, checked
 from pet_loader.config._heads import implied_dataset_type, needed_flags, unknown_heads
 from pet_loader.config._keys import CLASSIFICATION, INSTANCE_ONLY, KEYS, OTHER_NAMES
@@ -45,7 +46,7 @@ def data_root(relative: Relative = PET) -> str:
     """Returns the default data directory."""
     uses_its_folder = relative is MASKRCNN_BENCHMARK and not os.path.isdir("data")
     default = "datasets" if uses_its_folder else "data"
-    return os.path.expanduser(os.environ.get("PET_DATA_DIR") or default)
+    return locations.named(os.environ.get("PET_DATA_DIR") or default)
 
 
 def assign(tree: Config, key: str, value: Any) -> None:

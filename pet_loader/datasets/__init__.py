@@ -1,4 +1,4 @@
-"""Pet's datasets give `(image, target, i)`; `RecordDataset` and `YOLODataset`, a pair."""
+"""Pet's datasets give `(image, target, i)`; records, shards and YOLO's layout, a pair."""
 
 from pet_loader._base import user_code as _user_code
 from pet_loader.datasets._cifar import CifarDataset
@@ -9,6 +9,7 @@ from pet_loader.datasets._convert import convert_cityscapes, convert_voc
 from pet_loader.datasets._image_folder import ImageFolderDataset, ImageFolderList
 from pet_loader.datasets._records import RecordDataset
 from pet_loader.datasets._scanning import IMG_EXTENSIONS, find_images_and_targets, load_class_map
+from pet_loader.datasets._shards import WebDataset
 from pet_loader.datasets._yolo import YOLODataset
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "ImageFolderDataset",
     "ImageFolderList",
     "RecordDataset",
+    "WebDataset",
     "YOLODataset",
     "convert_cityscapes",
     "convert_voc",

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Dataset
 
+from pet_loader._base import locations
 from pet_loader._base.user_code import is_users
 from pet_loader._plan.samples import Samples, Schema
 from pet_loader._plan.scene import Scene
@@ -44,6 +45,11 @@ class PlannedDataset(Dataset[Any], ABC):
                 if step is not None:
                     image, target = call_any(step, image, target, self)
         return image, target, idx
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(root := state.get("root"), str):
+            locations.named(root)  # a spawned worker has not seen the config
 
     def __setattr__(self, name: str, value: Any) -> None:
         if (cure := self._cure_if_unread(name)) and value:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from pet_loader._base import locations
+from pet_loader._io import storage
 from pet_loader._io.pickles import read_plain_pickle
 from pet_loader._plan.samples import Samples, Schema, objects_array
 from pet_loader.datasets._base import LabelledImages
@@ -60,7 +62,7 @@ class CifarDataset(LabelledImages):
         *args: Any,
         **kwargs: Any,
     ):
-        self.root, self.ann_file = os.path.expanduser(root), ann_file
+        self.root, self.ann_file = locations.named(root), ann_file
         self.ann_types, self.ann_fields = set(ann_types or ()), dict(ann_fields or {})
         self.transforms = transforms
         self.is_train = is_train
@@ -74,7 +76,7 @@ class CifarDataset(LabelledImages):
         parts = [self._read_part(file, f"{layout.key_prefix}labels", count) for file in files]
         self.data, self._labels = map(np.concatenate, zip(*parts, strict=True))
         self.classes = [str(label) for label in range(count)]
-        if os.path.exists(os.path.join(self._folder, layout.meta_file)):
+        if storage.exists(os.path.join(self._folder, layout.meta_file)):
             meta = self._read(layout.meta_file)
             names = meta.get(f"{layout.key_prefix}label_names", self.classes)
             self.classes = list(map(_text, names))
@@ -98,7 +100,7 @@ class CifarDataset(LabelledImages):
 
     def _read(self, name: str) -> dict[str, Any]:
         path = os.path.join(self._folder, name)
-        if not os.path.isfile(path):
+        if not storage.isfile(path):
             message = f"CIFAR file '{path}' not found. Unpack the Python version there."
             raise with_kind(FileNotFoundError(message), "not-found", path=path)
         content = read_plain_pickle(path)

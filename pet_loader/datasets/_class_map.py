@@ -7,7 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pet_loader._base import checks, faults
+from pet_loader._base import checks, faults, locations
+from pet_loader._io import storage
 from pet_loader._io.image_names import natural_key
 from pet_loader._io.records import summary
 from pet_loader._io.text import read_lines
@@ -108,8 +109,8 @@ def read_class_map(given: Any, root: str, candidates: Collection[str]) -> ClassM
         )
     if isinstance(given, list | tuple):
         return _checked([(str(name), label) for label, name in enumerate(given)], "class_map")
-    tried = [os.path.expanduser(given), os.path.join(root, given)]
-    if (path := next(filter(os.path.isfile, tried), None)) is None:
+    tried = [locations.named(given), os.path.join(root, given)]
+    if (path := next(filter(storage.isfile, tried), None)) is None:
         message = f"Class map '{given}' not found, neither as given nor under '{root}'."
         raise with_kind(FileNotFoundError(message), "not-found", path=os.fspath(given))
     lines = read_lines(path)
@@ -128,7 +129,7 @@ def read_meanings(root: str, given: str = "") -> dict[str, str]:
     beside_root = [
         os.path.join(folder, "label_mapping.txt") for folder in (root, os.path.dirname(root))
     ]
-    path = next(filter(os.path.isfile, [given, *beside_root]), None)
+    path = next(filter(storage.isfile, [given, *beside_root]), None)
     return _meanings(read_lines(path)) if path else {}
 
 

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from pet_loader._base import locations
 from pet_loader._base.checks import literal
 from pet_loader._base.dropped import Dropped
+from pet_loader._io import storage
 from pet_loader._io.findings import Note, reading
 from pet_loader._io.image_names import image_path, image_paths
 from pet_loader._io.images import read_image
@@ -48,18 +50,18 @@ class IndexedDataset(PlannedDataset):
         *,
         exif_orientation: bool,
     ):
-        self.root, self.ann_file = os.path.expanduser(root), os.path.expanduser(ann_file)
+        self.root, self.ann_file = locations.named(root), locations.named(ann_file)
         self.ann_types = {ann_types} if isinstance(ann_types, str) else set(ann_types)
         self.ann_fields = dict(ann_fields or {})
         self.transforms = transforms
         self.is_train = is_train
         if unknown := self.ann_types - _TYPES:
             raise ConfigError(f"The annotation types are {sorted(_TYPES)}, got {sorted(unknown)}.")
-        if not os.path.isdir(self.root):
+        if not storage.isdir(self.root):
             error = NotADirectoryError(f"Im dir '{self.root}' not found.")
             raise with_kind(error, "not-found", path=self.root)
         warn_of_options(self.ann_fields, self.ann_types)
-        self._root = os.path.abspath(self.root)
+        self._root = locations.absolute(self.root)
         painted = "semseg" in self.ann_types and semseg_needs_objects(self.ann_fields)
         wanted = self.ann_types | ({"mask"} if painted else set())
         skipped = skipped_fields(self.ann_fields)

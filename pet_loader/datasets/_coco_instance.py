@@ -1,13 +1,12 @@
 """COCO with one item per object."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pet_loader._base import ragged
+from pet_loader._base import locations, ragged
 from pet_loader._base.checks import checked, integer, number, optional
 from pet_loader._base.dropped import Dropped
 from pet_loader._io.findings import Note
@@ -84,7 +83,7 @@ class COCOInstanceDataset(IndexedDataset):
         self._describe(kinds, ~index.crowd, instances=True, exif_orientation=exif_orientation)
         self._detected = detected
         if detected:
-            path, to_crop = os.path.expanduser(bbox_file), transforms is not None
+            path, to_crop = locations.named(bbox_file), transforms is not None
             found = read_detections(path, index, image_thresh, to_crop=to_crop)
             self._objects, self._rows, self._labels, self._boxes, self._scores, drops = found
             self._restore_hints = ()

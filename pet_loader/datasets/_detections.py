@@ -1,12 +1,12 @@
 """Reads a detector's boxes from a COCO results list."""
 
-import os
 from typing import NamedTuple
 
 import numpy as np
 
 from pet_loader._base.dropped import Dropped, Tally
 from pet_loader._base.faults import report
+from pet_loader._io import storage
 from pet_loader._io.findings import Note, Refusals, reading
 from pet_loader._io.json_text import read_json
 from pet_loader._io.records import records, rows_of, scalars, summary
@@ -30,7 +30,7 @@ class Detections(NamedTuple):
 
 def read_detections(path: str, index: Index, threshold: float, *, to_crop: bool) -> Detections:
     """Returns the detections that score above the threshold. Those `to_crop` need a size."""
-    if not os.path.isfile(path):
+    if not storage.isfile(path):
         raise with_kind(FileNotFoundError(f"Bbox file '{path}' not found."), "not-found", path=path)
     with reading(path):
         if not isinstance(file := read_json(path), list):

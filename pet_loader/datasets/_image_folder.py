@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pet_loader._base import checks
+from pet_loader._base import checks, locations
 from pet_loader._base import dropped as _dropped
 from pet_loader._base.dropped import Dropped
 from pet_loader._base.near_misses import warn_of_near_misses
 from pet_loader._base.strings import Strings
-from pet_loader._io import image_names
+from pet_loader._io import image_names, storage
 from pet_loader._io.images import read_file, read_image
 from pet_loader._io.listing import MIRROR_FOLDERS, Sizes, list_images
 from pet_loader._plan.samples import Samples, Schema
@@ -54,9 +54,11 @@ class _Files(LabelledImages):
         *,
         times: Mapping[str, int],
         exif_orientation: bool = False,
+        sizes_wh: np.ndarray | None = None,
     ) -> None:
+        folder = locations.absolute(root)
         self._files = Sizes(
-            os.path.abspath(root), names, exif_orientation=exif_orientation, folders=times
+            folder, names, exif_orientation=exif_orientation, folders=times, known=sizes_wh
         )
         self._root, self._names, self._labels, self._cameras = root, names, labels, cameras
         kinds = ("label",) if cameras is None else ("label", "camera")
@@ -65,7 +67,7 @@ class _Files(LabelledImages):
     @cached_property
     def samples(self) -> list[tuple[str, int]]:
         """Each item's path and label."""
-        paths = (os.path.join(self._root, os.fsdecode(name)) for name in self._names.tolist())
+        paths = (image_names.image_path(self._root, name) for name in self._names.tolist())
         return list(zip(paths, self._labels.tolist(), strict=True))
 
     @property
@@ -164,7 +166,7 @@ class ImageFolderDataset(_Files):
         exif_orientation: bool = False,
         **kwargs: Any,
     ):
-        self.root, self.ann_file = existing_folder(root), os.path.expanduser(ann_file or "")
+        self.root, self.ann_file = existing_folder(root), locations.named(ann_file or "")
         self.ann_types, self.ann_fields = set(ann_types or ()), dict(ann_fields or {})
         self.transforms = kwargs.get("transform") if transforms is None else transforms
         self.is_train = is_train
@@ -210,7 +212,7 @@ class ImageFolderDataset(_Files):
         keeps_identities = found.numbering == "identities" and not is_train and given is None
         self._labels_are_ids = has_huge_labels or keeps_identities
         meanings = _class_map.read_meanings(
-            os.path.abspath(self.root), self.ann_file if has_meanings else ""
+            locations.absolute(self.root), self.ann_file if has_meanings else ""
         )
         self.classes = _class_map.names_by_label(
             used, {**meanings, **used.meanings}, fill=not self._labels_are_ids
@@ -223,7 +225,7 @@ class ImageFolderDataset(_Files):
         if has_list:
             found = by_list(self.ann_file, self.root, options, is_train=self.is_train)
             given = _class_map.read_class_map(options.class_map, self.root, found.classes)
-            return found, given, {"": os.stat(self.root).st_ctime_ns}
+            return found, given, {"": storage.status(self.root).st_ctime_ns}
         listing = list_images(self.root, options.extensions, keep_hidden=options.keep_hidden)
         folder_names = {os.path.basename(folder) for folder in listing.folders if folder}
         given = _class_map.read_class_map(options.class_map, self.root, folder_names)
@@ -292,7 +294,7 @@ class ImageFolderList(_Files):
             hidden = listing.hidden_folders.keys() - MIRROR_FOLDERS
             if any("/" not in folder for folder in hidden):
                 self._restore_hints += ("Set keep_hidden to true to number hidden folders too.",)
-            base = os.path.abspath(root)
+            base = locations.absolute(root)
             samples += [(os.fsencode(os.path.join(base, *parts)), label) for label, parts in listed]
             self.classes += classes
             times |= {os.path.join(base, name): time for name, time in listing.folders.items()}
@@ -310,7 +312,7 @@ class ImageFolderList(_Files):
 
 def existing_folder(root: Path) -> str:
     """Returns the path with `~` expanded, or raises if it is no folder."""
-    if not os.path.isdir(root := os.path.expanduser(root)):
+    if not storage.isdir(root := locations.named(root)):
         message = f"Im dir '{root}' not found. Expected <root>/<class>/<image>."
         raise with_kind(NotADirectoryError(message), "not-found", path=root)
     return root

@@ -1,14 +1,14 @@
 """The annotation index: one COCO file as flat, read-only arrays."""
 
-import os
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from pet_loader._base import locations
 from pet_loader._base.strings import Strings
-from pet_loader._io import cache
+from pet_loader._io import cache, stamps, storage
 from pet_loader._io.findings import Note, reading
 from pet_loader._io.json_text import read_json
 from pet_loader.datasets._ids import Ids
@@ -38,13 +38,13 @@ class Index:
         exif_orientation: bool,
         skip_fields: Iterable[str] = (),
     ):
-        self.path, self._root = os.path.abspath(path), os.path.abspath(root)
+        self.path, self._root = locations.absolute(path), locations.absolute(root)
         self.ann_types = sorted(OPTIONAL_TYPES.keys() & set(ann_types))
         self._options: dict[str, Any] = {
             "exif_orientation": exif_orientation,
             "skip_fields": sorted(skip_fields),
         }
-        self._key = cache.key_of(path, [os.path.realpath(root), self.ann_types, self._options])
+        self._key = stamps.key_of(path, [locations.real(root), self.ann_types, self._options])
         self._stamp = _stamp(path)
         with reading(path):
             self._arrays, facts = self._entry(self._stamp)
@@ -145,6 +145,6 @@ class Index:
 
 
 def _stamp(path: str) -> list[Any]:
-    if not os.path.isfile(path):
+    if not storage.isfile(path):
         raise with_kind(FileNotFoundError(f"Ann file '{path}' not found."), "not-found", path=path)
-    return [VERSION, *cache.stamp_of(path)]
+    return [VERSION, *stamps.stamp_of(path)]

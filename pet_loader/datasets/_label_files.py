@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from pet_loader._base import locations
 from pet_loader._base.checks import literal
+from pet_loader._io import storage
 from pet_loader._io.images import read_labels
 from pet_loader._io.json_text import decode
 from pet_loader._io.on_threads import read_once
@@ -64,7 +66,7 @@ class LabelFiles:
         if "parsing" in ann_types:
             self.schema["parsing_flip_map"] = parsing_pairs
         if "uv" in ann_types and uv_root:
-            self.schema["uv_root"] = os.path.abspath(os.path.expanduser(uv_root))
+            self.schema["uv_root"] = locations.absolute(locations.named(uv_root))
         if "semseg" in ann_types:
             self.schema["semseg_flip_map"] = _pairs(options.get("flip_map"))
             self.schema["ignore_label"] = options.get("ignore_label", 255)
@@ -147,8 +149,8 @@ class LabelFiles:
                 raise ConfigError(
                     f"Semantic maps in this format need annotation_fields.semseg.{key}."
                 )
-        self._seg_root = os.path.abspath(os.path.expanduser(options["seg_root"]))
-        if not os.path.isdir(self._seg_root):
+        self._seg_root = locations.absolute(locations.named(options["seg_root"]))
+        if not storage.isdir(self._seg_root):
             error = NotADirectoryError(f"Semseg dir '{options['seg_root']}' not found.")
             raise with_kind(error, "not-found", path=self._seg_root)
         if form == "poly":

@@ -9,7 +9,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from pet_loader._base import faults
+from pet_loader._base import faults, locations
 from pet_loader._base.dropped import Dropped
 from pet_loader._base.strings import Strings
 from pet_loader._io.image_names import IMAGE_EXTENSIONS, extension_of
@@ -139,7 +139,7 @@ def _is_reid_name(name: str) -> bool:
 
 def _is_vehicle_id(path: str, root: str) -> bool:
     """Tells whether a list and its image folder have the names that VehicleID publishes."""
-    folder = os.path.basename(os.path.abspath(root))
+    folder = os.path.basename(locations.absolute(root))
     return folder == "image" and bool(_VEHICLE_ID_LIST.fullmatch(os.path.basename(path)))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from pet_loader._base import checks, ragged
+from pet_loader._base import checks, locations, ragged
 from pet_loader._base.dropped import Dropped, Tally
 from pet_loader._base.strings import Strings
 from pet_loader._io.findings import Note
@@ -31,13 +31,14 @@ class ListedImages(TorchStyleDataset):
     def _hold(
         self,
         root: str,
-        names: Sequence[str],
+        names: Sequence[str] | Strings,
         targets: Samples,
         *,
+        sizes_wh: np.ndarray | None = None,
         flip_idx: list[int] | None,
         exif_orientation: bool,
     ) -> None:
-        """Reads the files' sizes, and keeps their targets, which `targets_of` has made."""
+        """Keeps the targets, which `targets_of` has made, and reads the sizes if none are given."""
         exif_orientation = checks.checked("exif_orientation", exif_orientation, checks.boolean)
         fields = {"bbox": targets.boxes, "mask": targets.rings, "keypoints": targets.keypoints}
         self.flip_idx = flip_idx
@@ -48,8 +49,10 @@ class ListedImages(TorchStyleDataset):
             exif_orientation=exif_orientation,
             tv_tensors=True,
         )
-        self._targets, self._names = targets, Strings.of(map(os.fsencode, names))
-        self._files = Sizes(os.path.abspath(root), self._names, exif_orientation=exif_orientation)
+        self._targets = targets
+        self._names = names if isinstance(names, Strings) else Strings.of(map(os.fsencode, names))
+        root = locations.absolute(root)
+        self._files = Sizes(root, self._names, exif_orientation=exif_orientation, known=sizes_wh)
         if not self._files.all().any():
             self._forget_sizes()
             self._files.of(0)  # no file can be read, and this says why

@@ -1,13 +1,13 @@
 """Semantic maps from COCO's panoptic files."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pet_loader._base import faults, ragged
+from pet_loader._base import faults, locations, ragged
 from pet_loader._base.strings import Strings
+from pet_loader._io import storage
 from pet_loader._io.cache import Entry, cached
 from pet_loader._io.findings import Refusals, reading
 from pet_loader._io.image_names import image_path
@@ -35,8 +35,8 @@ class Panoptic:
     """
 
     def __init__(self, path: str, index: Index, label_format: str, ignore_label: int):
-        path = os.path.expanduser(path)
-        if not os.path.isfile(path):
+        path = locations.named(path)
+        if not storage.isfile(path):
             error = FileNotFoundError(f"Panoptic file '{path}' not found.")
             raise with_kind(error, "not-found", path=path)
         with reading(path):

@@ -10,6 +10,7 @@ import numpy as np
 
 from pet_loader._base import faults, limits
 from pet_loader._base.strings import Strings
+from pet_loader._io import storage
 from pet_loader._io.cache import Entry
 from pet_loader._io.findings import Refusals
 from pet_loader._io.headers import read_sizes, spot_stamp
@@ -77,7 +78,7 @@ def parse_images(
 
     def has_folder(folder: str) -> bool:
         if folder not in folders:
-            folders[folder] = os.path.isdir(os.path.join(root, folder))
+            folders[folder] = storage.isdir(os.path.join(root, folder))
         return folders[folder]
 
     written = [image.get("file_name") or _name_in_url(image, has_folder) for image in images]
@@ -110,7 +111,7 @@ def fits_the_disk(root: str, entry: Entry) -> bool:
     """Tells whether what `parse_images` learnt from the image directory still holds."""
     arrays, facts = entry
     return facts["measured"] == spot_stamp(*_measured(arrays, root)) and all(
-        os.path.isdir(os.path.join(root, folder)) == was for folder, was in facts["folders"].items()
+        storage.isdir(os.path.join(root, folder)) == was for folder, was in facts["folders"].items()
     )
 
 

@@ -1,10 +1,10 @@
 """Finds out whether a test set of images numbers its classes as the training set does."""
 
-import os
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from pet_loader._io import storage
 from pet_loader._io.on_threads import read_once
 from pet_loader._io.records import summary
 from pet_loader.datasets._folder_options import PREFIX
@@ -50,7 +50,6 @@ def _could_differ(
 
 def _folders(root: str) -> set[str]:
     def names() -> set[str]:
-        with os.scandir(root) as entries:
-            return {entry.name for entry in entries if entry.is_dir()}
+        return {name for name, is_folder in storage.entries(root) if is_folder}
 
     return read_once(names, title="Listing classes")

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Collection, Mapping
 
+from pet_loader._base import locations
+from pet_loader._io import storage
 from pet_loader._io.image_names import IMAGE_EXTENSIONS
 from pet_loader._io.listing import list_images
 from pet_loader.datasets._class_map import in_natural_order, read_class_map
@@ -29,7 +31,7 @@ def find_images_and_targets(
         sort: Unused; the paths are always in natural order.
     """
     root = existing_folder(folder)
-    listing = list_images(os.path.abspath(root), [extension.lower() for extension in types])
+    listing = list_images(locations.absolute(root), [extension.lower() for extension in types])
     warn_of_hidden_folders(root, listing)
     names = list(map(os.fsdecode, listing.names.tolist()))
     classes = [
@@ -43,6 +45,6 @@ def find_images_and_targets(
 
 def load_class_map(filename: Path, root: Path = "") -> dict[str, int]:
     """Returns the labels from a file of one class per line, as given or else under `root`."""
-    folders = os.listdir(root) if os.path.isdir(root) else []
+    folders = storage.listdir(root) if storage.isdir(root) else []
     class_map = read_class_map(filename, os.fspath(root), folders)
     return {} if class_map is None else dict(class_map.labels)

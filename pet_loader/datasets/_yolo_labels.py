@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pet_loader._base import faults, limits, ragged
+from pet_loader._base import faults, limits, locations, ragged
 from pet_loader._base.monitor import waiting_for
-from pet_loader._io import cache
+from pet_loader._io import cache, storage
 from pet_loader._io.on_threads import read_each, read_once
 from pet_loader._io.text import as_text, read_bytes
 from pet_loader.datasets._yolo_layout import DataFile
@@ -71,7 +71,7 @@ def read_label_rows(paths: Sequence[str], data: DataFile) -> LabelRows:
         return arrays, {"settled": int(stamps[:, 1:].max()) < began - _SETTLED_NS}
 
     names = hashlib.sha256(os.fsencode("\0".join(paths))).hexdigest()
-    key = [os.path.realpath(data.path), "yolo", names, len(data.classes), data.keypoint_shape]
+    key = [locations.real(data.path), "yolo", names, len(data.classes), data.keypoint_shape]
     stamp = [_VERSION, hashlib.sha256(stamps.tobytes()).hexdigest()]
     arrays, _ = cache.shared(key, stamp, build, current=lambda entry: entry[1]["settled"])
     return LabelRows(has_file=has_file, **arrays)
@@ -80,7 +80,7 @@ def read_label_rows(paths: Sequence[str], data: DataFile) -> LabelRows:
 def _stamp(path: str) -> tuple[int, int, int]:
     try:
         with waiting_for(path):
-            status = os.stat(path)
+            status = storage.status(path)
     except (FileNotFoundError, NotADirectoryError):
         return (0, 0, 0) if os.path.islink(path) else (-1, 0, 0)  # reading names a broken link
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pet_loader._base import checks, dropped
+from pet_loader._base import checks, dropped, locations
 from pet_loader._base.dropped import Dropped
+from pet_loader._io import storage
 from pet_loader._io.image_names import IMAGE_EXTENSIONS, extension_of
 from pet_loader._io.listing import list_images
 from pet_loader._io.text import read_lines
@@ -40,8 +41,8 @@ class DataFile:
 
 def read_data_file(given: str) -> DataFile:
     """Reads a YAML file, or the one in a folder. Its `download` script is never run."""
-    path = os.path.abspath(_yaml_in(given) if os.path.isdir(given) else given)
-    keys = read_yaml(Path(path))
+    path = locations.absolute(_yaml_in(given) if storage.isdir(given) else given)
+    keys = read_yaml(path)
     try:
         shape = checks.checked("kpt_shape", keys.get("kpt_shape"), checks.optional(_keypoint_shape))
         flip_idx = checked_flip_idx(keys.get("flip_idx"), shape[0]) if shape else None
@@ -64,7 +65,7 @@ def split_images(data: DataFile, split: str, root: str) -> tuple[list[str], list
     images, drops = [], []
     for entry in entries:
         source, base = _find(data, key, _path_in(data, key, entry), root)
-        if os.path.isdir(source):
+        if storage.isdir(source):
             listing = list_images(source)
             found = [os.path.join(source, os.fsdecode(name)) for name in listing.names.tolist()]
             unlisted = [drop for drop in listing.dropped("") if drop.count]
@@ -88,7 +89,7 @@ def label_path(image: str) -> str:
 
 
 def _yaml_in(folder: str) -> str:
-    names = sorted(name for name in os.listdir(folder) if name.endswith((".yaml", ".yml")))
+    names = sorted(name for name in storage.listdir(folder) if name.endswith((".yaml", ".yml")))
     names = ["data.yaml"] if "data.yaml" in names else [n for n in names if n[0] != "."]
     if len(names) != 1:
         message = f"'{folder}' should hold one YAML file, but has {names}. Name the file."
@@ -144,10 +145,10 @@ def _find(data: DataFile, key: str, entry: str, root: str) -> tuple[str, str]:
     spellings = dict.fromkeys([entry, entry.removeprefix("../")])
     tried: dict[str, str] = {}
     for tier, bases in enumerate(tiers):
-        paths = {os.path.abspath(os.path.join(b, s)): b for b in bases for s in spellings}
+        paths = {locations.absolute(os.path.join(b, s)): b for b in bases for s in spellings}
         if tier and not stated:  # only if it leads back to this dataset
             paths = {path: base for path, base in paths.items() if path.startswith(f"{folder}/")}
-        found = _distinct(filter(os.path.exists, paths))
+        found = _distinct(filter(storage.exists, paths))
         if len(found) > 1:
             message = (
                 f"Config file '{data.path}': {key} may mean '{found[0]}' or '{found[1]}'. Write "
@@ -162,7 +163,7 @@ def _find(data: DataFile, key: str, entry: str, root: str) -> tuple[str, str]:
             warning = DataWarning(message, kind="no-effect", path=data.path, record="path")
             warnings.warn(warning, stacklevel=4)
         if found:
-            return found[0], os.path.abspath(paths[found[0]])
+            return found[0], locations.absolute(paths[found[0]])
         tried |= paths
     message = (
         f"The {key} of '{data.path}' was not found. Tried {', '.join(map(repr, tried))}. Correct "
@@ -175,7 +176,7 @@ def _distinct(paths: Iterable[str]) -> list[str]:
     """Returns the first of the paths to each place."""
     firsts: dict[str, str] = {}
     for path in paths:
-        firsts.setdefault(os.path.realpath(path), path)
+        firsts.setdefault(locations.real(path), path)
     return list(firsts.values())
 
 
@@ -191,6 +192,6 @@ def _listed_images(path: str, root: str) -> list[str]:
     probes = [name for name in names if not name.startswith(("/", "./"))][:_PROBED_LINES]
     start = max(
         (folder, root, os.getcwd()),
-        key=lambda start: sum(os.path.exists(os.path.join(start, name)) for name in probes),
+        key=lambda start: sum(storage.exists(os.path.join(start, name)) for name in probes),
     )
-    return [os.path.normpath(os.path.join(folder if n[:2] == "./" else start, n)) for n in names]
+    return [locations.absolute(os.path.join(folder if n[:2] == "./" else start, n)) for n in names]

@@ -22,7 +22,8 @@ from pet_loader._base.process import confine_torch, serial_opencv
 from pet_loader._cpu import opencv
 from pet_loader._cpu.buffers import HostBatch
 from pet_loader._cpu.native import renderer as native
-from pet_loader.engine import _recode
+from pet_loader._io import storage
+from pet_loader.engine import _fetch, _recode
 from pet_loader.engine._options import HOST_BACKENDS, Options
 from pet_loader.engine._producer import Ready
 from pet_loader.engine._recipe import Recipe
@@ -101,8 +102,11 @@ class Executor:
         """Yields the tickets in order, each with its result or its error."""
         if (first := next(tickets, None)) is None:
             return
-        made = self._on_threads(chain([first], tickets), self._first_tasks)
         with ExitStack() as stack:
+            readers = stack.enter_context(Pool(storage.reading_threads(self.pool.size)))
+            made = self._on_threads(
+                self._fetched(chain([first], tickets), readers), self._first_tasks
+            )
             if self._backend not in HOST_BACKENDS and first.work.pixels:
                 made = stack.enter_context(closing(self._through_dali(made)))
                 if self._launch is None:
@@ -113,6 +117,16 @@ class Executor:
                         self._finish(ticket)
                 ticket.images, ticket.on_host, ticket.loaded = [], (), []
                 yield ticket
+
+    def _fetched(self, tickets: Iterator[Ticket], readers: Pool) -> Iterator[Ticket]:
+        for ticket, group in readers.run_ahead((t, _fetch.reading_tasks(t.work)) for t in tickets):
+            if group.count:
+                with self._stage("reading"):
+                    try:
+                        ticket.work = _fetch.with_contents(ticket.work, group.results())
+                    except Exception as error:
+                        ticket.error = error
+            yield ticket
 
     def _on_threads(
         self, tickets: Iterator[Ticket], tasks_of: Callable[[Ticket], _Tasks]
@@ -131,6 +145,8 @@ class Executor:
             yield ticket
 
     def _first_tasks(self, ticket: Ticket) -> _Tasks:
+        if ticket.error is not None:
+            return (), ()
         loading = ticket.work.targets.tasks(kernels=self._launch is not None)
         rendering: Sequence[Task] = ()
         if self._backend in HOST_BACKENDS and ticket.work.pixels:

@@ -4,6 +4,7 @@ import io
 import struct
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -31,6 +32,21 @@ _OS2_HEADER_SIZE, _BMP_HAS_MASKS, _USUAL_MASKS = 12, 3, [0xFF0000, 0xFF00, 0xFF]
 _DEEP_FILES = 256
 
 
+class _File(NamedTuple):
+    path: str
+    size_wh: list[int] | None
+    exif: Turning
+    data: bytes  # empty, unless it is at hand
+
+    def pixels(self) -> np.ndarray:
+        return read_image(self.path, self.size_wh, exif_orientation=self.exif, data=self.data)
+
+
+def _file(program: Program, row: int) -> _File:
+    size_wh = program.source_wh[row].tolist()
+    return _File(program.paths[row], size_wh, program.exif_orientation, program.content(row))
+
+
 def trusts_dali(pool: Pool, program: Program, ends: np.ndarray, channels: np.ndarray) -> bool:
     """Tells whether DALI's pixels can stand, and gives the warnings that `read_image` would.
 
@@ -49,13 +65,13 @@ def trusts_dali(pool: Pool, program: Program, ends: np.ndarray, channels: np.nda
     for row in np.flatnonzero(
         ~is_plain | (channels == 4) | bool(program.exif_orientation)
     ).tolist():
-        head, file = ends[row].tobytes(), (program.paths[row], program.source_wh[row].tolist())
+        head, file = ends[row].tobytes(), _file(program, row)
         if not _is_dalis_format(head):
             return False
         if program.exif_orientation or head.startswith(JPEG_START):
-            unsure.append(partial(_suits_dali, file[0], None, program.exif_orientation))
+            unsure.append(partial(_suits_dali, file._replace(size_wh=None)))
         if is_deep_png(head) and _may_check_depth():
-            deep.append(partial(_check_depth, *file, program.exif_orientation))
+            deep.append(partial(_check_depth, file))
     return all(pool.submit([*unsure, *deep]).results())
 
 
@@ -78,32 +94,27 @@ def _may_check_depth() -> bool:
     return watch is None or watch.monitor.deep_files <= _DEEP_FILES
 
 
-def _check_depth(path: str, size_wh: list[int], exif: Turning) -> bool:
+def _check_depth(file: _File) -> bool:
     try:
-        read_image(path, size_wh, exif_orientation=exif)
+        file.pixels()
     except ImageError:
         return False
     return True
 
 
 def find(pool: Pool, programs: Sequence[Program], check_level: CheckLevel) -> dict[str, bytes]:
-    """Returns BMP files for DALI to read in place of some of the programs' files, by path."""
-    files = [
-        (path, size_wh, program.exif_orientation)
-        for program in programs
-        if program.arrays is None
-        for path, size_wh in zip(program.paths, program.source_wh.tolist(), strict=True)
-    ]
-    found = pool.submit([partial(_recoded, check_level, *file) for file in files]).results()
-    return {file[0]: data for file, data in zip(files, found, strict=True) if data}
+    """Returns BMP contents for DALI to take in place of some of the programs' files, by path."""
+    files = [_file(p, row) for p in programs if p.arrays is None for row in range(len(p.paths))]
+    found = pool.submit([partial(_recoded, check_level, file) for file in files]).results()
+    return {file.path: data for file, data in zip(files, found, strict=True) if data}
 
 
-def _recoded(check_level: CheckLevel, path: str, size_wh: list[int], exif: Turning) -> bytes | None:
+def _recoded(check_level: CheckLevel, file: _File) -> bytes | None:
     try:
-        needed = check_level == CheckLevel.RECODE or not _suits_dali(path, size_wh, exif)
+        needed = check_level == CheckLevel.RECODE or not _suits_dali(file)
         if not needed and check_level == CheckLevel.HEADERS:
             return None
-        rgb = read_image(path, size_wh, exif_orientation=exif)
+        rgb = file.pixels()
     except ImageError:
         if check_level == CheckLevel.HEADERS:  # a precaution must not change which batches fail
             return None
@@ -111,10 +122,11 @@ def _recoded(check_level: CheckLevel, path: str, size_wh: list[int], exif: Turni
     return cv2.imencode(".bmp", np.flip(rgb, axis=2))[1].tobytes() if needed else None
 
 
-def _suits_dali(path: str, size_wh: list[int] | None, exif: Turning) -> bool:
-    """Tells whether DALI gives Pillow's pixels for a file, at `size_wh` if that is given."""
+def _suits_dali(file: _File) -> bool:
+    """Tells whether DALI gives Pillow's pixels for a file, at its size if that is given."""
+    path, size_wh, exif, data = file
     try:
-        data = read_file(path)
+        data = data or read_file(path)
         if not _is_dalis_format(data) or is_cut(data) or (exif and has_odd_orientation(data)):
             return False
         if size_wh is None and not has_four_channels(data):

@@ -8,6 +8,7 @@ import numpy as np
 
 from pet_loader._base import checks, faults
 from pet_loader._base.dropped import Dropped
+from pet_loader._io import storage
 from pet_loader._io.image_names import is_hidden
 from pet_loader._io.listing import MIRROR_FOLDERS
 from pet_loader._io.text import read_lines
@@ -102,8 +103,8 @@ class BasicConditionalDataset(FolderDataset):
     def _from_folders(self) -> list[tuple[str, Any]]:
         root = self.img_prefix
         files = [name.partition("/") for name in self._names_in(root)]
-        with os.scandir(root) as entries:  # an empty folder has a label too
-            folders = sorted(e.name for e in entries if e.is_dir() and self._is_class(e.name))
+        listed = storage.entries(root)  # an empty folder has a label too
+        folders = sorted(name for name, is_folder in listed if is_folder and self._is_class(name))
         classes = self._metainfo.setdefault("classes", tuple(folders))
         if len(classes) != len(folders):
             message = f"'{root}' has {len(folders)} folders, but there are {len(classes)} classes."

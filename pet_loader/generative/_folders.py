@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pet_loader._base import checks, dropped
-from pet_loader._io import image_names
+from pet_loader._io import image_names, storage
 from pet_loader._io.listing import list_images
 from pet_loader._io.text import read_lines
 from pet_loader.errors import with_kind
@@ -32,7 +32,7 @@ class FolderDataset(BaseDataset):
 
     def _names_in(self, folder: str) -> list[str]:
         """Returns the sorted paths of the images under a folder, relative to it."""
-        if not os.path.isdir(folder):
+        if not storage.isdir(folder):
             message = f"Folder '{folder}' not found. {self._layout}"
             raise with_kind(FileNotFoundError(message), "not-found", path=folder)
         listing = list_images(folder, self._extensions, keep_hidden=self._keep_hidden)
@@ -53,6 +53,6 @@ class FolderDataset(BaseDataset):
 
 def require_annotation_file(path: str) -> None:
     """Raises `FileNotFoundError` unless the path names a file."""
-    if not os.path.isfile(path):
+    if not storage.isfile(path):
         message = f"Annotation file '{path}' not found. Check data_root and ann_file."
         raise with_kind(FileNotFoundError(message), "not-found", path=path)

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from pet_loader._base import locations
 from pet_loader._base.strings import Strings
+from pet_loader._io import storage
 from pet_loader._io.listing import Sizes
 
 
@@ -29,13 +31,13 @@ class Field:
     def sizes_wh(self, entries: np.ndarray) -> np.ndarray:
         """Returns the sizes of some of the images that the values name, or raises `ImageError`."""
         if self.sizes is None:
-            paths = [os.path.abspath(path) for path in self.values]
-            folders = filter(os.path.isdir, set(map(os.path.dirname, paths)))
+            paths = [locations.absolute(path) for path in self.values]
+            folders = filter(storage.isdir, set(map(os.path.dirname, paths)))
             self.sizes = Sizes(
                 os.sep,
                 Strings.of(map(os.fsencode, paths)),
                 exif_orientation=False,
-                folders={folder: os.stat(folder).st_ctime_ns for folder in folders},
+                folders={folder: storage.status(folder).st_ctime_ns for folder in folders},
             )
         found = self.sizes.all()[entries].astype(np.int64)
         for row in np.flatnonzero(found[:, 0] == 0).tolist():

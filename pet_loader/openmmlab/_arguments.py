@@ -23,7 +23,7 @@ def require_local(owner: object, key: str, value: Any) -> None:
     backend = value.get("backend", "local") if isinstance(value, dict) else checks.literal(value)
     if backend not in (None, "local", "disk"):
         raise NotBuiltIn(
-            f"{_name(owner)} reads only local or mounted files, but its {key} is {value!r}.",
+            f"{_name(owner)} reads paths and URLs by itself, but its {key} is {value!r}.",
             record=key,
         )
 

@@ -17,6 +17,7 @@ from pet_loader._base.draws import current_draws
 from pet_loader._base.dropped import Dropped
 from pet_loader._base.near_misses import warn_of_near_misses
 from pet_loader._base.user_code import users_methods
+from pet_loader._io import storage
 from pet_loader._io.text import read_lines
 from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.openmmlab._arguments import checked, warn_of_setting
@@ -273,6 +274,6 @@ def picked(entries: list[Results], indices: Any, key: str) -> list[Results]:
 
 def metainfo_value(value: Any) -> Any:
     """Returns a copy of the value or, if it names a file, that file's lines."""
-    if isinstance(value, str) and os.path.isfile(value):
+    if isinstance(value, str) and storage.isfile(value):
         return [line for line in read_lines(value) if line]
     return copy.deepcopy(value)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pet_loader._base import limits
+from pet_loader._io import storage
 from pet_loader._io.json_text import read_json
 from pet_loader._io.pickles import read_plain_pickle
 from pet_loader._io.yaml_files import read_yaml
@@ -75,16 +76,16 @@ def file_content(path: str) -> Any:
     if suffix not in _SUFFIXES:
         message = f"ann_file must end in one of {', '.join(_SUFFIXES)}, got '{path}'."
         raise ConfigError(message, path=path, record="ann_file")
-    if not os.path.isfile(path):
+    if not storage.isfile(path):
         message = f"Annotation file '{path}' not found. Check data_root and ann_file."
         raise with_kind(FileNotFoundError(message), "not-found", path=path)
-    if (size := os.path.getsize(path)) > limits.ANNOTATION_BYTES.value:
+    if (size := storage.status(path).st_size) > limits.ANNOTATION_BYTES.value:
         message = f"Annotation file '{path}' {limits.ANNOTATION_BYTES.refusal(size)}"
         raise AnnotationError(message, kind="limit", path=path)
     if suffix in (".pkl", ".pickle"):
         return read_plain_pickle(path)
     try:
-        return read_json(path) if suffix == ".json" else read_yaml(Path(path))
+        return read_json(path) if suffix == ".json" else read_yaml(path)
     except AnnotationError as error:
         message = f"Annotation file '{path}' cannot be read: {error}."
         raise AnnotationError(message, kind=error.kind, path=path) from None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data import BatchSampler
 
+from pet_loader._base import locations
 from pet_loader.engine._state import RETIRED, digest
 from pet_loader.engine._step_facts import step_facts
 from pet_loader.openmmlab import _planner
@@ -63,7 +64,13 @@ def _entry_facts(dataset: BaseDataset) -> dict[str, Any]:
         if isinstance(value, int | float)
     )
     facts = {"file_names": _hash(map(os.path.basename, paths)), "labels": _hash(numbers)}
-    files = {"files": _hash(path.removeprefix(root).lstrip("/") for path in paths)}
+    relative = [path.removeprefix(root).lstrip("/") for path in paths]
+    relative = (
+        relative
+        if locations.are_plain(relative)
+        else list(map(locations.without_archives, relative))
+    )
+    files = {"files": _hash(relative)}
     # A path outside data_root would change when the dataset is moved, so it is not saved.
     are_under_root = root and all(path.startswith(root) for path in paths)
     return facts | (files if are_under_root else {RETIRED: files})

@@ -10,6 +10,7 @@ import numpy as np
 from pet_loader._base import checks
 from pet_loader._base.near_misses import warn_of_near_misses
 from pet_loader._base.user_code import users_methods
+from pet_loader._io import storage
 from pet_loader.config._tree import nearest
 from pet_loader.errors import AnnotationError, ConfigError
 from pet_loader.openmmlab import BaseDataset
@@ -180,7 +181,7 @@ class Seg3DDataset(BaseDataset):
             return picked(entries, list(scenes), "scene_idxs")
         path = os.path.join(self.data_root, scenes)
         try:
-            with open(path, "rb") as file:
+            with storage.open_file(path) as file:
                 listed = np.lib.format.read_array(file).ravel().tolist()
         except (ValueError, EOFError) as error:
             message = f"scene_idxs '{path}' is no .npy array: {error}."

@@ -1,11 +1,13 @@
 """Reads scans and label files, which have no header."""
 
 import os
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from pet_loader._base import limits
 from pet_loader._base.monitor import waiting_for
+from pet_loader._io import storage
 from pet_loader.errors import ImageError
 
 _HTML = "html-page", "an HTML page, perhaps from a failed download"
@@ -31,9 +33,9 @@ def read_rows(path: Any, dtype: np.dtype, width: int, noun: str) -> np.ndarray:
     """Returns a raw little-endian file, or a `.npy` array, as (N, width) values."""
     path = os.fspath(path)
     try:
-        with waiting_for(path), open(path, "rb") as file:
+        with waiting_for(path), storage.open_file(path, limits.FILE_BYTES) as file:
             is_array = path.lower().endswith(".npy")
-            data = np.lib.format.read_array(file) if is_array else np.fromfile(file, np.uint8)
+            data = np.lib.format.read_array(file) if is_array else _bytes_of(file)
     except FileNotFoundError:
         raise bad_file(path, "is missing.", noun, kind="file-missing") from None
     except (OSError, ValueError, EOFError, SyntaxError) as error:
@@ -55,3 +57,10 @@ def read_rows(path: Any, dtype: np.dtype, width: int, noun: str) -> np.ndarray:
             noun,
         )
     return data.view(dtype.newbyteorder("<")).astype(dtype, copy=False).reshape(-1, width)
+
+
+def _bytes_of(file: BinaryIO) -> np.ndarray:
+    """Returns a file's content as an array that may be written to."""
+    data = np.empty(file.seek(0, os.SEEK_END), np.uint8)
+    file.seek(0)
+    return data[: file.readinto(data)]  # type: ignore[attr-defined]

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pet_loader._base import faults, ragged
+from pet_loader._base import faults, locations, ragged
 from pet_loader._base.checks import boolean, choice, many, number, path, text
 from pet_loader._base.dropped import Dropped, Tally, summary
 from pet_loader._base.strings import Strings
+from pet_loader._io import storage
 from pet_loader._io.cache import Entry, cached
 from pet_loader._io.findings import reading
 from pet_loader._io.json_text import read_json
@@ -50,7 +51,7 @@ class COCODataset(TableDataset):
     _upstream_hooks = "_ensure_cache", "_generate_mask_from_anno"
 
     def _open(self) -> Table:
-        root = os.path.abspath(self._hyper_params["dataset_root"])
+        root = locations.absolute(self._hyper_params["dataset_root"])
         folders: list[str] = []
         masks, skipped = self._hyper_params["with_mask"], self._hyper_params.get("skip_fields", ())
         parts, dropped = [], []
@@ -60,7 +61,7 @@ class COCODataset(TableDataset):
             file = f"{root}/annotations/instances_{subset}.json"
             types = ["mask"] if masks else []
             index = Index(file, folder, types, exif_orientation=False, skip_fields=skipped)
-            if not os.path.isdir(folder):
+            if not storage.isdir(folder):
                 message = f"COCODataset needs the image folder '{folder}', but it is missing."
                 raise with_kind(FileNotFoundError(message), "not-found", path=folder)
             objects, counted = _usable(file, index, masks=masks)

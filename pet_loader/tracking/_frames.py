@@ -1,12 +1,12 @@
 """Finds the frames of a sequence in its folder, and puts them in order."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
 from pet_loader._base.monitor import waiting_for
+from pet_loader._io import storage
 from pet_loader._io.image_names import (
     IMAGE_EXTENSIONS,
     extension_of,
@@ -24,7 +24,7 @@ def list_frames(folder: str, boxes: int) -> tuple[list[str], int]:
     of the `boxes`, or else all images.
     """
     with waiting_for(folder):
-        names = [name for name in os.listdir(folder) if not is_hidden(name)]
+        names = [name for name in storage.listdir(folder) if not is_hidden(name)]
     by_format: dict[str, list[str]] = {_JPEG: []}
     for name in names:
         if extension_of(name) in IMAGE_EXTENSIONS:

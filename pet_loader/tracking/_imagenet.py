@@ -1,13 +1,14 @@
 """ImageNet's detection (DET) and video (VID) sets, as ILSVRC2015 lays them out."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
+from pet_loader._base import locations
 from pet_loader._base.checks import choice, integer, number, path
 from pet_loader._base.dropped import Dropped
+from pet_loader._io import storage
 from pet_loader._io.image_names import IMAGE_EXTENSIONS, extension_of
 from pet_loader._io.on_threads import read_once
 from pet_loader.errors import with_kind
@@ -56,13 +57,13 @@ class VIDDataset(TableDataset):
 
 
 def _table(dataset: TableDataset, subsets: Sequence[str], *, videos: bool) -> Table:
-    root = os.path.abspath(dataset.get_hps()["dataset_root"])
+    root = locations.absolute(dataset.get_hps()["dataset_root"])
     folders, passed_over = [], 0
     for subset in subsets:
         found, images_above = read_once(partial(_find, root, subset), title="Finding folders")
         if not found:
             raise _missing(dataset, f"{root}/Data/{subset}{'/*' * _DEPTHS[subset]}")
-        if not os.path.isdir(annotations := f"{root}/Annotations/{subset}"):
+        if not storage.isdir(annotations := f"{root}/Annotations/{subset}"):
             raise _missing(dataset, annotations)
         folders += found
         passed_over += images_above
@@ -84,7 +85,7 @@ def _missing(dataset: TableDataset, folder: str) -> Exception:
 
 def _find(root: str, subset: str) -> tuple[list[str], int]:
     """Returns a subset's folders of images, and the number of images on the way down to them."""
-    folders = [subset] if os.path.isdir(f"{root}/Data/{subset}") else []
+    folders = [subset] if storage.isdir(f"{root}/Data/{subset}") else []
     images = 0
     for _ in range(_DEPTHS[subset]):
         paths = [
@@ -92,5 +93,5 @@ def _find(root: str, subset: str) -> tuple[list[str], int]:
         ]
         others = [path for path in paths if extension_of(path) not in IMAGE_EXTENSIONS]
         images += len(paths) - len(others)
-        folders = [path for path in others if os.path.isdir(f"{root}/Data/{path}")]
+        folders = [path for path in others if storage.isdir(f"{root}/Data/{path}")]
     return folders, images

@@ -1,7 +1,6 @@
 """Reads the XML files of ImageNet DET and VID, one for each image."""
 
 import math
-from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -27,7 +26,7 @@ class Annotation(NamedTuple):
 def read_annotation(path: str, *, tracks: bool) -> Annotation:
     """Returns a file's objects. With `tracks`, each must have a <trackid>."""
     with reading(path), waiting_for(path):
-        root = read_xml(Path(path))
+        root = read_xml(path)
         if root.tag != "annotation":
             raise AnnotationError(f"its root should be <annotation>, got <{root.tag:.40}>")
         annotation = Annotation(_size(root), [], [])

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pet_loader._base import faults, ragged
+from pet_loader._base import faults, locations, ragged
 from pet_loader._base.dropped import Dropped, summary
 from pet_loader._base.monitor import waiting_for
 from pet_loader._base.strings import Strings
-from pet_loader._io import cache, listing
+from pet_loader._io import cache, listing, storage
 from pet_loader._io.headers import spot_stamp
 from pet_loader._io.image_names import IMAGE_EXTENSIONS, extension_of, is_hidden
 from pet_loader._io.on_threads import read_once
@@ -72,8 +72,8 @@ def index_folders(root: str, folders: Sequence[str], *, videos: bool) -> Table:
     """
     began = time.time_ns()
     changes, files = read_once(partial(_stamps, root, folders), title="Finding annotations")
-    locations = Strings.of(map(os.fsencode, folders))
-    key = [os.path.realpath(root), "imagenet", digest([locations.joined()]), videos]
+    places = Strings.of(map(os.fsencode, folders))
+    key = [locations.real(root), "imagenet", digest([places.joined()]), videos]
     stamp = [_VERSION, digest([changes]), spot_stamp(len(files), files.__getitem__)]
 
     def build() -> cache.Entry:
@@ -99,7 +99,7 @@ def file_names(folder: str) -> list[str]:
     """Returns the sorted names in a folder, without hidden ones. A missing folder has none."""
     try:
         with waiting_for(folder):
-            return sorted(name for name in os.listdir(folder) if not is_hidden(name))
+            return sorted(name for name in storage.listdir(folder) if not is_hidden(name))
     except (FileNotFoundError, NotADirectoryError):
         return []
 
@@ -111,7 +111,7 @@ def _stamps(root: str, folders: Sequence[str]) -> tuple[np.ndarray, list[str]]:
         images, annotations = f"{root}/Data/{folder}", f"{root}/Annotations/{folder}"
         for path in images, annotations:
             with waiting_for(path):
-                changes.append(os.stat(path).st_ctime_ns if os.path.isdir(path) else 0)
+                changes.append(storage.status(path).st_ctime_ns if storage.isdir(path) else 0)
         files += [f"{annotations}/{name}" for name in file_names(annotations)]
     return np.array(changes), files
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pet_loader._base import faults, ragged
+from pet_loader._base import faults, locations, ragged
 from pet_loader._base.dropped import Dropped
 from pet_loader._base.monitor import waiting_for
 from pet_loader._base.strings import Strings
-from pet_loader._io import cache, listing
+from pet_loader._io import cache, listing, storage
 from pet_loader._io.on_threads import read_once
 from pet_loader.engine._state import digest
 from pet_loader.errors import AnnotationError, DataWarning, with_kind
@@ -70,8 +70,8 @@ def index_videos(root: str, videos: Sequence[Video], reading: Reading) -> Table:
     changes = np.array(
         [time_ns for found in stamps if isinstance(found, list) for time_ns in found]
     )
-    locations = Strings.of(os.fsencode(part) for video in videos for part in video[:3])
-    key = [os.path.realpath(root), "videos", digest([locations.joined()]), *vars(reading).values()]
+    places = Strings.of(os.fsencode(part) for video in videos for part in video[:3])
+    key = [locations.real(root), "videos", digest([places.joined()]), *vars(reading).values()]
 
     def build() -> cache.Entry:
         arrays, facts = _index(root, videos, reading)
@@ -148,7 +148,7 @@ def _stamps(root: str, video: Video) -> list[int] | str:
     for part in video.folder, video.box_file, *video.absence_files:
         try:
             with waiting_for(path := os.path.join(root, part)):
-                stamps.append(os.stat(path).st_ctime_ns)
+                stamps.append(storage.status(path).st_ctime_ns)
         except (FileNotFoundError, NotADirectoryError):
             if part not in video.absence_files:
                 return path
@@ -187,7 +187,7 @@ def _read(root: str, reading: Reading, video: Video) -> _Sequence:
             record=video.name,
         )
     marked = np.zeros(len(boxes), bool)
-    for path in filter(os.path.isfile, (os.path.join(root, file) for file in video.absence_files)):
+    for path in filter(storage.isfile, (os.path.join(root, file) for file in video.absence_files)):
         try:
             marked |= read_flags(path, len(names))[: len(boxes)]
         except AnnotationError:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from pet_loader._base import faults, ragged
+from pet_loader._base import faults, locations, ragged
 from pet_loader._base.dropped import Dropped, announce
 from pet_loader._base.strings import Strings
 from pet_loader._base.user_code import behaves_as, refuse_uncalled
@@ -136,7 +136,7 @@ def table_of(dataset: Any, *, masks: bool) -> Table:
         raise AnnotationError(f"{type(dataset).__name__} is empty.", kind="no-samples")
     names = Strings.of(os.fsencode(path) for paths, _ in items for path in paths)
     starts = ragged.starts_of([len(paths) for paths, _ in items])
-    key = [os.path.realpath(items[0][0][0]), "frame sizes", digest([names.joined(), starts])]
+    key = [locations.real(items[0][0][0]), "frame sizes", digest([names.joined(), starts])]
 
     def measure() -> cache.Entry:
         sizes = read_each(frame_sizes, [paths for paths, _ in items])

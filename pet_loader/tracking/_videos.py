@@ -1,10 +1,11 @@
 """The video datasets: where each layout keeps its sequences."""
 
-import os
 import re
 from typing import ClassVar
 
+from pet_loader._base import locations
 from pet_loader._base.checks import Expected, boolean, choice, integer, number, optional, path
+from pet_loader._io import storage
 from pet_loader.errors import AnnotationError, with_kind
 from pet_loader.tracking._component import TRACK_DATASETS
 from pet_loader.tracking._sequences import Reading, Video, index_videos
@@ -33,7 +34,7 @@ _CHECKS = {
 
 class _VideoDataset(TableDataset):
     def _open(self) -> Table:
-        root = os.path.abspath(self._hyper_params["dataset_root"])
+        root = locations.absolute(self._hyper_params["dataset_root"])
         subset = self._hyper_params["subset"]
         try:
             videos = self._videos(root, subset)
@@ -121,6 +122,6 @@ class TrackingNetDataset(_VideoDataset):
         return sorted(
             trackingnet_video(chunk, file.removesuffix(".txt"))
             for chunk in _chunks(subset)
-            for file in os.listdir(f"{root}/{chunk}/anno")
+            for file in storage.listdir(f"{root}/{chunk}/anno")
             if file.endswith(".txt") and not file.startswith(".")
         )

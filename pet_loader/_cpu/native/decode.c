@@ -20,11 +20,6 @@ enum {
     LINES_AT_ONCE = 16,
 };
 
-typedef struct {
-    const uint8_t *bytes;
-    size_t length;
-} Bytes;
-
 static Bytes read_file(Job *job, const char *path) {
     // Look before opening, which on a pipe would take its writer from the reader that follows.
     struct stat status;
@@ -144,5 +139,6 @@ Picture read_source(Job *job, int row, Rect part, int halvings) {
         return from_array(job, program->arrays + row * program->array_bytes, width, part);
     }
     if ((int64_t)width * height > program->max_pixels) refuse(job);
-    return decode(job, open_decoder(job, read_file(job, program->paths[row]), width, height), part, halvings);
+    const Bytes file = program->contents[row].length ? program->contents[row] : read_file(job, program->paths[row]);
+    return decode(job, open_decoder(job, file, width, height), part, halvings);
 }

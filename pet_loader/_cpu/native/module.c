@@ -12,6 +12,7 @@ enum { WAITING, BEGUN, MADE, REFUSED };
 typedef struct {
     Py_buffer table, steps, starts, paths, arrays, stencils, out, progress;
     int columns, exif, reduced_decoding, first, end;
+    PyObject *contents;  // a tuple of bytes, so nothing can change it while the GIL is released
     long long max_pixels;
     int height, width, type, channels_last, bgr;
     double mean[3], std[3];
@@ -67,6 +68,19 @@ static const char *read_sources(const Call *call, Program *program) {
         path++;
     }
     return path == end ? NULL : "paths has too many entries";
+}
+
+static const char *read_contents(const Call *call, Program *program) {
+    const Py_ssize_t count = PyTuple_Size(call->contents);
+    if (count && count != program->rows) return "contents has not one entry for each row";
+    program->contents = PyMem_Calloc(program->rows, sizeof(Bytes));
+    if (!program->contents) return "contents do not fit in memory";
+    for (int row = 0; row < count; row++) {
+        PyObject *content = PyTuple_GetItem(call->contents, row);
+        if (!PyBytes_Check(content)) return "contents has an entry that is not bytes";
+        program->contents[row] = (Bytes){(const uint8_t *)PyBytes_AsString(content), PyBytes_Size(content)};
+    }
+    return NULL;
 }
 
 static const char *read_samples(const Call *call, const Program *program) {
@@ -126,9 +140,9 @@ static int run(const Call *call, const Program *program, Sink batch) {
 
 static PyObject *render(PyObject *module, PyObject *arguments) {
     Call c;
-    if (!PyArg_ParseTuple(arguments, "(y*iy*y*y*y*y*iLp)(iiipp(ddd)(ddd))w*w*ii",
+    if (!PyArg_ParseTuple(arguments, "(y*iy*y*y*y*y*iLpO!)(iiipp(ddd)(ddd))w*w*ii",
                           &c.table, &c.columns, &c.steps, &c.starts, &c.paths, &c.arrays, &c.stencils,
-                          &c.exif, &c.max_pixels, &c.reduced_decoding,
+                          &c.exif, &c.max_pixels, &c.reduced_decoding, &PyTuple_Type, &c.contents,
                           &c.height, &c.width, &c.type, &c.channels_last, &c.bgr,
                           &c.mean[0], &c.mean[1], &c.mean[2], &c.std[0], &c.std[1], &c.std[2],
                           &c.out, &c.progress, &c.first, &c.end)) {
@@ -138,6 +152,7 @@ static PyObject *render(PyObject *module, PyObject *arguments) {
     Sink batch = {0};
     const char *fault = read_table(&c, &program);
     if (!fault) fault = read_sources(&c, &program);
+    if (!fault) fault = read_contents(&c, &program);
     if (!fault) fault = read_samples(&c, &program);
     if (!fault) fault = read_batch(&c, &batch);
     int refused = 0;
@@ -147,6 +162,7 @@ static PyObject *render(PyObject *module, PyObject *arguments) {
         Py_END_ALLOW_THREADS
     }
     PyMem_Free(program.paths);
+    PyMem_Free(program.contents);
     Py_buffer *buffers[] = {&c.table, &c.steps, &c.starts, &c.paths, &c.arrays, &c.stencils, &c.out, &c.progress};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) PyBuffer_Release(buffers[i]);
     return fault ? PyErr_Format(PyExc_ValueError, "Cannot render: %s.", fault) : PyLong_FromLong(refused);

@@ -54,6 +54,11 @@ typedef struct {
     int32_t filter, fill_rgb;
 } Step;
 
+typedef struct {
+    const uint8_t *bytes;
+    size_t length;
+} Bytes;
+
 // All that Python hands over. `module.c` has checked the lengths; values are checked as they are read.
 typedef struct {
     const double *table;  // a row for each source: its width and height, and then each step's values
@@ -61,6 +66,7 @@ typedef struct {
     const Step *steps;
     int step_count;
     const char **paths;     // of each row, or NULL
+    Bytes *contents;        // of each row's file, or empty if that has yet to be read
     const uint8_t *arrays;  // in place of files: RGB pictures of one size, end to end
     size_t array_bytes;     // of each
     const uint8_t *stencils;

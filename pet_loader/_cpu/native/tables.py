@@ -29,6 +29,7 @@ class Tables(NamedTuple):
     exif: int
     max_pixels: int
     reduced_decoding: bool
+    contents: tuple[bytes, ...]  # none, or one for each path; an empty one is read from there
 
 
 class Layout(NamedTuple):
@@ -75,6 +76,7 @@ def tables_of(program: Program, *, reduced_decoding: bool) -> Tables:
         exif=_EXIF.index(program.exif_orientation),
         max_pixels=min(limits.IMAGE_PIXELS.value, 2**62),
         reduced_decoding=reduced_decoding,
+        contents=program.contents,
     )
 
 

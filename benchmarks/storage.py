@@ -48,7 +48,7 @@ print(time.perf_counter() - began)
 def _serve(folder: Path, ports: Any) -> None:
     """Answers for the files under a folder, as a web server and as S3 do for GET and HEAD."""
 
-    async def reply(request: web.Request) -> web.StreamResponse:
+    async def reply(request: web.BaseRequest) -> web.StreamResponse:
         await asyncio.sleep(_LATENCY_S)
         path = folder / request.path.removeprefix("/bucket").lstrip("/")
         return web.FileResponse(path) if path.is_file() else web.Response(status=404)

@@ -100,11 +100,11 @@ def build_each(cfg: Config, is_train: bool, *, filtered: bool) -> list[Any]:
             fields[kind] = {**block(fields, kind), **formats[kind]}
         if "semseg" in ann_types:
             fields["semseg"].setdefault("ignore_label", cfg.TRAIN.RANDOM_CROP.IGNORE_LABEL)
-        kind = _CLASSES[cfg.DATA.DATASET_TYPE]
-        if kind is ImageFolderDataset and names_shards(entry[catalog._IM_DIR]):
-            kind = ShardedImages
+        dataset_class = _CLASSES[cfg.DATA.DATASET_TYPE]
+        if dataset_class is ImageFolderDataset and names_shards(entry[catalog._IM_DIR]):
+            dataset_class = ShardedImages
         with read_timeout(cfg.DATA.TIMEOUT):
-            dataset = kind(
+            dataset = dataset_class(
                 entry[catalog._IM_DIR],
                 entry[catalog._ANN_FN],
                 ann_types,

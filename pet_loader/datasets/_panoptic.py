@@ -8,12 +8,13 @@ import numpy as np
 from pet_loader._base import faults, locations, ragged
 from pet_loader._base.strings import Strings
 from pet_loader._io import storage
-from pet_loader._io.cache import Entry, cached
+from pet_loader._io.cache import Entry
 from pet_loader._io.findings import Refusals, reading
 from pet_loader._io.image_names import image_path
 from pet_loader._io.images import bad_image, read_labels
 from pet_loader._io.json_text import read_json
 from pet_loader._io.records import records, scalars
+from pet_loader._io.stamps import cached
 from pet_loader.datasets._ids import Ids, id_key
 from pet_loader.datasets._index import Index
 from pet_loader.datasets._parse_images import by_id, check_object_counts, packed_names

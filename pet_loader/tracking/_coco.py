@@ -12,9 +12,10 @@ from pet_loader._base.checks import boolean, choice, many, number, path, text
 from pet_loader._base.dropped import Dropped, Tally, summary
 from pet_loader._base.strings import Strings
 from pet_loader._io import storage
-from pet_loader._io.cache import Entry, cached
+from pet_loader._io.cache import Entry
 from pet_loader._io.findings import reading
 from pet_loader._io.json_text import read_json
+from pet_loader._io.stamps import cached
 from pet_loader.datasets._index import Index
 from pet_loader.datasets._parse_fields import MEANINGS
 from pet_loader.datasets._parse_masks import as_polygons

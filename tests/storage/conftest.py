@@ -23,7 +23,12 @@ def folder(tmp_path_factory):
     """Data of each dialect in "data", and beside it the same as archives."""
     served = tmp_path_factory.mktemp("served")
     data = served / "data"
-    generate(data, ["coco_2017_train", "imagenet1k_2017_train", "ade2017_sceneparsing_train"], train=6, val=1)
+    generate(
+        data,
+        ["coco_2017_train", "imagenet1k_2017_train", "ade2017_sceneparsing_train"],
+        train=6,
+        val=1,
+    )
     generate_unpaired(data / "unpaired", train=3, test=1)
     generate_semantickitti(data / "kitti", train=3, val=1, points=200)
     generate_sequences(data / "got10k")

@@ -20,7 +20,7 @@ enum {
     LINES_AT_ONCE = 16,
 };
 
-static Bytes read_file(Job *job, const char *path) {
+static Content read_file(Job *job, const char *path) {
     // Look before opening, which on a pipe would take its writer from the reader that follows.
     struct stat status;
     if (stat(path, &status) || !S_ISREG(status.st_mode)) refuse(job);
@@ -30,11 +30,11 @@ static Bytes read_file(Job *job, const char *path) {
     const ssize_t length = read(file, bytes, status.st_size + 1);  // one more shows that it has grown
     close(file);
     if (length != status.st_size) refuse(job);
-    return (Bytes){bytes, length};
+    return (Content){bytes, length};
 }
 
 // Tells whether these bytes may hold an EXIF or XMP orientation other than upright.
-static bool may_be_turned(Bytes head) {
+static bool may_be_turned(Content head) {
     const uint8_t *end = head.bytes + head.length;
     for (const uint8_t *at = head.bytes; (at = memchr(at, 0x12, end - at)); at++) {
         // An entry has the tag 0x0112, a type up to 13, a count and a value, in either byte order.
@@ -52,7 +52,7 @@ static bool may_be_turned(Bytes head) {
     return false;
 }
 
-static bool is_cut(Bytes file, size_t scan_start) {
+static bool is_cut(Content file, size_t scan_start) {
     if (!memcmp(file.bytes + file.length - 2, "\xff\xd9", 2)) return false;
     return !memmem(file.bytes + scan_start, file.length - scan_start, "\xff\xd9", 2);
 }
@@ -69,7 +69,7 @@ void close_decoder(Job *job) {
     job->decoder = NULL;
 }
 
-static j_decompress_ptr open_decoder(Job *job, Bytes file, int width, int height) {
+static j_decompress_ptr open_decoder(Job *job, Content file, int width, int height) {
     const Program *program = job->program;
     j_decompress_ptr decoder = memset(reserve(job, 1, sizeof *decoder), 0, sizeof *decoder);
     decoder->err = jpeg_std_error(reserve(job, 1, sizeof *decoder->err));
@@ -87,7 +87,7 @@ static j_decompress_ptr open_decoder(Job *job, Bytes file, int width, int height
     const size_t scan_start = file.length - decoder->src->bytes_in_buffer;
     if (is_cut(file, scan_start)) refuse(job);
     const size_t searched = program->exif == EXIF_APPLIED ? MAX(scan_start, HEAD_BYTES) : HEAD_BYTES;
-    const Bytes head = {file.bytes, MIN(searched + 2, file.length)};
+    const Content head = {file.bytes, MIN(searched + 2, file.length)};
     if (program->exif != EXIF_UNREAD && may_be_turned(head)) refuse(job);
     return decoder;
 }
@@ -139,6 +139,7 @@ Picture read_source(Job *job, int row, Rect part, int halvings) {
         return from_array(job, program->arrays + row * program->array_bytes, width, part);
     }
     if ((int64_t)width * height > program->max_pixels) refuse(job);
-    const Bytes file = program->contents[row].length ? program->contents[row] : read_file(job, program->paths[row]);
+    const Content given = program->contents[row];
+    const Content file = given.length ? given : read_file(job, program->paths[row]);
     return decode(job, open_decoder(job, file, width, height), part, halvings);
 }

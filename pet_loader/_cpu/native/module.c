@@ -73,12 +73,13 @@ static const char *read_sources(const Call *call, Program *program) {
 static const char *read_contents(const Call *call, Program *program) {
     const Py_ssize_t count = PyTuple_Size(call->contents);
     if (count && count != program->rows) return "contents has not one entry for each row";
-    program->contents = PyMem_Calloc(program->rows, sizeof(Bytes));
+    program->contents = PyMem_Calloc(program->rows, sizeof(Content));
     if (!program->contents) return "contents do not fit in memory";
     for (int row = 0; row < count; row++) {
         PyObject *content = PyTuple_GetItem(call->contents, row);
         if (!PyBytes_Check(content)) return "contents has an entry that is not bytes";
-        program->contents[row] = (Bytes){(const uint8_t *)PyBytes_AsString(content), PyBytes_Size(content)};
+        program->contents[row] =
+            (Content){(const uint8_t *)PyBytes_AsString(content), PyBytes_Size(content)};
     }
     return NULL;
 }

@@ -57,7 +57,7 @@ typedef struct {
 typedef struct {
     const uint8_t *bytes;
     size_t length;
-} Bytes;
+} Content;
 
 // All that Python hands over. `module.c` has checked the lengths; values are checked as they are read.
 typedef struct {
@@ -66,7 +66,7 @@ typedef struct {
     const Step *steps;
     int step_count;
     const char **paths;     // of each row, or NULL
-    Bytes *contents;        // of each row's file, or empty if that has yet to be read
+    Content *contents;      // of each row's file, or empty if that has yet to be read
     const uint8_t *arrays;  // in place of files: RGB pictures of one size, end to end
     size_t array_bytes;     // of each
     const uint8_t *stencils;

@@ -44,13 +44,13 @@ def test_every_back_end_takes_contents(name, root, folder, backend, make_loader)
 
 def test_each_file_is_asked_for_once_and_many_at_a_time(web, backend, make_loader):
     loader = make_loader("faster_rcnn", backend, DATA__ROOT=f"{web.url}/data")
-    together = threading.Barrier(24)  # all six batches of four
+    together = threading.Barrier(18)  # all of three epochs
 
     def wait(_):
         together.wait(30)
 
     web.faults[".jpg"], web.requests = wait, []
-    assert len(list(loader)) == 6 and len(web.requests) == 24
+    assert len(list(loader)) == 6 and len(web.requests) == 18
 
 
 @pytest.mark.parametrize(("name", "inner"), [("cyclegan", "unpaired"), ("semantickitti", "kitti")])

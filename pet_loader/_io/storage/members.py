@@ -55,6 +55,8 @@ def list_members(path: str, file: IO[bytes], size: int) -> Entry:
         NotImplementedError,
         MemoryError,
     ) as error:
+        if isinstance(error.__context__, OSError) and error.__context__.filename == path:
+            raise error.__context__ from None  # zipfile takes any failed read for damage
         raise unreadable(path, f"{_DAMAGED} ({error})") from None
     names = sorted(found.keys() - {b"", b"/"})
     hashes = np.fromiter(map(zlib.crc32, names), np.int64, len(names))

@@ -3,16 +3,17 @@
 import errno
 import os
 import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache, lru_cache
-from typing import Any, Protocol
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from typing import Any, Protocol, TypeVar
 
 from pet_loader._base import locations
 from pet_loader._base.limits import Limit
 from pet_loader._io.storage import copies
 from pet_loader._io.storage.facts import Status, check_size, missing, unreadable
 from pet_loader.errors import ConfigError, printable
+
+_Answer = TypeVar("_Answer")
 
 _FIRST_PART = 8 * 2**20  # nearly any image ends before, so its size need not be asked for
 _VERSION_KEYS = "size", "ETag", "etag", "generation", "LastModified", "last_modified", "mtime"
@@ -79,24 +80,18 @@ class _Bucket:
 
 def read(url: str, limit: Limit, *, may_copy: bool) -> bytes:
     """Returns a whole file, perhaps from the copies on the local disk."""
-
-    def fetch() -> bytes:
-        with _asking(url) as store:
-            return store.read(url, limit)
-
+    fetch = partial(_ask, url, lambda store: store.read(url, limit))
     return copies.through([url], fetch) if may_copy else fetch()
 
 
 def read_range(url: str, start: int, end: int) -> bytes:
     """Returns a part of a file, which is shorter if the file ends before."""
-    with _asking(url) as store:
-        return store.read_range(url, start, end)
+    return _ask(url, lambda store: store.read_range(url, start, end))
 
 
 def status(url: str) -> Status:
     """Returns a file's status. A folder's has no times; see `folder_status`."""
-    with _asking(url) as store:
-        size, version = store.info(url)
+    size, version = _ask(url, lambda store: store.info(url))
     return Status.of(url, version, size)
 
 
@@ -112,8 +107,7 @@ def entries(url: str) -> list[tuple[str, bool]]:
 
 @lru_cache(maxsize=4)
 def _entries(url: str, namings: int) -> list[tuple[str, bool, Any]]:
-    with _asking(url) as store:
-        return sorted(store.entries(url), key=lambda entry: entry[0])
+    return sorted(_ask(url, lambda store: store.entries(url)), key=lambda entry: entry[0])
 
 
 def _version(facts: dict[str, Any]) -> object:
@@ -134,15 +128,13 @@ def _store(host: str, process: int) -> _Store:
         raise ConfigError(f"'{host}' cannot be read: {cause}. {advice}", path=host) from None
 
 
-@contextmanager
-def _asking(url: str) -> Iterator[_Store]:
-    """Gives a URL's store, and turns its errors into ones that name the URL and hold no secret."""
+def _ask(url: str, question: Callable[[_Store], _Answer]) -> _Answer:
+    """Asks a URL's store, and turns its errors into ones that name the URL and hold no secret."""
     if not locations.is_named(url):
         raise unreadable(url, _NOT_NAMED, errno.EACCES)
     store = _store(locations.host_of(url), os.getpid())
     try:
-        yield store
-        return
+        return question(store)
     except Exception as error:  # each library has errors of its own
         if getattr(error, "path", None) == url:
             raise

@@ -2,11 +2,12 @@
 
 import errno
 from base64 import b64encode
+from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import unquote
 
 from fsspec.asyn import sync
-from fsspec.implementations.http import HTTPFileSystem, ex2
+from fsspec.implementations.http import HTTPFileSystem
 
 from pet_loader._base import limits, locations
 from pet_loader._base.limits import Limit
@@ -41,14 +42,12 @@ class WebServer:
     def entries(self, url: str) -> list[tuple[str, bool, object]]:
         """Returns what a folder's index page links to: each name, and whether it is a folder."""
         page = self._ask(f"{url}/", None, limits.FILE_BYTES.value, limits.FILE_BYTES)[1]
-        links = {
-            unquote(link)
-            for _, link in ex2.findall(page.decode(errors="replace"))
-            if "?" not in link
-        }
+        parser = _Links()
+        parser.feed(page.decode(errors="replace"))
+        links = {unquote(link) for link in parser.links if "?" not in link and "#" not in link}
         names = {link.removeprefix("./").removesuffix("/"): link.endswith("/") for link in links}
         own = (name for name in names if "/" not in name and name not in ("", ".", ".."))
-        return [(name, names[name], None) for name in own if name[0] != "#"]
+        return [(name, names[name], None) for name in own]
 
     def _ask(
         self, url: str, span: tuple[int, int] | None, most: int, limit: Limit | None
@@ -84,6 +83,15 @@ class WebServer:
             if limit is not None:
                 check_size(url, size, limit)
             return reply, b"".join(pieces)[:most]
+
+
+class _Links(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.links: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.links += [value for name, value in attrs if (tag, name) == ("a", "href") and value]
 
 
 def _check_status(url: str, status: int, reason: str) -> None:

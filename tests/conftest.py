@@ -44,7 +44,21 @@ UNTRACED = (
     *("tests/benchmarks/", "tests/config/", "tests/samplers/", "tests/structures/"),
     *("test_mutations.py", "test_mmagic_configs.py", "test_runner_training.py", "test_docs.py"),
     *("test_frameworks.py", "test_policies.py", "its_oracles_distribution", "test_toolboxes.py"),
+    *("test_coco_runner.py", "test_pretrained.py", "test_consumers.py", "test_draws.py", "s3"),
+    *("tests/cli/", "tests/datasets/", "test_sanitizers.py", "test_reference.py", "test_pins.py"),
 )
+# `scripts/test` leaves these to `.ci/run`. Most start processes, train, or draw many samples.
+SLOW = (
+    *("tests/benchmarks/", "test_nodes.py", "test_programs.py", "test_doctor.py", "process_ends"),
+    *("test_simulation.py", "test_mutations.py", "test_sanitizers.py", "test_pretrained.py"),
+    *("test_frameworks.py", "test_runner_training.py", "test_coco_runner.py", "_distribution"),
+    *("test_mmagic_configs.py", "test_consumers.py", "_ranks_", "forked_child", "dali-cpu", "s3"),
+)
+
+
+def pytest_itemcollected(item):
+    if any(part in item.nodeid for part in SLOW):
+        item.add_marker("slow")
 
 
 def pytest_collection_finish():
@@ -99,22 +113,16 @@ def isolated_environment(tmp_path_factory):
     os.environ["PET_LOADER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     for name in "PET_DATA_DIR", "RANK", "WORLD_SIZE", "LOCAL_RANK":
         os.environ.pop(name, None)
-
-
-@pytest.fixture
-def children_without_coverage(monkeypatch):
-    """For tests whose processes reach no new line: importing torch is much slower when traced."""
-    monkeypatch.delenv("COVERAGE_PROCESS_START", raising=False)
+    os.environ.pop("COVERAGE_PROCESS_START", None)  # a traced child imports torch slowly
 
 
 @pytest.fixture(autouse=True)
-def untraced_where_it_adds_nothing(request, monkeypatch):
+def untraced_where_it_adds_nothing(request):
     coverage = sys.modules.get("coverage")
     tracer = coverage and coverage.Coverage.current()
     if tracer is None or not any(part in request.node.nodeid for part in UNTRACED):
         yield
         return
-    monkeypatch.delenv("COVERAGE_PROCESS_START", raising=False)
     tracer.stop()
     yield
     tracer.start()

@@ -19,6 +19,7 @@ from pet_loader import build_dataset, load_config, make_train_data_loader
 from pet_loader._synthetic import generate
 
 NAMES = PET_CONFIGS
+LARGE = "faster_rcnn", "mask_rcnn", "keypoint_rcnn", "lvis", "mosaic"
 JITTER = "BRIGHTNESS", "CONTRAST", "SATURATION", "HUE"
 
 
@@ -74,7 +75,8 @@ def assert_same_target(target, expected):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_baseline_does_the_same_work(name, root, fixed_draws):
-    assert_same_work(make_config(name, root, *without_jitter()))
+    smaller = ["TRAIN.RESIZE", {"SCALES": [200, 420], "MAX_SIZE": 500}] * (name in LARGE)
+    assert_same_work(make_config(name, root, *without_jitter(), *smaller))
 
 
 @pytest.mark.parametrize("step", JITTER)

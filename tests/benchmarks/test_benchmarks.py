@@ -24,8 +24,6 @@ from pet_loader import build_dataset
 from pet_loader._synthetic import generate
 from pet_loader.engine._placement import why_unavailable
 
-pytestmark = pytest.mark.usefixtures("children_without_coverage")
-
 SHORT = "--backend", "opencv", "--batch-size", 4, "--threads", 1, "--repeats", 1, "--seconds", 0
 NEEDS_COMPILER = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 

@@ -15,8 +15,6 @@ from benchmarks.gpu import child, page
 from benchmarks.gpu.goals import SYNC_TEST, goals
 from benchmarks.gpu.steps import SIMULATED_STEPS, STEPS, run_tests, without_speeds
 
-pytestmark = pytest.mark.usefixtures("children_without_coverage")
-
 SYNC = f"tests/dali_pipes/test_gpu.py::{SYNC_TEST}"
 
 

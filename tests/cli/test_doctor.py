@@ -130,7 +130,6 @@ nvidia.dali.fn.copy = lambda *_, **__: ctypes.string_at(1)  # only the mosaic's 
 
 
 @NEEDS_DALI
-@pytest.mark.usefixtures("children_without_coverage")
 def test_a_crash_in_dali_is_reported_and_the_other_trials_run(monkeypatch):
     monkeypatch.setattr(_doctor, "_CHILD", CRASHING + _doctor._CHILD)
     status, out, _ = command("doctor", "TRAIN.RESIZE.SCALES", 64)

@@ -1,6 +1,6 @@
 """Several small batches in one run of DALI."""
 
-import errno
+import tempfile
 from itertools import product
 
 import pytest
@@ -93,15 +93,13 @@ def test_the_queue_depth_changes_no_batch(depth, backend, make_loader, runs):
     assert_same_batches(batches, make_loader("cifar", backend, **keys))
 
 
-def test_a_full_temporary_folder_is_named(backend, tmp_path, monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
+def test_an_odd_format_needs_no_temporary_folder(backend, tmp_path, monkeypatch):
     loader = small_loader(tmp_path, backend)
     Image.open(tmp_path / "1.png").save(tmp_path / "1.png", "GIF")
-    monkeypatch.setattr(runner.Path, "write_bytes", full)
-    with pytest.raises(OSError, match=r"1\.png' as it is.*No space left.*TMPDIR"):
-        list(loader)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    expected = make_test_data_loader({"DATA": {"BACKEND": "opencv"}}, loader.dataset)
+    for (images, *_), (others, *_) in zip(loader, expected, strict=True):
+        assert (images.tensors.cpu() - others.tensors.cpu()).abs().max() <= 1 / 255
 
 
 def small_loader(folder, backend):

@@ -39,7 +39,6 @@ FAULTS = {
 
 
 @NEEDS_DALI
-@pytest.mark.usefixtures("children_without_coverage")
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_in_the_product_fails_a_test(fault, tmp_path):
     (file, sound, broken), test, said = FAULTS[fault]

@@ -14,6 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from image_files import FORMATS, tagged
+from marks import NEEDS_DALI, NEEDS_NATIVE
 from paths import ROOT
 from PIL import Image
 from small_data import small_coco, write_coco
@@ -107,7 +108,15 @@ if how != "exit":
 
 @needs_pipes
 @pytest.mark.parametrize(
-    ("how", "status"), [("exit", 0), ("ctrl-c", -signal.SIGINT), ("time-out", 1)]
+    ("backend", "how", "status"),
+    [
+        ("opencv", "exit", 0),
+        pytest.param("native", "ctrl-c", -signal.SIGINT, marks=NEEDS_NATIVE),
+        pytest.param("native", "time-out", 1, marks=NEEDS_NATIVE),
+        pytest.param("dali-cpu", "exit", 0, marks=NEEDS_DALI),
+        pytest.param("dali-cpu", "time-out", 1, marks=NEEDS_DALI),
+        pytest.param("dali-gpu", "ctrl-c", -signal.SIGINT, marks=[NEEDS_DALI, pytest.mark.gpu]),
+    ],
 )
 def test_the_process_ends_despite_a_stalled_read(how, status, stalling, backend):
     command = [sys.executable, "-c", PROGRAM, *stalling, backend, how]

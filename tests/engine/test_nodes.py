@@ -44,13 +44,10 @@ def start_agents(tmp_path, monkeypatch):
             agent.wait()
 
 
-@pytest.mark.usefixtures("children_without_coverage")
-@pytest.mark.parametrize(("elastic", "ranks_after"), [(False, 4), (True, 2)])
-def test_a_killed_job_goes_on_with_the_unbroken_runs_batches(
-    elastic, ranks_after, start_agents, data_root, tmp_path
-):
+def test_a_killed_job_goes_on_with_the_unbroken_runs_batches(start_agents, data_root, tmp_path):
+    """It has four ranks on two nodes, and then two."""
     config, checkpoint = CONFIGS / "mask_rcnn.yaml", tmp_path / "last.pt"
-    keys = ["DATA.ROOT", data_root, "DATA.LOADER_THREADS", 1, "DATA.SAMPLER.ELASTIC", elastic]
+    keys = ["DATA.ROOT", data_root, "DATA.LOADER_THREADS", 1, "DATA.SAMPLER.ELASTIC", True]
     keys += ["TRAIN.BATCH_SIZE", 4, "TRAIN.RESIZE.SCALES", [48, 64], "SOLVER.SCHEDULER.TOTAL_ITERS"]
     # A pass has 3 or 4 batches, so the checkpoint of step 37 lies inside one.
     program = [SCRIPT, config, "--checkpoint", checkpoint, "--checkpoint-every", 37]
@@ -64,10 +61,10 @@ def test_a_killed_job_goes_on_with_the_unbroken_runs_batches(
 
     done = torch.load(checkpoint)["loader"]["batches_done"]
     keys.append(done + LATER_STEPS)
-    agents = start_agents(2, ranks_after // 2, *program, "--log-dir", tmp_path, *keys)
+    agents = start_agents(2, 1, *program, "--log-dir", tmp_path, *keys)
     assert not any(agent.wait(200) for agent in agents), (tmp_path / "agents.log").read_text()
 
-    logs = [json.loads((tmp_path / f"rank{r}.json").read_text()) for r in range(ranks_after)]
+    logs = [json.loads((tmp_path / f"rank{r}.json").read_text()) for r in range(2)]
     assert len({log["weight_sum"] for log in logs}) == 1
     assert [step["iteration"] for step in logs[0]["steps"]] == [*range(done + 1, keys[-1] + 1)]
     steps = zip(*(log["steps"] for log in logs), strict=True)

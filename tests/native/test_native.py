@@ -165,6 +165,8 @@ def test_reduced_decoding_reaches_the_loader_or_warns(make_loader):
         ({"steps": bytes(8)}, "few enough steps"),
         ({"paths": b"one\0"}, "too few entries"),
         ({"paths": bytes(9)}, "too many entries"),
+        ({"contents": (b"",)}, "not one entry for each row"),
+        ({"contents": ("text",) * 7}, "not bytes"),
         ({"starts": np.arange(7, dtype=np.int32)}, "one entry more"),
         ({"starts": np.arange(1, 9, dtype=np.int32)}, "rows that the table lacks"),
         ({"width": 76}, "as long as the batch"),

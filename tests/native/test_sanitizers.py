@@ -5,6 +5,7 @@ import pickle
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,8 @@ def calls(tmp_path_factory):
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(mutated(content, rng))
         program = random_program(Files(paths, files.size_wh), seed, ALL_STEPS[:3])
+        if seed % 2:  # as from an archive
+            program = replace(program, contents=tuple(Path(p).read_bytes() for p in program.paths))
         of_spoilt_files.append(call_of(program, rng))
     return pickle.dumps([sound, spoilt, of_spoilt_files])
 

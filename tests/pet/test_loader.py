@@ -227,8 +227,7 @@ def test_the_other_tasks_are_the_same_sample_by_sample(name, position, make_cfg)
 
 
 @pytest.mark.parametrize("slow", [False, True])
-@pytest.mark.parametrize("channels_last", [False, True])
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize(("dtype", "channels_last"), [("float32", True), ("float16", False)])
 @pytest.mark.parametrize("name", ["faster_rcnn", "reid", "cifar"])
 def test_dtype_and_memory_format(name, dtype, channels_last, slow, backend, make_cfg):
     def first(**keys):

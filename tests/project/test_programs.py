@@ -8,8 +8,6 @@ from programs import TORCHRUN, run
 
 from pet_loader.cli import _demo, main
 
-pytestmark = pytest.mark.usefixtures("children_without_coverage")
-
 
 @pytest.mark.parametrize("backend", ["opencv", pytest.param("dali-gpu", marks=pytest.mark.gpu)])
 def test_two_ranks_train_on_disjoint_shards(backend, data_root, tmp_path):

@@ -6,6 +6,7 @@ Each of our results must be one of the oracle's, and nearly each of those must c
 import copy
 import random
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import pytest
@@ -66,6 +67,7 @@ CASES = {
 PAIRS = {"v0", "AutoAugment", "older AutoAugment", "our AutoAugment"}
 
 
+@cache
 def oracles_results(step, path, count):
     random.seed(0), np.random.seed(0), torch.manual_seed(0)
     image = Image.open(path).convert("RGB")

@@ -179,7 +179,6 @@ def note_dataset(number):
     data.get_worker_info().dataset.targets = [7] * 10
 
 
-@pytest.mark.usefixtures("children_without_coverage")
 def test_workers_give_the_batches_of_one_process():
     arguments = {"batch_size": 4, "shuffle": True, "seed": 0}
     expected = take(DataLoader(numbered("torch"), **arguments), 6)

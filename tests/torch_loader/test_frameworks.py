@@ -41,7 +41,6 @@ def test_one_process_trains_and_resumes(tmp_path, name):
         assert_sound(RUNS[name](tmp_path, 1))
 
 
-@pytest.mark.usefixtures("children_without_coverage")
 def test_two_processes_share_each_epoch(tmp_path):
     run(*TORCHRUN, ROOT / "tests/support/frameworks.py", tmp_path)
     ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]

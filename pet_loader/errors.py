@@ -1,5 +1,6 @@
 """The errors and the warning that bad input gives. Each names the file or key, and the cause."""
 
+import re
 from typing import TypeVar
 
 __all__ = ["AnnotationError", "ConfigError", "DataWarning", "ImageError"]
@@ -8,9 +9,17 @@ __all__ = ["AnnotationError", "ConfigError", "DataWarning", "ImageError"]
 E = TypeVar("E", bound=BaseException)
 
 
+_LOGIN = re.compile(r"(\w:/+)[^\s/:@]*:[^\s/]*@")
+_QUERY = re.compile(r"""(\w:/[^\s?'"]*)\?[^\s'"=]*=[^\s'",]*""")
+
+
 def printable(text: object) -> str:
-    """Returns one line in which whatever a terminal would obey is spelled out, as in `\\x1b`."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    """Returns one line in which whatever a terminal would obey is spelled out, as in `\\x1b`.
+
+    A URL's login and query are left out, since an error may quote any value that was misplaced.
+    """
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    return _QUERY.sub(r"\1?...", _LOGIN.sub(r"\1...@", line)) if ":/" in line else line
 
 
 def with_kind(error: E, kind: str, *, path: str | None = None, record: str | None = None) -> E:

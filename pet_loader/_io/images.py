@@ -162,7 +162,7 @@ def read_file(path: str) -> bytes:
         with waiting_for(path):
             return storage.read(path)
     except FileNotFoundError:
-        raise bad_image(path, "is missing.", kind="file-missing") from None
+        raise bad_image(path, f"is missing.{storage.instead(path)}", kind="file-missing") from None
     except ConfigError:
         raise
     except (OSError, ValueError) as error:

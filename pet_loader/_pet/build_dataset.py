@@ -1,10 +1,11 @@
 """Builds datasets from a config and the catalog."""
 
 import copy
-import os
 import re
+import stat
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from pet_loader import catalog
@@ -12,6 +13,7 @@ from pet_loader._base import locations
 from pet_loader._base.checks import dataset_names
 from pet_loader._io import storage
 from pet_loader._io.on_threads import read_timeout
+from pet_loader._io.storage.archives import status_as_file
 from pet_loader._pet.build_transforms import build_transforms
 from pet_loader.config._tree import Config, nearest, settings
 from pet_loader.datasets import (
@@ -172,14 +174,15 @@ def _checked_entry(name: str, known: dict[str, Any], ann_types: set[str]) -> dic
     images, annotations = map(_or_zipped, (entry[catalog._IM_DIR], entry[catalog._ANN_FN]))
     entry = entry | {catalog._IM_DIR: images, catalog._ANN_FN: annotations}
     if not (names_shards(images) or storage.isdir(images)):
-        error = NotADirectoryError(f"Im dir '{images}' not found.")
+        error = NotADirectoryError(f"Im dir '{images}' not found.{storage.instead(images)}")
         error.add_note(
             "Built-in datasets lie under DATA.ROOT, or else under PET_DATA_DIR or ./data."
         )
         raise with_kind(error, "not-found", path=images)
     needs_file = annotations or "cls" not in entry[catalog._ANN_TYPES]  # class folders need none
     if needs_file and not storage.isfile(annotations):
-        missing = FileNotFoundError(f"Ann file '{annotations}' not found.")
+        hint = storage.instead(annotations)
+        missing = FileNotFoundError(f"Ann file '{annotations}' not found.{hint}")
         raise with_kind(missing, "not-found", path=annotations)
     if lacking := ann_types - set(entry[catalog._ANN_TYPES]):
         raise ConfigError(f"{name} does not support annotation types: {lacking}.")
@@ -187,10 +190,13 @@ def _checked_entry(name: str, known: dict[str, Any], ann_types: set[str]) -> dic
 
 
 def _or_zipped(path: str) -> str:
-    """Returns where a local folder or file of COCO's lies if its download is not unpacked."""
-    if (match := _COCO_DOWNLOAD.search(path)) is None or not locations.is_plain(path):
+    """Returns where a folder or file of COCO's lies if its download is not unpacked."""
+    if (match := _COCO_DOWNLOAD.search(path)) is None or any(locations.containers(path)):
         return path
     inner, split, year = match.groups()
     archive = f"{split}.zip" if split else f"annotations_trainval{year}.zip"
     zipped = f"{path[: match.start(1)]}{archive}"
-    return f"{zipped}/{inner}" if not os.path.exists(path) and os.path.isfile(zipped) else path
+    with suppress(OSError):  # whatever is wrong is then reported for the path itself
+        if not storage.exists(path) and stat.S_ISREG(status_as_file(zipped).st_mode):
+            return f"{zipped}/{inner}"
+    return path

@@ -51,7 +51,7 @@ ADVICE = {
     "empty-parsing": "Give each person the parsing_id that its pixels have in Human_ids.",
     # Files
     "file-missing": "Restore the files, or correct the folder or the names.",
-    "file-unreadable": "Check their permissions, and the mount.",
+    "file-unreadable": "Check their permissions and the mount, or a URL's credentials.",
     "file-stalled": "Check the mount, or raise the time-out.",
     "file-empty": f"{_FETCH}.",
     "not-written": "Make room on the disk, or write somewhere else.",

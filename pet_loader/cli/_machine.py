@@ -80,7 +80,7 @@ def remedies(machine: Machine, *, broken: bool = False) -> list[str]:
     if machine.system != "Linux":
         return ["DALI runs only on Linux, so opencv is the back end here."]
     if machine.driver is None and not machine.torch_gpus:
-        return ["No NVIDIA driver answers. If there is a GPU, install one; else opencv is right."]
+        return ["No NVIDIA driver answers. If there is a GPU, install one; else nothing is wrong."]
     if machine.driver is not None and machine.driver_cuda is None:
         return [f"Driver {machine.driver} is too old. Install {_FIRST_DRIVERS[12]} or newer."]
 

@@ -58,7 +58,9 @@ class IndexedDataset(PlannedDataset):
         if unknown := self.ann_types - _TYPES:
             raise ConfigError(f"The annotation types are {sorted(_TYPES)}, got {sorted(unknown)}.")
         if not storage.isdir(self.root):
-            error = NotADirectoryError(f"Im dir '{self.root}' not found.")
+            error = NotADirectoryError(
+                f"Im dir '{self.root}' not found.{storage.instead(self.root)}"
+            )
             raise with_kind(error, "not-found", path=self.root)
         warn_of_options(self.ann_fields, self.ann_types)
         self._root = locations.absolute(self.root)

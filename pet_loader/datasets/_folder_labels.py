@@ -134,6 +134,8 @@ def _by_name(root: str, listing: Listing) -> Classified:
                 f"Found 0 images in subfolders of {root}, only loose ones such as {name!r}. "
                 "Expected <root>/<class>/<image>, a label list as annotation_file, or "
                 "re-identification names such as 0002_c1s1_000451_03.jpg."
+                + " Name a shard by a range, as in train-{000..000}.tar."
+                * root.endswith(".tar")
             )
             raise with_kind(RuntimeError(message), "folder", path=root, record=name)
         identities.append(None if int(match[1]) == _JUNK_IDENTITY else match[1])

@@ -313,7 +313,9 @@ class ImageFolderList(_Files):
 def existing_folder(root: Path) -> str:
     """Returns the path with `~` expanded, or raises if it is no folder."""
     if not storage.isdir(root := locations.named(root)):
-        message = f"Im dir '{root}' not found. Expected <root>/<class>/<image>."
+        message = (
+            f"Im dir '{root}' not found.{storage.instead(root)} Expected <root>/<class>/<image>."
+        )
         raise with_kind(NotADirectoryError(message), "not-found", path=root)
     return root
 

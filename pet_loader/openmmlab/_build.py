@@ -152,7 +152,7 @@ def _dataset(given: Any, scope: str | None) -> tuple[Any, str | None]:
             dataset = build_planned(given)
         except NotBuiltIn as error:
             if not is_installed(scope):
-                advice = f"{scope} would take over, but it is not installed with a compiled mmcv."
+                advice = f"What {scope} has and we lack needs it installed, with a compiled mmcv."
                 raise NotBuiltIn(f"{error} {advice}", record=error.record) from None
             cfg = DATASETS._with_own_classes(TRANSFORMS._with_own_classes(given))
             dataset = toolbox_registry(scope, "DATASETS").build({**cfg, "_scope_": scope})

@@ -166,7 +166,7 @@ def test_what_is_not_built_in_goes_to_the_toolbox_or_is_an_error(said, root, mmd
         assert said in loader.off_fast_path and type(loader.dataset).__module__.startswith("mmdet")
         assert len(next(iter(loader))["data_samples"]) == 2
     monkeypatch.setitem(_scope.sys.modules, "mmcv._ext", None)
-    with pytest.raises(ConfigError, match=f"{said}.*mmdet would take over"):
+    with pytest.raises(ConfigError, match=f"{said}.*needs it installed"):
         build_dataloader(given, scope="mmdet")
 
 

@@ -123,11 +123,13 @@ def test_yolos_layout_is_read_from_its_download(folder, copy_on_web, tmp_path):
         )
 
 
-def test_cocos_downloads_need_no_unpacking(folder, tmp_path, make_loader):
+def test_cocos_downloads_need_no_unpacking(folder, tmp_path, copy_on_web, make_loader):
     (coco := tmp_path / "coco").mkdir()
     shutil.make_archive(coco / "train2017", "zip", folder / "coco", "train2017")
     shutil.make_archive(coco / "annotations_trainval2017", "zip", folder / "coco", "annotations")
-    assert_same_batches(make_loader(DATA__ROOT=tmp_path), make_loader(DATA__ROOT=folder))
+    expected = list(make_loader(DATA__ROOT=folder))
+    for place in tmp_path, copy_on_web.url:
+        assert_same_batches(make_loader(DATA__ROOT=place), expected)
 
 
 def test_check_and_preview_read_there(root, tmp_path):

@@ -19,6 +19,7 @@ from stores import packed, web_server
 from pet_loader import ConfigError, DataWarning, ImageError
 from pet_loader._base import locations
 from pet_loader._io import storage
+from pet_loader.datasets import ImageFolderDataset
 
 BAD = "000000000002.jpg"
 SKIP = {"DATA__ON_BAD_IMAGE": "skip", "DATA__MAX_BAD_SHARE": 0.9}
@@ -273,3 +274,27 @@ def test_copies_are_shared_and_stay_under_their_limit(web, tmp_path, monkeypatch
     monkeypatch.setenv("PET_LOADER_COPIES_BYTES", str(most))
     assert_same_batches(make_loader(DATA__ROOT=f"{web.url}/data.tar"), expected)
     assert 0 < sum(path.stat().st_size for path in tmp_path.glob("copies/??/*")) <= most
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["DATA.ROOT={}"],
+        ["DATA.ROOT", "{}", "TRAIN.BATCH_SIZE"],
+        ["DATA.CATALOG", "{{mine: '{}'}}"],
+        ["TRAIN.DATASETS", "['{}']"],
+    ],
+)
+@pytest.mark.parametrize("url", ["http://me:hunter2@127.0.0.1/a", "http:/127.0.0.1/a?sig=hunter2"])
+def test_a_misplaced_url_is_quoted_without_its_secrets(url, words):
+    status, *said = command("check", "faster_rcnn", *(word.format(url) for word in words))
+    assert status and "127.0.0.1/a" in "".join(said) and "hunter2" not in "".join(said)
+
+
+@pytest.mark.parametrize(
+    ("inner", "hint"),
+    [("data.zip/coco/trian/x", "'annotations', 'train2017'"), ("no.zip/a", "archive is missing")],
+)
+def test_a_missing_folder_of_an_archive_gets_a_hint(inner, hint, folder):
+    with pytest.raises(NotADirectoryError, match=hint):
+        ImageFolderDataset(folder.parent / inner)

@@ -97,6 +97,19 @@ def listdir(path: Path) -> list[str]:
     return [name for name, _ in entries(path)]
 
 
+def instead(path: Path) -> str:
+    """Returns a sentence on what an archive has in place of a missing path, or ""."""
+    try:
+        found = find_archive(locations.absolute(path), is_read=True)
+    except OSError:
+        return " Its archive is missing."
+    if found is None:
+        return ""
+    archive, name = found
+    folders = archive.folders_near(name)
+    return f" The archive has the folders {folders!r:.200} there." if folders else ""
+
+
 def reading_threads(usual: int) -> int:
     """Returns how many threads should read a dataset's files at once."""
     return max(usual, READS_IN_FLIGHT) if locations.has_urls() else usual

@@ -2,6 +2,7 @@
 
 import io
 import os
+import posixpath
 import stat
 import struct
 import threading
@@ -97,6 +98,14 @@ class Archive:
                 bisect_left(self.names, folder + first + b"0", position) if slash else position + 1
             )
         return found
+
+    def folders_near(self, name: str) -> list[str]:
+        """Returns the folders inside the last one of a missing name's that exists."""
+        parent = posixpath.dirname(name)
+        try:
+            return [inner for inner, is_folder in self.entries(parent) if is_folder]
+        except FileNotFoundError:
+            return self.folders_near(parent)
 
     def _member(self, name: str) -> Member:
         wanted = os.fsencode(name)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from torch.utils.data import BatchSampler
 
-from pet_loader import openmmlab
 from pet_loader._base import checks
 from pet_loader._mmcoco.dataset import PlannedItems, Stages
 from pet_loader._mmcoco.planner import Joined
@@ -14,6 +13,8 @@ from pet_loader._mmcoco.steps import Step
 from pet_loader._plan.samples import Samples
 from pet_loader.engine._recipe import OffFastPath
 from pet_loader.engine._step_facts import step_facts
+from pet_loader.openmmlab import DATASETS, Compose
+from pet_loader.openmmlab import ConcatDataset as BaseConcatDataset
 from pet_loader.openmmlab._toolbox import (
     NotBuiltIn,
     Results,
@@ -25,7 +26,7 @@ from pet_loader.openmmlab._toolbox import (
 )
 
 
-class ConcatDataset(openmmlab.ConcatDataset):
+class ConcatDataset(BaseConcatDataset):
     """Datasets end to end. If their metainfo differs, `metainfo` is a list."""
 
     @property
@@ -56,10 +57,8 @@ class MultiImageMixDataset(PlannedItems):
         max_refetch: int = 15,
         lazy_init: bool = False,
     ):
-        self.pipeline = openmmlab.Compose(pipeline)
-        self.dataset = (
-            openmmlab.DATASETS.build(dataset) if isinstance(dataset, Mapping) else dataset
-        )
+        self.pipeline = Compose(pipeline)
+        self.dataset = DATASETS.build(dataset) if isinstance(dataset, Mapping) else dataset
         self._parts, self._items = parts_of(self.dataset)
         if not all(isinstance(part, PlannedItems) for part in self._parts):
             raise NotBuiltIn("The dataset in a MultiImageMixDataset is not built in.")

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from marks import NEEDS_DALI
 from paths import CONFIGS, ROOT
 from programs import run
 
@@ -77,17 +76,10 @@ def test_its_steps_name_tests_and_configs_that_exist():
     assert set(SIMULATED_STEPS) <= STEPS.keys()
 
 
-@NEEDS_DALI
-def test_a_simulation_reports_no_speed(tmp_path):
-    file = tmp_path / "report.json"
-    done = run("scripts/gpu_check", "--simulate", "--only", "config/cyclegan", "--output", file)
-    report = json.loads(file.read_text())
-    assert report["simulated"] and list(report["steps"]) == ["config/cyclegan"]
-    assert "Ran dali-gpu, pet-baseline." in done.stdout and "images/s" not in done.stdout
-    assert "images_per_s" not in file.read_text()
-    assert {goal["verdict"] for goal in report["goals"]} == {"not measured"}
+def test_a_simulation_gives_no_page(tmp_path):
+    """`.ci/run` sees to it that a simulation's log and report have no speed."""
     with pytest.raises(ValueError, match="not from a GPU"):
-        page.write(tmp_path / "page.md", report)
+        page.write(tmp_path / "page.md", {"gpu": "simulated", "simulated": True})
 
 
 def test_a_simulated_benchmark_passes_only_on_the_gpu_back_end_and_in_every_form():

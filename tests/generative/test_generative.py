@@ -230,7 +230,7 @@ def test_loading_keeps_what_the_file_has_on_request(tmp_path):
         ({"type": "Resize", "scale": 2, "interpolation": "cubic"}, "one of nearest"),
         ({"type": "Crop", "keys": "a", "crop_size": 8}, "crop_size takes 2 values"),
         ({"type": "Flip", "keys": "a", "flip_ratio": 2}, "from 0 to 1"),
-        ({"type": "LoadImageFromFile", "key": "a", "backend_args": {"backend": "s3"}}, "local"),
+        ({"type": "LoadImageFromFile", "key": "a", "backend_args": {"backend": "s3"}}, "URLs"),
         ({"type": "KeyMapper", "remapping": {}, "auto_remap": True}, "not both"),
     ],
 )

@@ -47,7 +47,7 @@ def test_the_examples_run_as_printed(page, readers_folder):
 def test_every_pet_name_is_listed():
     page = "".join(
         (ROOT / f"docs/{name}.md").read_text()
-        for name in ("pet-names", "transforms", "records", "recipes")
+        for name in ("pet-names", "transforms", "records", "recipes", "storage")
     )
     ours = {"Targets", "FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM"}
     names = {

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pins
 import pytest
+from marks import DALI_BACKENDS
 
 from pet_loader._base.draws import draws_at
 
@@ -17,9 +18,12 @@ def is_pixels(path):
     return path.startswith(("images", "im_", "inputs.img", "data_samples.data.img"))
 
 
+@pytest.mark.parametrize(
+    "backend", ["opencv", DALI_BACKENDS[1]]
+)  # the others share opencv's targets
 @pytest.mark.parametrize("case", pins.CASES)
 def test_the_first_batches_are_the_pinned_ones(case, backend, data_root, tmp_path):
-    """Other tests hold the pixels of DALI's back ends to those of opencv."""
+    """Other tests hold the other back ends' pixels to those of opencv."""
     expected = json.loads(pins.PINNED.read_text())[case]
 
     def is_compared(path):

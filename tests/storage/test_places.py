@@ -1,6 +1,7 @@
 """A folder, a zip, a tar, a web server and a bucket give the same batches, in every dialect."""
 
 import json
+import os
 import pickle
 import shutil
 import threading
@@ -17,6 +18,7 @@ from torchvision.transforms import v2
 
 from pet_loader import DataLoader, openmmlab, tracking
 from pet_loader._base import locations
+from pet_loader._io import storage
 from pet_loader.datasets import ImageFolderDataset, RecordDataset, YOLODataset
 
 TO_TENSOR = v2.Compose([v2.Resize((24, 24)), v2.ToImage(), v2.ToDtype(torch.float32)])
@@ -166,3 +168,9 @@ def test_odd_names_are_escaped_on_the_web(folder, copy_on_web, tmp_path):
     for written in "my photos", "my%20photos":
         dataset = ImageFolderDataset(f"{copy_on_web.url}/{written}", load_bytes=True)
         assert dataset.classes == ["é"] and dataset.pull_image(0) == image.read_bytes()
+
+
+def test_s3_has_a_connection_for_each_read_in_flight(s3):
+    assert storage.isdir(locations.named("s3://bucket/data"))
+    client = storage.remote._store("s3://bucket", os.getpid())._files.s3
+    assert client.meta.config.max_pool_connections == storage.remote.READS_IN_FLIGHT

@@ -143,13 +143,13 @@ def test_a_test_subset_has_one_box_and_gives_no_pairs(root):
 
 
 def test_frames_are_listed_once_until_something_changes(root, monkeypatch):
-    listed, listdir = [], os.listdir
+    listed, scandir = [], os.scandir
 
     def counted(folder):
         listed.append("block-" in str(folder))
-        return listdir(folder)
+        return scandir(folder)
 
-    monkeypatch.setattr(os, "listdir", counted)
+    monkeypatch.setattr(os, "scandir", counted)
     monkeypatch.setattr(listing, "_SETTLED_NS", 10**18)
     opened(root)  # so fresh a folder may still change unnoticed
     monkeypatch.setattr(listing, "_SETTLED_NS", 0)

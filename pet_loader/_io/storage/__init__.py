@@ -17,8 +17,6 @@ from pet_loader._io.storage.facts import Status
 
 Path = str | os.PathLike[str]
 
-READS_IN_FLIGHT = 64  # to hide a store's latency
-
 
 def read(path: Path, limit: Limit = limits.FILE_BYTES) -> bytes:
     """Returns a file's content. A member or a reply that is past the limit is refused."""
@@ -112,7 +110,7 @@ def instead(path: Path) -> str:
 
 def reading_threads(usual: int) -> int:
     """Returns how many threads should read a dataset's files at once."""
-    return max(usual, READS_IN_FLIGHT) if locations.has_urls() else usual
+    return max(usual, remote.READS_IN_FLIGHT) if locations.has_urls() else usual
 
 
 def _is_remote(path: str) -> bool:

@@ -15,6 +15,8 @@ from pet_loader.errors import ConfigError, printable
 
 _Answer = TypeVar("_Answer")
 
+READS_IN_FLIGHT = 64  # to hide a store's latency
+
 _FIRST_PART = 8 * 2**20  # nearly any image ends before, so its size need not be asked for
 _VERSION_KEYS = "size", "ETag", "etag", "generation", "LastModified", "last_modified", "mtime"
 _NOT_NAMED = "No config has named its host, so it is not asked. Name it as the dataset's folder"
@@ -34,11 +36,15 @@ class _Bucket:
     """Any file system of fsspec's but HTTP, with the methods of `WebServer`."""
 
     def __init__(self, host: str):
-        from fsspec import url_to_fs
+        from fsspec import config, url_to_fs
 
         login = locations.request_for(host)[1].login
         address = host.replace("://", f"://{login}@", 1) if login else host
-        self._files = url_to_fs(address, use_listings_cache=False)[0]
+        options: dict[str, Any] = {"use_listings_cache": False}
+        if host.startswith("s3://"):  # botocore would let ten requests through at a time
+            configured = config.conf.get("s3", {}).get("config_kwargs", {})
+            options["config_kwargs"] = {"max_pool_connections": READS_IN_FLIGHT} | configured
+        self._files = url_to_fs(address, **options)[0]
 
     def read(self, url: str, limit: Limit) -> bytes:
         first = min(_FIRST_PART, limit.value + 1)

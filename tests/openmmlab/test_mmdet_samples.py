@@ -23,7 +23,7 @@ CASES = {
     "lsj": ("common/lsj-100e_coco-instance.py", "train", (0.3, 0.8), 0.3, 2),
     "detr": ("detr/detr_r50_8xb2-150e_coco.py", "train", (0.3, 0.8), 0.4, 3),
     "pillow": ("glip/glip_atss_swin-t_a_fpn_dyhead_pretrain_obj365.py", "val", (0.3,), 0.4, 2),
-    "ssd": (SSD, "train", (0.1, 0.9), 1.5, 10),
+    "ssd": (SSD, "train", (0.1, 0.9), 0.3, 2),  # its colours have a test of their own
     # The blended sample is resampled once, where upstream's is twice.
     "yolox": (YOLOX, "train", (0.3, 0.65), 1, 10),
     "yolox-val": (YOLOX, "val", (0.3,), 0.3, 2),
@@ -89,6 +89,9 @@ def test_samples_are_mmdets(case, block_of, backend, monkeypatch):
     block = block_of(name, phase)
     if block["dataset"]["type"] == "RepeatDataset":
         block["dataset"]["times"] = 1
+    if case == "ssd":
+        steps = block["dataset"]["dataset"]["pipeline"]
+        steps[:] = [step for step in steps if step["type"] != "PhotoMetricDistortion"]
     for fraction in fractions:
         fix_draws(monkeypatch, fraction)
         samples = fast_samples(block, "mmdet", backend)
@@ -99,6 +102,21 @@ def test_samples_are_mmdets(case, block_of, backend, monkeypatch):
             assert_levels(image.cpu(), theirs["inputs"].clamp(0, 255), mean=mean, worst=worst)
             # Upstream scales a mosaic's polygons by rounded sizes, and takes boxes from them.
             assert_same_sample(sample, theirs["data_samples"], 1 if case == "rtmdet" else 1e-3)
+
+
+def test_distortion_in_whole_levels_is_near_mmdets_in_floats(block_of, backend, monkeypatch):
+    block = block_of(MASK_RCNN)
+    block["dataset"]["pipeline"][2:-1] = [{"type": "PhotoMetricDistortion"}]
+    theirs = their_dataset(block)
+    for fraction in 0.1, 0.9:
+        fix_draws(monkeypatch, fraction)
+        for idx, (image, _) in enumerate(fast_samples(block, "mmdet", backend)):
+            expected = theirs[idx]["inputs"]
+            # Ours are clamped after each change, and upstream's never.
+            in_range = ((expected >= 0) & (expected <= 255)).all(dim=0)
+            assert in_range.float().mean() > 0.8
+            assert_levels(image.cpu()[:, in_range], expected[:, in_range], mean=1.5, worst=4)
+            assert (image.cpu() - expected.clamp(0, 255)).abs().mean() < 1.5
 
 
 @pytest.mark.parametrize(

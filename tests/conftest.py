@@ -46,7 +46,7 @@ UNTRACED = (
     *("test_frameworks.py", "test_policies.py", "its_oracles_distribution", "test_toolboxes.py"),
     *("test_coco_runner.py", "test_pretrained.py", "test_consumers.py", "test_draws.py", "s3"),
     *("tests/cli/", "tests/datasets/", "test_sanitizers.py", "test_reference.py", "test_pins.py"),
-    *("tests/pet/test_loader.py", "test_mmpose_samples.py", "[native"),
+    *("tests/pet/test_loader.py", "[native"),
     *("test_alignment.py", "test_resume.py", "test_pixels.py"),
 )
 # `scripts/test` leaves these to `.ci/run`. Most start processes, train, or draw many samples.

@@ -37,9 +37,20 @@ class Rasterized:
 
 
 @dataclass(frozen=True)
+class Runs:
+    """A mask as its vertical runs of ones, from left to right. A run ends before its bottom."""
+
+    runs: np.ndarray  # (n, 3) column, top, bottom
+    size_wh: tuple[int, ...]
+
+
+Source = Sampled | Rasterized | Runs
+
+
+@dataclass(frozen=True)
 class Layer:
     """One plane of the stack that is named `output`."""
 
     output: str
     plane: int
-    source: Sampled | Rasterized
+    source: Source

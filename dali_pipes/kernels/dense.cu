@@ -108,3 +108,30 @@ extern "C" __global__ void rasterize_polygons(const RasterizedRow* table, const 
         }
     }
 }
+
+struct FilledRow {
+    long long out, width, height, first_run, runs;
+};
+
+struct Run {
+    int column, top, bottom;
+};
+
+// One thread owns one column of one mask. All threads go down in step, so their writes coalesce.
+extern "C" __global__ void fill_runs(const FilledRow* table, const Run* runs, unsigned char* outputs,
+                                     int blocks) {
+    const FilledRow row = table[blockIdx.x / blocks];
+    const int x = blockIdx.x % blocks * blockDim.x + threadIdx.x;
+    if (x >= row.width) return;
+    const long long end = row.first_run + row.runs;
+    long long next = row.first_run;
+    for (long long high = end; next < high;) {  // bisects for this column's first run
+        const long long middle = (next + high) / 2;
+        if (runs[middle].column < x) next = middle + 1; else high = middle;
+    }
+    Run run = {x, 0, 0};
+    for (int y = 0; y < row.height; ++y) {
+        while (y >= run.bottom && next < end && runs[next].column == x) run = runs[next++];
+        outputs[row.out + y * row.width + x] = y >= run.top && y < run.bottom;
+    }
+}

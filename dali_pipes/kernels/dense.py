@@ -1,5 +1,6 @@
 """Packs a batch's layers into tables, and draws them with one launch per kind."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from dali_pipes.arena import Arena, reserved_bytes
 from dali_pipes.kernels import BLOCK_THREADS, Launch
-from dali_pipes.layers import Rasterized, Sampled
+from dali_pipes.layers import Rasterized, Runs, Sampled
 from dali_pipes.target_plan import TargetPlan
 
 _BLOCKS_PER_PLANE = 32
@@ -19,13 +20,9 @@ def pack(plan: TargetPlan) -> dict[str, np.ndarray]:
         return {}
     sizes = map(reserved_bytes, plan.dense.values())
     offsets = dict(zip(plan.dense, accumulate(sizes, initial=0), strict=False))
-    sampled, rasterized = [], []
-    pixels, axes, vertices, rings = (
-        _Flat(np.uint8),
-        _Flat(np.float32),
-        _Flat(np.float32),
-        _Flat(np.int32),
-    )
+    sampled, rasterized, filled = [], [], []
+    pixels, axes, vertices = _Flat(np.uint8), _Flat(np.float32), _Flat(np.float32)
+    rings, runs = _Flat(np.int32), _Flat(np.int32)
     for layer in plan.layers:
         (_, height, width), dtype = plan.dense[layer.output]
         plane = offsets[layer.output] + layer.plane * height * width * dtype.itemsize, width, height
@@ -37,6 +34,8 @@ def pack(plan: TargetPlan) -> dict[str, np.ndarray]:
             sampled.append(
                 (*plane, dtype.itemsize, *origin, *coordinates, source.fill, source.smooth)
             )
+        elif isinstance(source, Runs):
+            filled.append((*plane, runs.add(source.runs) // 3, len(source.runs)))
         else:
             first = rings.add(source.ring_starts + vertices.add(source.vertices) // 2)
             rasterized.append((*plane, first, len(source.ring_starts) - 1, *source.bounds))
@@ -47,6 +46,8 @@ def pack(plan: TargetPlan) -> dict[str, np.ndarray]:
         "rasterized.table": np.array(rasterized, np.int64),
         "rasterized.vertices": vertices.joined(),
         "rasterized.rings": rings.joined(),
+        "filled.table": np.array(filled, np.int64),
+        "filled.runs": runs.joined(),
     }
 
 
@@ -58,12 +59,14 @@ def draw(plan: TargetPlan, arena: Arena, launch: Launch) -> None:
             out = arena.pointer(next(iter(plan.dense)))
             launch(name, layers * blocks, (*map(arena.pointer, arrays), out, np.int32(blocks)))
 
-    polygons = sum(isinstance(layer.source, Rasterized) for layer in plan.layers)
+    counts = Counter(type(layer.source) for layer in plan.layers)
     widest = max((shape[2] for shape, _ in plan.dense.values()), default=0)
+    by_column = -(-widest // BLOCK_THREADS)
     arrays = "sampled.table", "sampled.pixels", "sampled.axes"
-    run("sample_planes", len(plan.layers) - polygons, _BLOCKS_PER_PLANE, arrays)
+    run("sample_planes", counts[Sampled], _BLOCKS_PER_PLANE, arrays)
     arrays = "rasterized.table", "rasterized.vertices", "rasterized.rings"
-    run("rasterize_polygons", polygons, -(-widest // BLOCK_THREADS), arrays)
+    run("rasterize_polygons", counts[Rasterized], by_column, arrays)
+    run("fill_runs", counts[Runs], by_column, ("filled.table", "filled.runs"))
 
 
 class _Flat:

@@ -3,14 +3,18 @@
 import cv2
 import numpy as np
 
-from dali_pipes.layers import Rasterized, Sampled
+from dali_pipes.layers import Rasterized, Runs, Sampled, Source
 from pet_loader.structures._rings import Rings
 
 
-def draw_layer(source: Sampled | Rasterized, out: np.ndarray) -> None:
+def draw_layer(source: Source, out: np.ndarray) -> None:
     """Fills an (H, W) plane."""
     if isinstance(source, Rasterized):
         _rasterize(source, out)
+    elif isinstance(source, Runs):
+        pixels, left, top = runs_in_their_box(source.runs)
+        out[...] = 0
+        out[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
     elif not source.pixels.size:
         out[...] = source.fill
     elif source.smooth:
@@ -31,12 +35,25 @@ def draw_layer(source: Sampled | Rasterized, out: np.ndarray) -> None:
         out[down, across] = part.take(lines[down], axis=0, mode="clip")
 
 
-def drawn(source: Sampled) -> np.ndarray:
+def drawn(source: Sampled | Runs) -> np.ndarray:
     """Returns a layer as (H, W) uint8 pixels."""
-    plane = np.empty((len(source.ys), len(source.xs)), np.uint8)
+    shape = source.size_wh[::-1] if isinstance(source, Runs) else (len(source.ys), len(source.xs))
+    plane = np.empty(shape, np.uint8)
     if plane.size:
         draw_layer(source, plane)
     return plane
+
+
+def runs_in_their_box(runs: np.ndarray) -> tuple[np.ndarray, int, int]:
+    """Returns the pixels of a mask's runs within their tight box, and its left and top edges."""
+    if not len(runs):
+        return np.zeros((0, 0), np.uint8), 0, 0
+    left, top = int(runs[0, 0]), int(runs[:, 1].min())
+    width, height = int(runs[-1, 0]) + 1 - left, int(runs[:, 2].max()) - top
+    edges = (runs[:, :1] - left) * height + (runs[:, 1:] - top)
+    lengths = np.diff(np.concatenate([[0], edges.ravel(), [width * height]]))
+    by_column = (np.arange(len(lengths), dtype=np.uint8) & 1).repeat(lengths)
+    return cv2.transpose(by_column.reshape(width, height)), left, top
 
 
 def _span(positions: np.ndarray, framed_length: int) -> slice:

@@ -95,10 +95,13 @@ class ImageBatch:
         files: dict[Any, Any] = {}
         sources: dict[str, list[Any]] = {}
         if self._draws_masks(row) and samples.rings is not None and samples.bitmaps is not None:
-            polygons = geometry.polygons(samples.rings.span(objects.start, objects.stop))
-            pairs = zip(samples.bitmaps[objects], polygons, strict=True)
+            loads = samples.bitmaps[objects].tolist()
+            outlined = objects.start + np.flatnonzero([load is None for load in loads])
+            polygons = iter(
+                geometry.polygons(samples.rings.take(outlined)) if len(outlined) else ()
+            )
             sources["mask"] = [
-                geometry.bitmap(load(files)) if load else drawn for load, drawn in pairs
+                geometry.bitmap(load(files)) if load else next(polygons) for load in loads
             ]
         if samples.parsing is not None:
             maps = (load(files) for load in samples.parsing[objects])

@@ -1,12 +1,14 @@
 """Works out where each pixel of a dense target comes from, given one row's steps."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from dali_pipes.layers import OUTSIDE, Rasterized, Sampled
+from dali_pipes.layers import OUTSIDE, Rasterized, Runs, Sampled
 from dali_pipes.target_plan import Op
+from pet_loader._cpu.layers import runs_in_their_box
 from pet_loader._cpu.targets import move_vertices
 from pet_loader.structures._label_maps import FlipMap, mirror_table
 from pet_loader.structures._rings import Rings
@@ -23,13 +25,18 @@ class Warped:
     size_wh: tuple[int, ...]
     fill: int = 0
 
+    @staticmethod
+    def placed(pixels: np.ndarray, left: int, top: int, size_wh: tuple[int, ...]) -> "Warped":
+        """Returns a plane of zeros that has these pixels, with their corner at (left, top)."""
+        return Warped(pixels, np.array([[1.0, 0, left], [0, 1, top]]), size_wh)
 
-Plane = np.ndarray | Warped
+
+Plane = np.ndarray | Warped | Runs
 
 
 def size_of(plane: Plane) -> tuple[int, ...]:
     """Returns a plane's (width, height)."""
-    return plane.size_wh if isinstance(plane, Warped) else plane.shape[::-1]
+    return plane.shape[::-1] if isinstance(plane, np.ndarray) else plane.size_wh
 
 
 def pixel_ops(ops: np.ndarray) -> np.ndarray:
@@ -62,10 +69,14 @@ class Geometry:
             elif code == Op.CROP:
                 size = values[2] - values[0], values[3] - values[1]
         self.size_wh = size
-        self._nearest = self._axis(0, smooth=False), self._axis(1, smooth=False)
+
+    @cached_property
+    def _nearest(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._axis(0, smooth=False), self._axis(1, smooth=False)
 
     def labels(self, plane: Plane, flip_map: FlipMap = (), fill: int = 0) -> Sampled:
         """Returns the layer of a label map, whose ids stay exact."""
+        plane = _with_pixels(plane)
         pixels = plane.pixels if isinstance(plane, Warped) else plane
         if len(flip_map) and (self._ops[:, 0] == Op.FLIP_X).sum() % 2:
             pixels = cv2.LUT(pixels, mirror_table(flip_map))
@@ -73,8 +84,13 @@ class Geometry:
             return _through(replace(plane, pixels=pixels), *self._nearest)
         return _trimmed(pixels, *self._nearest, fill=fill)
 
-    def bitmap(self, plane: Plane) -> Sampled:
-        """Returns the layer of a mask that is given as pixels."""
+    def bitmap(self, plane: Plane, *, smooth: bool = True) -> Sampled | Runs:
+        """Returns the layer of a mask that is no polygon. Unless `smooth`, it is a label map's."""
+        if isinstance(plane, Runs) and all(step[0] in (Op.NONE, *BOX_OPS) for step in self._steps):
+            return plane
+        if not smooth:
+            return self.labels(plane)
+        plane = _with_pixels(plane)
         xs, ys = self._axis(0, smooth=True), self._axis(1, smooth=True)
         if isinstance(plane, Warped):
             return _through(plane, xs, ys)
@@ -117,6 +133,12 @@ class Geometry:
 def warped(pixels: np.ndarray, matrix: np.ndarray, size_wh: tuple[int, ...]) -> Sampled:
     """Returns the layer of labels under a (2, 3) matrix from source to output, with 0 outside."""
     return _through(Warped(pixels, matrix, size_wh), np.arange(size_wh[0]), np.arange(size_wh[1]))
+
+
+def _with_pixels(plane: Plane) -> np.ndarray | Warped:
+    if isinstance(plane, Runs):
+        return Warped.placed(*runs_in_their_box(plane.runs), plane.size_wh)
+    return plane
 
 
 def _through(plane: Warped, columns: np.ndarray, lines: np.ndarray) -> Sampled:

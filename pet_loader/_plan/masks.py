@@ -66,7 +66,7 @@ class Cutout:
 
     def plane(self, size_wh: tuple[int, ...], files: object = None) -> Warped:
         """Returns the whole plane, undrawn. With a size bound, this is a `Load`."""
-        return Warped(self.pixels, np.array([[1.0, 0, self.left], [0, 1, self.top]]), size_wh)
+        return Warped.placed(self.pixels, self.left, self.top, size_wh)
 
 
 def measure_masks(scene: Scene) -> tuple[np.ndarray, np.ndarray]:

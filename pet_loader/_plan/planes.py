@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dali_pipes.layers import Runs
 from dali_pipes.target_plan import Op
 from pet_loader._cpu.layers import drawn
 from pet_loader._plan.layers import BOX_OPS, Geometry, Plane, Warped, size_of
@@ -16,7 +17,7 @@ def pixels_of(plane: Plane) -> np.ndarray:
     """Returns a plane as (H, W) uint8 pixels."""
     if isinstance(plane, Warped):
         return drawn(Geometry(_NO_OPS, plane.size_wh).labels(plane, fill=plane.fill))
-    return plane
+    return drawn(plane) if isinstance(plane, Runs) else plane
 
 
 def settled(ops: np.ndarray, flip_map: FlipMap | None, fill: int, plane: Plane) -> Plane:

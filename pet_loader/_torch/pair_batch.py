@@ -94,7 +94,8 @@ class PairBatch:
         samples, at = self._chunk.samples, self._rows.start + row
         geometry = Geometry(self._chunk.ops[at], samples.size(at))
         loads = np.asarray(samples.bitmaps)[samples.objects(at)]
-        return [Layer(f"masks{row}", i, geometry.labels(load({}))) for i, load in enumerate(loads)]
+        masks = (geometry.bitmap(load({}), smooth=False) for load in loads)
+        return [Layer(f"masks{row}", i, mask) for i, mask in enumerate(masks)]
 
     def _assemble(
         self, finish: Callable[..., Any], batches: list[torch.Tensor], results: Results

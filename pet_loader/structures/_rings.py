@@ -13,7 +13,7 @@ from pet_loader._base import limits as _limits
 from pet_loader._base import ragged
 from pet_loader.errors import AnnotationError
 from pet_loader.structures._base import Values
-from pet_loader.structures._rle import decode_rle, mask_api
+from pet_loader.structures._rle import Rle, decode_rle, mask_api
 
 NO_EDGES = -np.inf, -np.inf, np.inf, np.inf
 _SLACK = 0.01  # a vertex that rounding has put just past an edge is not cut off
@@ -133,11 +133,14 @@ class Rings:
         height, width = out.shape
         if not out.size:
             return
-        rings = self.span(row, row + 1).drawable(width, height).of(0)
-        if rings:
-            out[...] = decode_rle(mask_api().merge(mask_api().frPyObjects(rings, *out.shape)))
-        else:
-            out[...] = 0
+        out[...] = decode_rle(self.span(row, row + 1).encoded(width, height)[0])
+
+    def encoded(self, width: int, height: int) -> list[Rle]:
+        """Returns each object's mask in a picture, as pycocotools encodes it."""
+        rings, api = self.drawable(width, height), mask_api()
+        nothing = {"size": [height, width], "counts": [width * height]}
+        outlines = (rings.of(row) for row in range(len(rings)))
+        return [api.merge(api.frPyObjects(o, height, width)) if o else nothing for o in outlines]
 
 
 def _points(ring: Values) -> np.ndarray:

@@ -1,10 +1,12 @@
 """COCO's run-length masks. pycocotools is imported on first use, as only masks need it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
+
+from pet_loader._base import ragged
 
 Rle = dict[str, Any]  # "size" is [height, width]; "counts" is a list, or compressed text
 
@@ -46,6 +48,28 @@ def paint_rles(rles: Mapping[int, Rle], side: int) -> np.ndarray:
     return cv2.transpose(labels.repeat(runs).reshape(side, side))
 
 
+def spans_of_ones(rles: Sequence[Rle]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns where all runs of ones start and end, as (runs, 2), and the RLE that each is of.
+
+    Pixels are counted column by column. A run may be empty.
+    """
+    values, lengths = _numbers([_text(rle) for rle in rles])
+    pair_counts, firsts = lengths // 2, ragged.starts_of(lengths)[:-1]  # the last zeros are left
+    pairs = values[ragged.spans(firsts, 2 * pair_counts)[1]].reshape(-1, 2)  # zeros, then ones
+    starts = ragged.starts_of(pair_counts)
+    owners = ragged.owners(starts)
+
+    def running_sums(column: np.ndarray) -> np.ndarray:
+        sums = ragged.starts_of(column)
+        return sums[1:] - sums[starts][owners]
+
+    # From the fourth on, a value is relative to that two before it. So the first stands apart.
+    pairs[starts[:-1][pair_counts > 0], 0] = 0
+    zeros, ones = running_sums(pairs[:, 0]), running_sums(pairs[:, 1])
+    ends = running_sums(zeros + ones) + values[firsts][owners]
+    return np.column_stack([ends - ones, ends]), owners
+
+
 def _text(rle: Rle) -> bytes:
     counts = rle["counts"]
     if isinstance(counts, list):
@@ -55,6 +79,16 @@ def _text(rle: Rle) -> bytes:
 
 def _counts(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
     """Returns a zero-padded row of run lengths for each compressed RLE, and its number of runs."""
+    values, lengths = _numbers(texts)
+    counts = np.zeros((len(texts), lengths.max()), np.int64)
+    counts[np.arange(lengths.max()) < lengths[:, None]] = values
+    for first in 1, 2:  # from the fourth on, a value is relative to that two before it
+        counts[:, first::2] = counts[:, first::2].cumsum(axis=1)
+    return counts, lengths
+
+
+def _numbers(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the numbers that compressed RLEs spell, end to end, and how many each has."""
     # A number is written in characters of 5 bits each, lowest first. Bit 5 says that another
     # follows, and bit 4 of the last one is the sign.
     digits = np.frombuffer(b"".join(texts), np.uint8).astype(np.int64) - 48
@@ -65,9 +99,4 @@ def _counts(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
     shifts = 5 * (np.arange(len(digits)) - (ends - widths).repeat(widths))
     values = np.add.reduceat((digits & 31) << shifts, ends - widths)
     values -= (digits[ends - 1] >> 4 & 1) << 5 * widths
-    lengths = np.diff(ends.searchsorted(text_ends, side="right"), prepend=0)
-    counts = np.zeros((len(texts), lengths.max()), np.int64)
-    counts[np.arange(lengths.max()) < lengths[:, None]] = values
-    for first in 1, 2:  # from the fourth on, a value is relative to that two before it
-        counts[:, first::2] = counts[:, first::2].cumsum(axis=1)
-    return counts, lengths
+    return values, np.diff(ends.searchsorted(text_ends, side="right"), prepend=0)

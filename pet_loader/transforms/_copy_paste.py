@@ -10,7 +10,7 @@ from pet_loader._base.checks import (
     number,
 )
 from pet_loader._base.draws import Draws
-from pet_loader._plan.cutouts import paste_objects
+from pet_loader._plan.object_pasting import paste_objects
 from pet_loader._plan.scene import Scene
 from pet_loader.errors import ConfigError
 from pet_loader.transforms._arguments import Setting, setting, share

@@ -94,19 +94,29 @@ def _search(scene: Scene, draws: Draws) -> np.ndarray:
         windows = _windows(scene.size_wh[rows, None], attempt.where(cropping).branch(_WINDOWS))
 
         row_starts, objects = ragged.select(starts, rows)
-        row_boxes, tried = boxes[objects, None], windows[ragged.owners(row_starts)]
-        shared = _overlap(row_boxes, tried).prod(axis=2)
-        union = (
-            _overlap(row_boxes, row_boxes).prod(axis=2)
-            + _overlap(tried, tried).prod(axis=2)
-            - shared
-        )
-        good = np.minimum.reduceat(shared / union, row_starts[:-1]) >= least[:, None]
-        good &= np.logical_or.reduceat(_centred(row_boxes, tried), row_starts[:-1])
+        good = _suit(windows, boxes[objects], row_starts, least)
         found = good.any(axis=1)
         result[rows[found]] = windows[found, good[found].argmax(axis=1)]
         rows = rows[~found]
     return result
+
+
+def _suit(
+    windows: np.ndarray, boxes: np.ndarray, starts: np.ndarray, least_iou: np.ndarray
+) -> np.ndarray:
+    """Tells which (rows, tries) windows hold a centre, and overlap all their row's boxes enough."""
+    # With each coordinate in an array of its own, NumPy is several times as fast.
+    tried = np.ascontiguousarray(windows.transpose(2, 0, 1), np.float64)
+    left, top, right, bottom = tried.repeat(np.diff(starts), axis=1)
+    x0, y0, x1, y1 = boxes.T[..., None]
+    across = np.maximum(np.minimum(x1, right) - np.maximum(x0, left), 0)
+    shared = across * np.maximum(np.minimum(y1, bottom) - np.maximum(y0, top), 0)
+    areas = np.maximum(x1 - x0, 0) * np.maximum(y1 - y0, 0)
+    ious = shared / (areas + (right - left) * (bottom - top) - shared)
+    x, y = (x0 + x1) / 2, (y0 + y1) / 2
+    holds_centre = (x > left) & (x < right) & (y > top) & (y < bottom)
+    overlaps = np.minimum.reduceat(ious, starts[:-1]) >= least_iou[:, None]
+    return overlaps & np.logical_or.reduceat(holds_centre, starts[:-1])
 
 
 def _windows(image_wh: np.ndarray, draws: Draws) -> np.ndarray:

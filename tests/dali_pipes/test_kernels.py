@@ -10,9 +10,10 @@ from loading import CPU, run_targets
 from dali_pipes import kernels
 from dali_pipes.kernels.erase import NOISE_LENGTH, OFFSETS, erase_on_host
 from dali_pipes.kernels.targets import run_kernels
-from dali_pipes.layers import Layer, Rasterized, Sampled
+from dali_pipes.layers import Layer, Rasterized, Runs, Sampled
 from dali_pipes.target_plan import OP_WIDTH, Heatmaps, Op, TargetPlan
 from pet_loader._base.ragged import starts_of
+from pet_loader._plan.run_table import RunTable
 from pet_loader.engine._annotations import AnnotationWork
 
 on_kernels = pytest.mark.parametrize(
@@ -111,6 +112,17 @@ def test_polygons_get_pycocotools_pixels_exactly(kind, seed, grid, width):
         )
     plan = dense_plan(sources, (width, 45))
     assert torch.equal(run_targets(plan, kind)["out"], run_targets(plan, "numpy")["out"])
+
+
+@on_kernels
+@given(seed=st.integers(0, 999), width=st.sampled_from([1, 40, 150]))
+def test_runs_give_their_masks_back(kind, seed, width):
+    shares = np.array([0, 0.02, 0.5, 0.98, 1])[:, None, None]
+    masks = (np.random.default_rng(seed).random((5, 45, width)) < shares).astype(np.uint8)
+    runs = [RunTable.of_pixels(mask, 0, 0, 0).split(1)[0] for mask in masks]
+    plan = dense_plan([Runs(some, (width, 45)) for some in runs], (width, 45))
+    for executor in kind, "numpy":
+        assert np.array_equal(run_targets(plan, executor)["out"], masks)
 
 
 @on_kernels

@@ -1,13 +1,15 @@
 """mmdetection's datasets of COCO files, with its filters and its order."""
 
 import os
-from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, partial
+from itertools import pairwise
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
+from dali_pipes.layers import Runs
 from pet_loader._base import checks, ragged
 from pet_loader._base.dropped import Tally
 from pet_loader._io.findings import Note
@@ -17,12 +19,14 @@ from pet_loader._mmcoco.steps import Step
 from pet_loader._mmdet.annotations import LoadAnnotations, loading_step
 from pet_loader._mmdet.classes import COCO_CLASSES, labels_by_name, labels_in_order, metainfo_of
 from pet_loader._plan.layers import Plane
-from pet_loader._plan.masks import Cutout
+from pet_loader._plan.run_table import RunTable
 from pet_loader._plan.samples import Samples, objects_array
 from pet_loader.datasets._index import Index
 from pet_loader.openmmlab._toolbox import NotBuiltIn, Results, all_steps, checked, require_local
 from pet_loader.structures._rings import Rings
 from pet_loader.structures._rle import decode_rle
+
+Size = tuple[int, ...]
 
 _FILTERS = {"filter_empty_gt": checks.boolean, "min_size": checks.number()}
 
@@ -155,7 +159,7 @@ class CocoDataset(CocoItems):
         if loaded.with_mask:
             is_ignored = is_ignored | ~self._has_mask(objects, loaded)
             fields["dense"] = np.full(len(rows), loaded.poly2mask)
-            fields |= self._masks(objects, [sizes[row] for row in ragged.owners(starts)], loaded)
+            fields |= self._masks(starts, objects, sizes, loaded)
         if has_maps:
             pairs = zip(self._map_paths(rows), sizes, strict=True)
             fields["semseg"] = objects_array([partial(_read_map, *pair) for pair in pairs])
@@ -168,25 +172,26 @@ class CocoDataset(CocoItems):
         )
 
     def _masks(
-        self, objects: np.ndarray, sizes: list[tuple[int, ...]], loaded: LoadAnnotations
+        self, starts: np.ndarray, objects: np.ndarray, sizes: list[Size], loaded: LoadAnnotations
     ) -> dict[str, Any]:
         """Returns polygons, or planes: upstream draws those at the file's size, then resizes."""
         rings = self._with_masks.rings(objects)
         if not loaded.poly2mask:
             return {"rings": rings, "bitmaps": np.full(len(objects), None)}
-        loads = [
-            partial(self._plane, position, rings, i, size)
-            for i, (position, size) in enumerate(zip(objects.tolist(), sizes, strict=True))
-        ]
+        loads = []
+        for (start, stop), size in zip(pairwise(starts.tolist()), sizes, strict=True):
+            runs = cache(partial(_runs, rings.span(start, stop), size))  # an image's, at once
+            positions = enumerate(objects[start:stop].tolist())
+            loads += [partial(self._plane, position, runs, i, size) for i, position in positions]
         no_rings = Rings(0 * rings.object_starts, rings.ring_starts[:1], rings.vertices[:0])
         return {"rings": no_rings, "bitmaps": objects_array(loads)}
 
     def _plane(
-        self, position: int, rings: Rings, i: int, size_wh: tuple[int, ...], files: object
+        self, position: int, runs: Callable[[], list[Runs]], i: int, size_wh: Size, files: object
     ) -> Plane:
         if counts := self._with_masks.text("rle", position):
             return decode_rle({"size": size_wh[::-1], "counts": counts})
-        return Cutout.of_polygons(rings.span(i, i + 1), size_wh).plane(size_wh)
+        return runs()[i]
 
     def _map_paths(self, rows: np.ndarray) -> list[Any]:
         if "seg" not in self.data_prefix:
@@ -233,6 +238,11 @@ class LVISV1Dataset(CocoDataset):
         names = tuple(index.classes[category] for category in listed)
         self._metainfo = metainfo_of("LVISV1Dataset", metainfo, names)
         return labels_in_order(index, listed)
+
+
+def _runs(rings: Rings, size_wh: Size) -> list[Runs]:
+    table = RunTable.of_rles(rings.encoded(*size_wh), range(len(rings)))
+    return [Runs(runs, size_wh) for runs in table.split(len(rings))]
 
 
 def _read_map(path: str, size_wh: tuple[int, ...], files: object) -> np.ndarray:

@@ -32,16 +32,6 @@ class Cutout:
         return Cutout(pixels[y : y + height, x : x + width].copy(), left + x, top + y)
 
     @staticmethod
-    def of_polygons(rings: Rings, size_wh: tuple[int, ...]) -> "Cutout":
-        """Draws one object, as far as it lies in a picture."""
-        # A whole shift changes no pixel, as long as no coordinate becomes negative by it.
-        near = np.clip(rings.vertices.min(axis=0, initial=1e6) - 1, 0, size_wh) // 1
-        far = np.clip(rings.vertices.max(axis=0, initial=0) + 2, near, size_wh) // 1
-        pixels = np.empty((far - near)[::-1].astype(int), np.uint8)
-        replace(rings, vertices=rings.vertices - near.astype(np.float32)).draw(0, pixels)
-        return Cutout.of(pixels, int(near[0]), int(near[1]))
-
-    @staticmethod
     def of_layer(layer: Sampled) -> "Cutout":
         """Draws the part of a layer that can show its pixels."""
         if layer.shear is not None:

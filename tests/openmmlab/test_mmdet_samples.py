@@ -1,6 +1,7 @@
 """mmdetection's shipped configs give its own samples, field by field, if the draws are fixed."""
 
 import copy
+import json
 from functools import cache
 
 import numpy as np
@@ -102,6 +103,20 @@ def test_samples_are_mmdets(case, block_of, backend, monkeypatch):
             assert_levels(image.cpu(), theirs["inputs"].clamp(0, 255), mean=mean, worst=worst)
             # Upstream scales a mosaic's polygons by rounded sizes, and takes boxes from them.
             assert_same_sample(sample, theirs["data_samples"], 1 if case == "rtmdet" else 1e-3)
+
+
+def test_an_edge_that_runs_through_a_rounding_tie_gets_mmdets_pixels(tmp_path):
+    """Drawing a polygon elsewhere, and then moving it by whole pixels, rounds some otherwise."""
+    annotations = json.loads((write_data(tmp_path) / "ann.json").read_text())
+    triangles = [54.8, 30, 46.4, 58.8, 68, 55], [37.2, 49.8, 69.6, 28.2, 37.6, 37]
+    for number, record in enumerate(annotations["annotations"]):
+        record.update(iscrowd=0, segmentation=[triangles[number % 2]])
+    (tmp_path / "ann.json").write_text(json.dumps(annotations))
+    with default_scope("mmdet"):
+        block = in_order(small_config("mmdet", MASK_RCNN, tmp_path).to_dict()["train_dataloader"])
+        block["dataset"]["pipeline"][2:] = [{"type": "PackDetInputs"}]
+        for idx, (_, sample) in enumerate(fast_samples(block, "mmdet", "opencv")):
+            assert_same_sample(sample, their_dataset(block)[idx]["data_samples"], 0)
 
 
 def test_distortion_in_whole_levels_is_near_mmdets_in_floats(block_of, backend, monkeypatch):

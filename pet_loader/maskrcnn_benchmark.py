@@ -3,13 +3,12 @@
 from pet_loader.maskrcnn_benchmark import make_data_loader
 """
 
-import logging
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
 from pet_loader._pet.adapter import ClassAdapter
-from pet_loader._pet.benchmark_datasets import twin_of
+from pet_loader._pet.benchmark_datasets import LOG, twin_of
 from pet_loader._pet.build_loader import make_test_data_loader, make_train_data_loader
 from pet_loader._pet.build_transforms import build_transforms
 from pet_loader.config._keys import KEYS
@@ -56,7 +55,7 @@ def make_data_loader(
             twin = twin_of(loader.dataset, entries, ours, build_transforms(ours, is_train))
         except OffFastPath as reason:
             message = "Using maskrcnn-benchmark's own loader, off the fast path, because %s."
-            logging.getLogger("pet_loader").warning(message, reason)
+            LOG.warning(message, reason)
             loader.off_fast_path = str(reason)
             return loader
         if is_train:

@@ -17,6 +17,11 @@ _BRACES = re.compile(r"\{(\d+)\.\.(\d+)\}|\{([^{}]*,[^{}]*)\}")
 _WEB = "http", "https"
 _SHORTEST_SECRET = 4
 
+LISTED_SECRET = (  # goes on from "Line 7 ", or the like
+    "has a URL with a login or a query, which no index may hold. Give those with the dataset's "
+    "folder or root, and they are sent for each file under it"
+)
+
 
 class Access(NamedTuple):
     """What a request needs beside a clean URL."""
@@ -47,8 +52,29 @@ def named(path: str | os.PathLike[str]) -> str:
     _hosts.add(host_of(url))
     start = absolute(next(containers(url), url)).partition("{")[0]
     if login or query or start not in _named:
-        _named[start] = Access(login, query)
+        _named[start] = _named[unquote(start)] = Access(login, query)  # `listed` unescapes
+    for slash in re.finditer("/", start[len(host_of(start)) :]):  # its folders are escaped too
+        _named.setdefault(start[: len(host_of(start)) + slash.end()], Access())
     return url
+
+
+def name_its_folder(url: str) -> None:
+    """Makes what came with a file's URL, its login and query, serve the files beside it too."""
+    if any(access := _named.get(url, Access())):
+        folder = posixpath.dirname(url)
+        _named[folder] = _named[unquote(folder)] = access
+
+
+def listed(name: str) -> str:
+    """Returns a file's name from an annotation or a record. A web URL there is an escaped one."""
+    if not (is_url(name) and is_web(name)):
+        return name
+    return host_of(name) + unquote(name[len(host_of(name)) :])
+
+
+def has_secret(name: str) -> bool:
+    """Tells whether a name is a URL with a login or a query, which no list of files may hold."""
+    return is_url(name) and (":" in _parts(name)[1] or (is_web(name) and "?" in name))
 
 
 def namings() -> int:

@@ -1,9 +1,12 @@
 """Datasets that can be planned, and have the items of maskrcnn-benchmark's own."""
 
 import copy
+import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -27,7 +30,9 @@ _SHIPPED_STEPS = [
     *("ToTensor", "Normalize"),
 ]
 _KNOWN_FIELDS = {"labels", "masks", "keypoints", "difficult"}
-_ITEMS_COMPARED = 3
+_ITEMS_COMPARED, _ITEMS_TRIED = 3, 20
+
+LOG = logging.getLogger("maskrcnn_benchmark.pet_loader")  # so that it reaches the run's log.txt
 
 
 def twin_of(dataset: Any, entries: Sequence[Mapping[str, Any]], cfg: Config, steps: Compose) -> Any:
@@ -66,11 +71,13 @@ def _compare(theirs: Any, twin: PlannedDataset) -> None:
         raise OffFastPath(f"the transforms of {name} are not the shipped ones, but {steps}")
     plain = copy.copy(theirs)
     setattr(plain, attribute, None)
-    for idx in range(min(len(twin), _ITEMS_COMPARED)):
-        image, target, _ = plain[idx]
+    items = list(islice(_readable_items(plain, twin), _ITEMS_COMPARED))
+    if len(twin) and not items:
+        message = "%s cannot open the first images itself, so edits to that class go unnoticed."
+        LOG.warning(message, name)
+    for idx, (image, target, _), (our_image, container) in items:
         if unknown := set(target.fields()) - _KNOWN_FIELDS:
             raise OffFastPath(f"the targets of {name} have the fields {sorted(unknown)}")
-        our_image, container = twin._item(idx)
         ours = container.to_boxlist()
         is_the_same = (
             (image.size, image.mode) == (our_image.size, our_image.mode)
@@ -79,6 +86,13 @@ def _compare(theirs: Any, twin: PlannedDataset) -> None:
         )
         if not is_the_same:
             raise OffFastPath(f"item {idx} of {name} is not what the shipped class gives")
+
+
+def _readable_items(theirs: Any, twin: PlannedDataset) -> Iterator[tuple[int, Any, Any]]:
+    """Passes over bad images, which the loader names or skips, and those in archives."""
+    for idx in range(min(len(twin), _ITEMS_TRIED)):
+        with suppress(OSError):
+            yield idx, theirs[idx], twin._item(idx)
 
 
 @built_in

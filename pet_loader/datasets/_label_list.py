@@ -48,7 +48,7 @@ def by_list(path: str, root: str, options: FolderOptions, *, is_train: bool) -> 
     table = read_table(path, options, exists)
     is_plain = extension_of(path) == ".txt"
     rows = [row for row in table.rows if _is_sound(path, row, table, needs_label=is_plain)]
-    written = [row.cell(table.image).replace("\\", "/") for row in rows]
+    written = [locations.listed(row.cell(table.image).replace("\\", "/")) for row in rows]
     files = _files(path, written, extensions)
     labels = [_label_of(row, name, table) for row, name in zip(rows, written, strict=True)]
     classes, class_ids = factorize(labels)
@@ -102,7 +102,9 @@ def _is_sound(path: str, row: Row, table: LabelTable, *, needs_label: bool) -> b
         has_label = "/" in name.replace("\\", "/")
     else:
         has_label = bool(row.cell(table.label)) or not needs_label
-    if not name or not has_label:
+    if has_secret := locations.has_secret(name.replace("\\", "/")):
+        fault = locations.LISTED_SECRET
+    elif not name or not has_label:
         fault = "should be an image name and a label"
     elif any(row.cells[table.width :]):
         fault = f"has more than the {table.width} fields of the others"
@@ -110,7 +112,8 @@ def _is_sound(path: str, row: Row, table: LabelTable, *, needs_label: bool) -> b
         fault = "has a line break in a field, or a quotation mark that is not closed"
     else:
         return True
-    message = f"Line {row.line} of '{path}' {fault}, got {row.cells!r:.80}."
+    shown = "" if has_secret else f", got {row.cells!r:.80}"
+    message = f"Line {row.line} of '{path}' {fault}{shown}."
     faults.report(AnnotationError(message, kind="label-list", path=path, record=f"line {row.line}"))
     return False
 

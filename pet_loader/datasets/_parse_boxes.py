@@ -53,14 +53,15 @@ def parse_boxes(objects: Objects, label_of: IdLookup, fields: Fields) -> Arrays:
     }
 
 
-def unit_box_notes(boxes_xywh: np.ndarray) -> list[Note]:
+def unit_box_notes(boxes_xywh: np.ndarray, as_written: np.ndarray | None = None) -> list[Note]:
     """Returns a note if most boxes look like shares of their image's size."""
     x, y, width, height = boxes_xywh.T
     sized = (width > 0) & (height > 0)
     small = np.flatnonzero(sized & (x <= 1) & (y <= 1) & (width <= 1) & (height <= 1))
     if 2 * len(small) <= sized.sum():
         return []
-    example = ", ".join(f"{value:g}" for value in boxes_xywh[small[0]])
+    quoted = boxes_xywh if as_written is None else as_written
+    example = ", ".join(f"{value:g}" for value in quoted[small[0]])
     text = f"{len(small):,} boxes, such as [{example}], lie in 0..1, but boxes must be in pixels"
     return [Note(text, "not-pixels", len(small))]
 

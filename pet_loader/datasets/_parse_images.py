@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pet_loader._base import faults, limits
+from pet_loader._base import faults, limits, locations
 from pet_loader._base.strings import Strings
 from pet_loader._io import storage
 from pet_loader._io.cache import Entry
@@ -130,6 +130,10 @@ def packed_names(written: list[Any], refusals: Refusals) -> list[bytes]:
             refusals.add(position, "record", "", f"has no usable file_name, got {name!r:.80}")
             name = ""
         name = name.replace("\\", "/")
+        if "://" in name:
+            if locations.has_secret(name):
+                refusals.add(position, "record", "", locations.LISTED_SECRET)
+            name = "" if locations.has_secret(name) else locations.listed(name)
         try:
             # This is how Python lists names that are not UTF-8.
             names.append(name.encode("utf-8", "surrogateescape"))

@@ -26,6 +26,7 @@ _KEYS = {
     _IMAGE: ("path", "image_id", "labels", "boxes", "polygons", "keypoints"),
     _OBJECT: ("path", "image_id", "label", "box", "polygons", "keypoints"),
 }
+_EDGES = "xmin", "ymin", "xmax", "ymax"
 _FROM_A_TABLE = 'For a data frame, pass frame.to_dict("records"); for a file, a csv.DictReader.'
 
 
@@ -76,7 +77,7 @@ class _Parser:
     keypoints: list[np.ndarray | None] = field(default_factory=list)
 
     def add(self, number: int, record: Any) -> None:
-        record = _as_mapping(number, record)
+        record = self._with_box(number, _as_mapping(number, record))
         self.keys.update(record)
         path, form = _path(number, record), _form(number, record)
         self.form = self.form or form
@@ -95,6 +96,15 @@ class _Parser:
             values = [_plain(record.get(key)) for key in _KEYS[_OBJECT][2:]]
             if not all(map(_is_absent, values)):  # or it stands for an image without objects
                 self._add_object(number, item, *values)
+
+    def _with_box(self, number: int, record: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Joins the four columns in which tables keep a box."""
+        if "box" in record or not all(key in record for key in _EDGES):
+            return record
+        if self.box_format != "xyxy":
+            _refuse(number, f"has xmin to ymax, but box_format is {self.box_format}", "box")
+        others = {key: value for key, value in record.items() if key not in _EDGES}
+        return others | {"box": [record[key] for key in _EDGES]}
 
     def _add_label(self, number: int, item: int, label: Any) -> None:
         if (text := label_text(label)) is None:
@@ -140,6 +150,8 @@ class _Parser:
         notes: list[Note] = []
         if unread := sorted(map(str, self.keys.difference(_KEYS[self.form]))):
             problem = f"only {', '.join(_KEYS[self.form])} are read, and not the other keys"
+            if self.form == _CLASS:
+                problem = f"none has a box, or {', '.join(_EDGES)}, so each is a class; {problem}"
             notes.append(Note.about("unused-field", problem, unread))
         fields = {} if self.form == _CLASS else self._geometry(notes)
         if "image_id" in self.keys:
@@ -161,7 +173,9 @@ class _Parser:
         given = np.array([box is not None for box in self.boxes], bool)
         written = np.array([box for box in self.boxes if box is not None]).reshape(-1, 4)
         boxes[given] = _as_xyxy(written, self.box_format)
-        notes += unit_box_notes(np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]))
+        as_written = boxes.copy()
+        as_written[given] = written
+        notes += unit_box_notes(np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), as_written)
         fields: dict[str, Any] = {"boxes": boxes}
         if "polygons" in self.keys:
             fields["rings"] = rings
@@ -262,7 +276,7 @@ def _numbers(value: Any) -> np.ndarray | None:
 
 
 def _box(number: int, value: Any) -> np.ndarray:
-    box = _numbers(value)
+    box = _numbers(value.replace(",", " ").split() if isinstance(value, str) else value)
     if box is None or box.shape != (4,) or not np.isfinite(box).all():
         _refuse(number, f"should have 4 finite numbers in each box, got {value!r:.80}", "box")
     return box

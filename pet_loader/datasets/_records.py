@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from pet_loader._base import checks
+from pet_loader._base import checks, locations
 from pet_loader.datasets._listed import ListedImages, checked_flip_idx
 from pet_loader.datasets._record_parser import BOX_FORMATS, parse_records
-from pet_loader.errors import DataWarning
+from pet_loader.errors import AnnotationError, DataWarning
 
 
 class RecordDataset(ListedImages):
@@ -25,8 +25,9 @@ class RecordDataset(ListedImages):
         records: All in one of three forms. For classes: `(path, label)`, or a mapping of "path"
             and "label". For an image's objects: "path", and "labels", "boxes", "polygons" and
             "keypoints" with an entry for each. For one object: "path", "label", "box", "polygons"
-            and "keypoints"; records with the same path are one item. "image_id" is optional.
-        root: The folder in which relative paths start.
+            and "keypoints"; records with the same path are one item. Four columns, "xmin", "ymin",
+            "xmax" and "ymax", may stand for "box". "image_id" is optional.
+        root: The folder in which relative paths start. URLs are read only from its host.
         classes: The names, in the order of their labels. By default those found, in natural order.
             Labels that are whole numbers stay as they are, unless `classes` lists numbers.
         box_format: "xyxy", "xywh" or "cxcywh".
@@ -62,7 +63,7 @@ class RecordDataset(ListedImages):
         self._labels_are_ids = not self.classes
         self._hold(
             self.root,
-            parsed.paths,
+            [_listed(path) for path in parsed.paths],
             parsed.targets,
             flip_idx=checked_flip_idx(flip_idx, 0 if points is None else points.shape[1]),
             exif_orientation=exif_orientation,
@@ -70,3 +71,9 @@ class RecordDataset(ListedImages):
         for note in *parsed.notes, *self._drop_empty_boxes(parsed.name_of_object):
             warning = DataWarning(f"Records: {note.text}.", kind=note.kind, count=note.records)
             warnings.warn(warning, stacklevel=2)
+
+
+def _listed(path: str) -> str:
+    if locations.has_secret(path):
+        raise AnnotationError(f"The record of {path!r} {locations.LISTED_SECRET}.", kind="record")
+    return locations.listed(path)

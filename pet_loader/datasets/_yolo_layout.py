@@ -10,7 +10,7 @@ from typing import Any
 from pet_loader._base import checks, dropped, locations
 from pet_loader._base.dropped import Dropped
 from pet_loader._io import storage
-from pet_loader._io.image_names import IMAGE_EXTENSIONS, extension_of
+from pet_loader._io.image_names import IMAGE_EXTENSIONS, extension_of, image_path
 from pet_loader._io.listing import list_images
 from pet_loader._io.text import read_lines
 from pet_loader._io.yaml_files import read_yaml
@@ -42,6 +42,7 @@ class DataFile:
 def read_data_file(given: str) -> DataFile:
     """Reads a YAML file, or the one in a folder. Its `download` script is never run."""
     path = locations.absolute(_yaml_in(given) if storage.isdir(given) else given)
+    locations.name_its_folder(path)
     keys = read_yaml(path)
     try:
         shape = checks.checked("kpt_shape", keys.get("kpt_shape"), checks.optional(_keypoint_shape))
@@ -183,15 +184,24 @@ def _distinct(paths: Iterable[str]) -> list[str]:
 def _listed_images(path: str, root: str) -> list[str]:
     """Returns the images of a list. Its paths start at the list, the root or the working folder."""
     lines = [line.replace("\\", "/") for line in read_lines(path)]
-    for number, line in enumerate(lines, 1):
-        if line and extension_of(line) not in IMAGE_EXTENSIONS:
-            message = f"Line {number} of '{path}' should be an image's path, got {line!r:.80}."
-            raise ConfigError(message, kind="label-list", path=path, record=f"line {number}")
-    names = [os.path.expanduser(line) for line in lines if line]
+    names = [_listed_image(path, number, line) for number, line in enumerate(lines, 1) if line]
     folder = os.path.dirname(path)
     probes = [name for name in names if not name.startswith(("/", "./"))][:_PROBED_LINES]
     start = max(
         (folder, root, os.getcwd()),
         key=lambda start: sum(storage.exists(os.path.join(start, name)) for name in probes),
     )
-    return [locations.absolute(os.path.join(folder if n[:2] == "./" else start, n)) for n in names]
+    paths = (image_path(folder if n[:2] == "./" else start, os.fsencode(n)) for n in names)
+    return list(map(locations.absolute, paths))
+
+
+def _listed_image(path: str, number: int, line: str) -> str:
+    name = locations.listed(os.path.expanduser(line))
+    if locations.has_secret(line):
+        fault = locations.LISTED_SECRET
+    elif extension_of(name) not in IMAGE_EXTENSIONS:
+        fault = f"should be an image's path, got {line!r:.80}"
+    else:
+        return name
+    message = f"Line {number} of '{path}' {fault}."
+    raise ConfigError(message, kind="label-list", path=path, record=f"line {number}")

@@ -17,7 +17,7 @@ _MEMBERS_PER_TASK = 8  # a local read is quicker than handing it to a thread
 def reading_tasks(work: Work) -> list[Task]:
     """Returns the tasks that read a batch's files, or none if all are plain local ones."""
     paths = [path for program in work.pixels if _is_elsewhere(program) for path in program.paths]
-    count = 1 if locations.has_urls() else _MEMBERS_PER_TASK
+    count = 1 if any(map(locations.is_url, paths)) else _MEMBERS_PER_TASK
     return [partial(_read, paths[first : first + count]) for first in range(0, len(paths), count)]
 
 

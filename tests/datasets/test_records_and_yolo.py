@@ -41,6 +41,31 @@ def test_a_csv_file_of_classes_is_three_lines(root, encoding):
     assert dataset[0][0].size == (40, 20)
 
 
+@pytest.mark.parametrize(
+    ("columns", "cells", "blank"),
+    [
+        ("xmin,ymin,xmax,ymax", "1,2,30,14", ",,,"),
+        ("box", '"1, 2, 30, 14"', ""),
+        ("box", "1 2 30 14", ""),
+    ],
+)
+def test_a_csv_file_of_boxes_is_read_as_tools_write_it(root, columns, cells, blank):
+    lines = [f"path,label,{columns}", f"a.png,cat,{cells}", f"b c.png,,{blank}"]
+    dataset = from_records(root, csv.DictReader(lines))
+    assert [target["boxes"].tolist() for _, target in dataset] == [[[1, 2, 30, 14]], []]
+
+
+def test_boxes_that_would_be_misread_are_pointed_out(root):
+    record = {"path": "a.png", "label": "cat"}
+    with pytest.raises(AnnotationError, match="box_format is xywh"):
+        edges = {"xmin": 1, "ymin": 2, "xmax": 9, "ymax": 9}
+        from_records(root, [record | edges], box_format="xywh")
+    with pytest.warns(DataWarning, match="none has a box.*bbox"):
+        from_records(root, [record | {"bbox": [1, 2, 9, 9]}])
+    with pytest.warns(DataWarning, match=r"such as \[0.1, 0.2, 0.5, 0.6\]"):
+        from_records(root, [record | {"box": [0.1, 0.2, 0.5, 0.6]}])
+
+
 def test_numbers_stay_the_labels_unless_classes_are_given(root):
     pairs = [("a.png", "3"), ("b c.png", 1.0)]
     assert [label for _, label in from_records(root, pairs)] == [3, 1]

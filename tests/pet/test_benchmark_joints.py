@@ -1,12 +1,14 @@
 """Each place where maskrcnn-benchmark's programs touch the loader."""
 
+import shutil
+
 import benchmark_stand_in as theirs
 import pytest
 import torch
 from small_data import small_coco, write_coco
 from yacs.config import CfgNode
 
-from pet_loader import ConfigError
+from pet_loader import ConfigError, ImageError
 from pet_loader.maskrcnn_benchmark import make_data_loader
 
 pytestmark = pytest.mark.filterwarnings("error::pet_loader.DataWarning:pet_loader.maskrcnn")
@@ -87,6 +89,26 @@ def test_what_cannot_be_planned_keeps_its_own_loader(catalog, monkeypatch, caplo
     assert "CityScapesDataset" in reason_of(config("city"))
     theirs.install(monkeypatch, catalog, f"Cutout {theirs.STEPS}")
     assert "Cutout" in reason_of(config("coco")) and "Cutout" in caplog.text
+    assert caplog.records[-1].name.startswith("maskrcnn_benchmark.")  # which log.txt gets
+
+
+@pytest.mark.filterwarnings("ignore::pet_loader.DataWarning")
+def test_a_bad_first_image_is_named_or_skipped_like_any_other(catalog):
+    (catalog["coco"]["args"]["root"] / "1.png").write_text("junk")
+    with pytest.raises(ImageError, match=r"1\.png"):
+        list(make_data_loader(config("coco")))
+    keys = {"DATA.ON_BAD_IMAGE": "skip", "DATA.MAX_BAD_SHARE": 0.9}
+    assert {i for *_, idxs in make_data_loader(config("coco"), overrides=keys) for i in idxs} == {1}
+
+
+def test_its_catalog_may_name_images_in_an_archive(catalog, tmp_path_factory, caplog):
+    arguments, expected = catalog["coco"]["args"], list(make_data_loader(config("coco")))
+    folder = tmp_path_factory.mktemp("archive")
+    shutil.make_archive(folder / "images", "zip", arguments["root"])
+    arguments["root"] = folder / "images.zip"
+    for found, wanted in zip(make_data_loader(config("coco")), expected, strict=True):
+        assert torch.equal(found[0].tensors, wanted[0].tensors)
+    assert "go unnoticed" in caplog.text
 
 
 @pytest.mark.parametrize(("field", "reason"), [("labels", "item 0"), ("depth", "depth")])

@@ -6,6 +6,7 @@ import pickle
 import shutil
 import threading
 from itertools import islice
+from urllib.parse import quote
 
 import pytest
 import torch
@@ -168,6 +169,43 @@ def test_odd_names_are_escaped_on_the_web(folder, copy_on_web, tmp_path):
     for written in "my photos", "my%20photos":
         dataset = ImageFolderDataset(f"{copy_on_web.url}/{written}", load_bytes=True)
         assert dataset.classes == ["é"] and dataset.pull_image(0) == image.read_bytes()
+
+
+def test_a_url_that_a_file_lists_is_an_escaped_one(folder, copy_on_web, tmp_path, make_loader):
+    path = tmp_path / "data/coco/annotations/instances_train2017.json"
+    file, images = json.loads(path.read_text()), tmp_path / "my set/images"
+    shutil.copytree(tmp_path / "data/coco/train2017", images)
+    for image in file["images"]:
+        odd = (images / image["file_name"]).rename(images / f"é 5%20{image['file_name']}")
+        image["file_name"] = f"{copy_on_web.url}/my%20set/images/{quote(odd.name)}"
+    path.write_text(json.dumps(file))
+    assert_same_batches(
+        make_loader(DATA__ROOT=f"{copy_on_web.url}/data"), make_loader(DATA__ROOT=folder)
+    )
+
+    urls = [image["file_name"] for image in file["images"]]
+    sizes = [(image["width"], image["height"]) for image in file["images"]]
+    root = f"{copy_on_web.url.replace('://', '://me:hunter2@')}/my%20set"
+    copy_on_web.requests.clear()
+    assert [
+        image.size for image, _ in RecordDataset(zip(urls, "aabbcc", strict=True), root)
+    ] == sizes
+    assert all(headers["Authorization"] for _, headers in copy_on_web.requests)
+
+
+@pytest.mark.parametrize("source", ["images", "list.txt"])
+def test_yolos_files_are_asked_for_as_its_yaml_is(source, folder, copy_on_web, tmp_path):
+    shutil.copytree(folder / "coco/train2017", tmp_path / "my set/images")
+    (tmp_path / "my set/labels").mkdir()
+    stems = [image.stem for image in (tmp_path / "my set/images").iterdir()]
+    for stem in stems:
+        (tmp_path / f"my set/labels/{stem}.txt").write_text("0 0.5 0.5 0.2 0.4")
+    urls = (f"{copy_on_web.url}/my%20set/images/{stem}.jpg" for stem in stems)
+    (tmp_path / "my set/list.txt").write_text("\n".join(urls))
+    (tmp_path / "my set/data.yaml").write_text(f"train: {source}\nnames: [stop]")
+    dataset = YOLODataset(f"{copy_on_web.url}/my%20set/data.yaml?sig=1", "train")
+    assert [target["labels"].tolist() for _, target in dataset] == [[0]] * 6
+    assert all(path.endswith("?sig=1") for path, _ in copy_on_web.requests)
 
 
 def test_s3_has_a_connection_for_each_read_in_flight(s3):

@@ -16,10 +16,10 @@ from commands import command
 from comparing import assert_same_batches
 from stores import packed, web_server
 
-from pet_loader import ConfigError, DataWarning, ImageError
+from pet_loader import AnnotationError, ConfigError, DataWarning, ImageError
 from pet_loader._base import locations
 from pet_loader._io import storage
-from pet_loader.datasets import ImageFolderDataset
+from pet_loader.datasets import ImageFolderDataset, RecordDataset, YOLODataset
 
 BAD = "000000000002.jpg"
 SKIP = {"DATA__ON_BAD_IMAGE": "skip", "DATA__MAX_BAD_SHARE": 0.9}
@@ -226,7 +226,7 @@ def test_an_annotation_leads_to_no_other_host(name, copy_on_web, tmp_path, make_
         file["images"][0]["file_name"] = name.format(other.url)
         path.write_text(json.dumps(file))
         for root in tmp_path / "data", f"{copy_on_web.url}/data":
-            with pytest.raises(ImageError, match=r"No config has named its host|is missing"):
+            with pytest.raises(ImageError, match=r"Its host is not asked|is missing"):
                 list(make_loader(DATA__ROOT=root))
         assert other.requests == []
 
@@ -257,6 +257,34 @@ def test_secrets_are_sent_and_kept_nowhere(inner, web, tmp_path, make_loader, ca
     assert not [
         text for text in [*said, *stored, caplog.text] if "hunter2" in text or "s3cr" in text
     ]
+
+
+@pytest.mark.parametrize(
+    "url", ["http://me:hunter2@127.0.0.1/a.jpg", "http://127.0.0.1/a?s=hunter2"]
+)
+def test_a_secret_in_an_annotation_is_refused_unquoted(url, copy_on_web, tmp_path, make_loader):
+    path = tmp_path / "data/coco/annotations/instances_train2017.json"
+    file = json.loads(path.read_text())
+    file["images"][0]["file_name"] = url
+    path.write_text(json.dumps(file))
+    (tmp_path / "list.csv").write_text(f"image,label\n{url},cat\n")
+    (tmp_path / "list.txt").write_text(url)
+    (tmp_path / "data.yaml").write_text("train: list.txt\nnames: [cat]")
+    for build in (
+        lambda: make_loader(DATA__ROOT=tmp_path / "data"),
+        lambda: RecordDataset([(url, 0)]),
+        lambda: ImageFolderDataset(tmp_path, tmp_path / "list.csv"),
+        lambda: YOLODataset(tmp_path / "data.yaml", "train"),
+    ):
+        with pytest.raises((AnnotationError, ConfigError), match="a login or a query") as caught:
+            build()
+        assert "hunter2" not in str(caught.value)
+
+
+def test_a_server_that_would_hide_an_edit_is_pointed_out(web):
+    web.faults["/"] = "no ETag"
+    with pytest.warns(DataWarning, match="neither ETag nor Last-Modified"):
+        ImageFolderDataset(f"{web.url}/data.zip/ILSVRC2017/train")
 
 
 def test_copies_are_shared_and_stay_under_their_limit(web, tmp_path, monkeypatch, make_loader):

@@ -38,7 +38,8 @@ class Handler(SimpleHTTPRequestHandler):
             self.send_header(
                 "Content-Range", f"bytes {span[1]}-{int(span[1]) + len(data) - 1}/{len(whole)}"
             )
-        self.send_header("ETag", f'"{path.stat().st_mtime_ns}"')
+        if fault != "no ETag":
+            self.send_header("ETag", f'"{path.stat().st_mtime_ns}"')
         if fault != "no length":
             self.send_header("Content-Length", str(2**40 if fault == "huge" else len(data)))
         self.close_connection = fault in ("dropped", "huge", "no length")

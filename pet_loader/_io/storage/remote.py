@@ -19,7 +19,7 @@ READS_IN_FLIGHT = 64  # to hide a store's latency
 
 _FIRST_PART = 8 * 2**20  # nearly any image ends before, so its size need not be asked for
 _VERSION_KEYS = "size", "ETag", "etag", "generation", "LastModified", "last_modified", "mtime"
-_NOT_NAMED = "No config has named its host, so it is not asked. Name it as the dataset's folder"
+_NOT_NAMED = "Its host is not asked, since it is not that of any dataset's folder or root"
 
 
 class _Store(Protocol):

@@ -1,7 +1,9 @@
 """fsspec's HTTP file system, held to limits and to ranges, and with the server's own causes."""
 
 import errno
+import warnings
 from base64 import b64encode
+from functools import cache
 from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import unquote
@@ -12,6 +14,7 @@ from fsspec.implementations.http import HTTPFileSystem
 from pet_loader._base import limits, locations
 from pet_loader._base.limits import Limit
 from pet_loader._io.storage.facts import check_size, missing, unreadable
+from pet_loader.errors import DataWarning
 
 _PARTIAL_CONTENT, _BEYOND_THE_END = 206, 416
 _NO_RANGES = "The server does not send parts of files, which reading inside an archive needs"
@@ -37,7 +40,10 @@ class WebServer:
             return None, None
         length = reply.headers.get("Content-Range", "").rpartition("/")[2]
         size = int(length) if length.isdecimal() else reply.content_length or 0
-        return size, (size, reply.headers.get("ETag"), reply.headers.get("Last-Modified"))
+        marks = reply.headers.get("ETag"), reply.headers.get("Last-Modified")
+        if not any(marks):
+            _warn_of_unmarked_files(locations.host_of(url))
+        return size, (size, *marks)
 
     def entries(self, url: str) -> list[tuple[str, bool, object]]:
         """Returns what a folder's index page links to: each name, and whether it is a folder."""
@@ -92,6 +98,16 @@ class _Links(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.links += [value for name, value in attrs if (tag, name) == ("a", "href") and value]
+
+
+@cache
+def _warn_of_unmarked_files(host: str) -> None:
+    message = (
+        f"'{host}' answers a range request with neither ETag nor Last-Modified. An edit that "
+        "keeps a file's length goes unnoticed, and the cached labels stay. Have the server send "
+        "one of them, or delete the cache after each edit."
+    )
+    warnings.warn(DataWarning(message, path=host), stacklevel=2)
 
 
 def _check_status(url: str, status: int, reason: str) -> None:

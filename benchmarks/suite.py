@@ -1,6 +1,7 @@
-"""Measures everything that docs/performance.md shows, and renders its tables and chart.
+r"""Measures everything that docs/performance.md shows, and renders its tables and chart.
 
-python benchmarks/suite.py --data-root data --page docs/performance.md --details docs/benchmarks.md
+python benchmarks/suite.py --data-root data --page docs/performance.md \
+    --details docs/development/benchmarks.md
 python benchmarks/suite.py --data-root data --only peers/mosaic --only latency
 """
 

@@ -1,4 +1,4 @@
-# CycleGAN on horse2zebra, as MMagic configures it. See docs/generative.md.
+# CycleGAN on horse2zebra, as MMagic configures it. See docs/toolboxes/generative.md.
 data_preprocessor: {type: DataPreprocessor, data_keys: [img_horse, img_zebra]}
 train_dataloader:
   batch_size: 4

@@ -1,4 +1,4 @@
-# Boxes on COCO at 800 x 1333. Keys that are left out have the defaults of docs/configuration.md.
+# Boxes on COCO at 800 x 1333. Keys that are left out have the defaults of docs/reference/configuration.md.
 MODEL:
   HAS_BOX: true
 SOLVER:

@@ -1,4 +1,4 @@
-# Point-cloud segmentation on SemanticKITTI, as MMDetection3D configures it. See docs/pointcloud.md.
+# Point-cloud segmentation on SemanticKITTI, as MMDetection3D configures it. See docs/toolboxes/pointcloud.md.
 train_dataloader:
   batch_size: 8
   num_workers: 8

@@ -1,4 +1,4 @@
-# SiamFC++ on GOT-10k, in the keys of MegviiDetection/video_analyst. See docs/tracking.md.
+# SiamFC++ on GOT-10k, in the keys of MegviiDetection/video_analyst. See docs/toolboxes/tracking.md.
 data:
   exp_name: siamfcpp_alexnet-got
   exp_save: snapshots

@@ -1,6 +1,7 @@
 """Everything that the library changes in the user's process, beyond its own objects.
 
-`docs/process.md` lists these effects, and those of `dali_pipes`, which cannot import this module.
+`docs/reference/process.md` lists these effects, and those of `dali_pipes`, which cannot import
+this module.
 """
 
 import atexit

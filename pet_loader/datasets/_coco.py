@@ -31,7 +31,7 @@ class COCODataset(IndexedDataset):
         root: The image directory.
         ann_file: The JSON file.
         ann_types: Any of "bbox", "mask", "keypoints", "parsing", "uv" and "semseg".
-        ann_fields: Options by type; docs/datasets.md lists them.
+        ann_fields: Options by type; docs/reference/datasets.md lists them.
         transforms: Called last, on the PIL image and the target.
         is_train: Whether the file must have annotations.
         filter_crowd_ann: Whether to discard crowd annotations.

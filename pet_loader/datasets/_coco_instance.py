@@ -32,7 +32,7 @@ class COCOInstanceDataset(IndexedDataset):
         ann_file: The JSON file.
         ann_types: Any of "bbox", "mask", "keypoints", "parsing" and "uv". Test items load only
             the keypoints.
-        ann_fields: Options by type; docs/datasets.md lists them.
+        ann_fields: Options by type; docs/reference/datasets.md lists them.
         transforms: Called last, on the RGB array and the target.
         is_train: Whether to give training items.
         bbox_file: A COCO results list, whose boxes are the test items.

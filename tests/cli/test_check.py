@@ -405,5 +405,5 @@ def test_a_file_that_never_answers_is_an_error(has_size, tmp_path):
 
 
 def test_the_manual_lists_every_kind():
-    manual = (ROOT / "docs/commands.md").read_text()
+    manual = (ROOT / "docs/reference/check.md").read_text()
     assert [kind for kind in ADVICE if f"`{kind}`" not in manual] == []

@@ -209,5 +209,5 @@ def test_any_tree_serves_as_a_config():
 
 
 def test_every_key_is_documented():
-    page = (ROOT / "docs/configuration.md").read_text()
+    page = (ROOT / "docs/reference/configuration.md").read_text()
     assert [key for key in KEYS if f"`{key}`" not in page] == []

@@ -10,7 +10,7 @@ from pet_loader import catalog, datasets, samplers, structures, transforms
 
 PAGES = [
     path
-    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     if "```python" in path.read_text()
 ]
 
@@ -47,7 +47,7 @@ def test_the_examples_run_as_printed(page, readers_folder):
 def test_every_pet_name_is_listed():
     page = "".join(
         (ROOT / f"docs/{name}.md").read_text()
-        for name in ("pet-names", "transforms", "records", "recipes", "storage")
+        for name in ("reference/pet-names", "transforms", "records", "recipes", "storage")
     )
     ours = {"Targets", "FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM"}
     names = {
@@ -62,7 +62,7 @@ def test_every_link_leads_somewhere():
         return {re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-") for text in headings}
 
     broken = []
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / name if name else page
             if not target.exists() or (anchor and anchor not in anchors(target)):

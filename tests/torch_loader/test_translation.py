@@ -205,7 +205,7 @@ def test_anything_else_is_named_once_and_goes_to_torch(root, caplog, steps, reas
 
 
 def test_the_manual_lists_every_transform_as_fast_or_falling_back():
-    _, fast, slow, *_ = (ROOT / "docs/torchvision.md").read_text().split("\n## ")
+    _, fast, slow, *_ = (ROOT / "docs/reference/torchvision.md").read_text().split("\n## ")
     names = {name for name, kind in vars(v2).items() if isinstance(kind, type)}
     names -= {"Transform", "InterpolationMode", "AutoAugmentPolicy"}
     planned = {*table.ENTRIES, *table.CONTAINERS}

@@ -26,7 +26,7 @@ INSETS = np.array([[0, 0], [0, 0], [190, 77], [0, 31], [201, 0]])
 CANVASES = np.array([[160, 120], [115, 91], [500, 333], [70, 80], [300, 86]])
 MIRRORED = np.array([False, True, True, False, True])
 OPENCV = [cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_AREA, cv2.INTER_NEAREST, cv2.INTER_LANCZOS4]
-# Just above the measured differences that docs/tolerances.md gives, as mean and largest.
+# Just above the measured differences that docs/reference/tolerances.md gives, as mean and largest.
 LIMITS = {
     "opencv": [(0.2, 1), (0.2, 1), (0.2, 1), (0, 0), (0.2, 5)],
     "dali": [(0.2, 1), (1, 12), (3, 70), (0, 0), (0.5, 8)],

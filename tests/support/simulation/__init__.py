@@ -1,7 +1,8 @@
 """Two simulated CUDA devices, under which the product's GPU path runs unchanged on the host.
 
 `site/` on PYTHONPATH switches them on for a process and its children; `environment` gives that.
-It patches torch and DALI for the whole process. `docs/gpu.md` says what it can and cannot show.
+It patches torch and DALI for the whole process.
+`docs/development/testing.md` says what it can and cannot show.
 """
 
 import os

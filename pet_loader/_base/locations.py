@@ -145,11 +145,13 @@ def real(path: str | os.PathLike[str]) -> str:
 
 def request_for(url: str) -> tuple[str, Access]:
     """Returns a URL as it is sent, and its secrets. What a config wrote is already escaped."""
-    starts = sorted((start for start in list(_named) if url.startswith(start)), key=len)
+    host = host_of(url)
+    fitting = (start for start in list(_named) if url.startswith(start) and len(start) >= len(host))
+    starts = sorted(fitting, key=len)
     access = next(filter(any, (_named[start] for start in reversed(starts))), Access())
     if not is_web(url):
         return url, access
-    host, written = host_of(url), starts[-1] if starts else host_of(url)
+    written = starts[-1] if starts else host
     escaped = quote(os.fsencode(written[len(host) :]), "/%+:=,~@!$&'()*;")
     return host + escaped + quote(os.fsencode(url[len(written) :])), access
 

@@ -281,6 +281,13 @@ def test_a_secret_in_an_annotation_is_refused_unquoted(url, copy_on_web, tmp_pat
         assert "hunter2" not in str(caught.value)
 
 
+def test_a_login_is_not_for_a_host_whose_name_only_begins_alike():
+    locations.named("http://me:hunter2@127.0.0.1:80")
+    locations.named("http://127.0.0.1:8080")
+    assert locations.request_for("http://127.0.0.1:80/a.jpg")[1].login == "me:hunter2"
+    assert locations.request_for("http://127.0.0.1:8080/a.jpg")[1].login == ""
+
+
 def test_a_server_that_would_hide_an_edit_is_pointed_out(web):
     web.faults["/"] = "no ETag"
     with pytest.warns(DataWarning, match="neither ETag nor Last-Modified"):

@@ -241,7 +241,7 @@ class LVISV1Dataset(CocoDataset):
 
 
 def _runs(rings: Rings, size_wh: Size) -> list[Runs]:
-    table = RunTable.of_rles(rings.encoded(*size_wh), range(len(rings)))
+    table = RunTable.of_rles(rings.as_written().encoded(*size_wh), range(len(rings)))
     return [Runs(runs, size_wh) for runs in table.split(len(rings))]
 
 

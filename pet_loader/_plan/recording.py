@@ -88,6 +88,7 @@ class Form:
     is_pure: bool = False  # the targets are plain tensors, which no step moves any more
     has_labels: bool = True
     was_translated: bool = False
+    has_our_steps: bool = False
 
 
 @dataclass(kw_only=True)

@@ -14,7 +14,7 @@ from pet_loader.structures._rings import Rings
 Load = Callable[[dict[Any, Any]], Any]
 
 _PER_ROW = "paths", "arrays", "size_wh", "image_ids", "cameras", "dense", "semseg", "whole"
-_PER_OBJECT = "labels", "boxes", "scores", "keypoints", "bitmaps", "parsing", "uv"
+_PER_OBJECT = "labels", "boxes", "scores", "keypoints", "bitmaps", "parsing", "uv", "records"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +67,7 @@ class Samples:
     bitmaps: np.ndarray | None = None  # (objects,) `Load` of a mask, or None if it is polygons
     parsing: np.ndarray | None = None  # (objects,) `Load` of a `Plane` of labels
     uv: np.ndarray | None = None  # (objects,) `Load` of a DensePose entry
+    records: np.ndarray | None = None  # (objects,) dicts: the annotations that torchvision holds
 
     @staticmethod
     def pictures(size_wh: np.ndarray, paths: Sequence[str] | None = None) -> "Samples":
@@ -88,6 +89,11 @@ class Samples:
             parts = [
                 replace(part, whole=np.zeros(len(part.paths), bool)) if part.whole is None else part
                 for part in parts
+            ]
+        if any(part.records is not None for part in parts):
+            parts = [
+                replace(p, records=np.full(len(p.labels), None)) if p.records is None else p
+                for p in parts
             ]
         names = parts[0]._present(*_PER_ROW, *_PER_OBJECT)
         fields: dict[str, Any] = {n: np.concatenate([vars(p)[n] for p in parts]) for n in names}

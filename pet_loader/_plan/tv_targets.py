@@ -50,6 +50,4 @@ def host_target(samples: Samples, row: int) -> dict[str, Any]:
 
 
 def _drawn(rings: Rings, position: int, size_wh: list[int], files: object) -> np.ndarray:
-    plane = np.empty(size_wh[::-1], np.uint8)
-    rings.draw(position, plane)
-    return plane
+    return rings.span(position, position + 1).as_written().rasterize(*size_wh)[0]

@@ -66,7 +66,19 @@ class PairBatch:
         starts = chunk.samples.object_starts[rows.start : rows.stop + 1]
         self._objects, self._starts = slice(starts[0], starts[-1]), starts - starts[0]
         self._sizes_hw = [(height, width) for width, height in pixels.output_wh.tolist()]
-        self._plain = [source.plain_target(idx) for source, idx in origins]
+        self._plain = list(map(self._plain_target, range(len(origins))))
+
+    def _plain_target(self, row: int) -> Any:
+        (source, idx), samples = self._origins[row], self._chunk.samples
+        plain = source.plain_target(idx)
+        # torchvision's steps leave lists such as "iscrowd" whole. Ours take them along.
+        records = samples.records if self._chunk.form.has_our_steps else None
+        if records is None or not isinstance(source.dataset, CocoTwin):
+            return plain
+        records = records[samples.objects(self._rows.start + row)]
+        if not len(records) and _has_no_annotations(source, idx):
+            return plain
+        return plain | source.dataset.entries_of(records)
 
     def work(self, finish: Callable[..., Any]) -> Work:
         """Returns what the engine has to do."""

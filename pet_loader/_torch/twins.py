@@ -4,6 +4,7 @@ import os
 import pickle
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -165,9 +166,19 @@ class CocoTwin(Twin):
             return _copied(annotations)
         if not annotations:
             return {"image_id": image_id}
-        others = [key for key in self.keys if key not in ("boxes", "masks", "labels")]
-        target = _copied({key: [each[key] for each in annotations] for key in others})
-        return target | ({"image_id": image_id} if "image_id" in target else {})
+        return self.entries_of(annotations) | (
+            {"image_id": image_id} if "image_id" in self.keys else {}
+        )
+
+    def entries_of(self, annotations: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+        """Returns the wrapper's lists that no transform reads, such as "iscrowd"."""
+        return _copied({key: [each[key] for each in annotations] for key in self._listed_keys})
+
+    @cached_property
+    def _listed_keys(self) -> list[str]:
+        return [
+            key for key in self.keys or () if key not in ("boxes", "masks", "labels", "image_id")
+        ]
 
     def _paths(self) -> Iterable[Any]:
         names = (self.theirs.coco.imgs[image_id]["file_name"] for image_id in self._listed)
@@ -197,6 +208,9 @@ class CocoTwin(Twin):
 
     def _samples(self, items: np.ndarray) -> Samples:
         samples = super()._samples(items)
+        if self._listed_keys:
+            records = [each for idx in items.tolist() for each in self._annotations(idx)]
+            samples = replace(samples, records=objects_array(records))
         if "mask" not in self._schema.kinds:
             return samples
         loads = [
@@ -252,7 +266,7 @@ def _mask_of(
 ) -> np.ndarray:
     drawn = annotation.get("segmentation")
     if isinstance(drawn, list):
-        return Rings.from_lists([drawn]).rasterize(*size_wh)[0]
+        return Rings.from_lists([drawn]).as_written().rasterize(*size_wh)[0]
     if isinstance(drawn, dict) and list(drawn.get("size", ())) == size_wh[::-1]:
         return decode_rle(drawn)
     message = f"A segmentation of image {image_id!r} is neither polygons nor an RLE of its size."

@@ -14,6 +14,7 @@ from pet_loader.datasets._classified import factorize
 from pet_loader.errors import ConfigError, DataWarning
 
 _WHOLE = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
+_ID = re.compile(r"(0|[1-9][0-9]{0,17})(\.0*)?")
 
 
 def label_text(value: Any) -> str | None:
@@ -25,6 +26,12 @@ def label_text(value: Any) -> str | None:
         return None
     whole = _WHOLE.fullmatch(value.strip())
     return (str(int(whole[1])) if whole else value.strip()) or None
+
+
+def numbered_ids(image_ids: list[Any]) -> list[Any]:
+    """Returns ids as integers if a table's cells spell such. "007" is a name, and stays one."""
+    are_numbers = all(isinstance(text, str) and _ID.fullmatch(text.strip()) for text in image_ids)
+    return [int(text.partition(".")[0]) for text in image_ids] if are_numbers else image_ids
 
 
 def number_labels(

@@ -1,20 +1,21 @@
 """Turns the records of a `RecordDataset` into flat arrays, and refuses those that are faulty."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
 
-from pet_loader._base import checks
+from pet_loader._base import checks, locations
 from pet_loader._io.findings import Note
 from pet_loader._io.records import is_blank
 from pet_loader._plan.samples import Samples, objects_array
 from pet_loader.datasets._listed import boxes_around, targets_of
 from pet_loader.datasets._parse_boxes import unit_box_notes
 from pet_loader.datasets._parse_masks import as_polygons
-from pet_loader.datasets._record_labels import label_text, number_labels
+from pet_loader.datasets._record_labels import label_text, number_labels, numbered_ids
 from pet_loader.errors import AnnotationError
 from pet_loader.structures._rings import Rings
 
@@ -27,6 +28,7 @@ _KEYS = {
     _OBJECT: ("path", "image_id", "label", "box", "polygons", "keypoints"),
 }
 _EDGES = "xmin", "ymin", "xmax", "ymax"
+_NO_BOXES = f"none has a box, or {', '.join(_EDGES)}, so each gives its image's class"
 _FROM_A_TABLE = 'For a data frame, pass frame.to_dict("records"); for a file, a csv.DictReader.'
 
 
@@ -78,12 +80,15 @@ class _Parser:
 
     def add(self, number: int, record: Any) -> None:
         record = self._with_box(number, _as_mapping(number, record))
+        if record and all(_is_absent(value) for value in record.values()):
+            return  # a spreadsheet's empty row
         self.keys.update(record)
         path, form = _path(number, record), _form(number, record)
         self.form = self.form or form
         if form != self.form:
             _refuse(number, f"describes {form}, but record 0 describes {self.form}")
-        item = self.item_of.setdefault(path, len(self.paths)) if form == _OBJECT else None
+        file = path if locations.is_url(path) else os.path.normpath(path)
+        item = self.item_of.setdefault(file, len(self.paths)) if form == _OBJECT else None
         if item is None or item == len(self.paths):
             item = len(self.paths)
             self.paths.append(path)
@@ -108,7 +113,8 @@ class _Parser:
 
     def _add_label(self, number: int, item: int, label: Any) -> None:
         if (text := label_text(label)) is None:
-            _refuse(number, f"should have a name or a whole number as a label, got {label!r:.80}")
+            problem = f"should have a name or a whole number as a label, got {label!r:.80}"
+            _refuse(number, f"{problem} ({_NO_BOXES})" if self.form == _CLASS else problem)
         self.items.append(item)
         self.origins.append(number)
         self.labels.append(text)
@@ -151,11 +157,11 @@ class _Parser:
         if unread := sorted(map(str, self.keys.difference(_KEYS[self.form]))):
             problem = f"only {', '.join(_KEYS[self.form])} are read, and not the other keys"
             if self.form == _CLASS:
-                problem = f"none has a box, or {', '.join(_EDGES)}, so each is a class; {problem}"
+                problem = f"{_NO_BOXES}; {problem}"
             notes.append(Note.about("unused-field", problem, unread))
         fields = {} if self.form == _CLASS else self._geometry(notes)
         if "image_id" in self.keys:
-            fields["image_ids"] = objects_array(self.image_ids)
+            fields["image_ids"] = objects_array(numbered_ids(self.image_ids))
         items = np.array(self.items, np.int64)
         targets = targets_of(np.bincount(items, minlength=len(self.paths)), labels, **fields)
         order = np.argsort(items, kind="stable")
@@ -223,7 +229,8 @@ def _as_mapping(number: int, record: Any) -> Mapping[str, Any]:
     if isinstance(record, Mapping):
         first = next(iter(record), None)
         if isinstance(first, str) and first.startswith("\ufeff"):  # from a CSV file with a BOM
-            return {first[1:]: record[first], **{k: v for k, v in record.items() if k != first}}
+            others = {key: value for key, value in record.items() if key != first}
+            return {first[1:].strip('"'): record[first], **others}  # the BOM has hidden its quotes
         return record
     if "path" in getattr(record, "_fields", ()):  # a named tuple
         return record._asdict()
@@ -276,7 +283,7 @@ def _numbers(value: Any) -> np.ndarray | None:
 
 
 def _box(number: int, value: Any) -> np.ndarray:
-    box = _numbers(value.replace(",", " ").split() if isinstance(value, str) else value)
+    box = _numbers(re.findall(r"[^\s,\[\]]+", value) if isinstance(value, str) else value)
     if box is None or box.shape != (4,) or not np.isfinite(box).all():
         _refuse(number, f"should have 4 finite numbers in each box, got {value!r:.80}", "box")
     return box

@@ -27,7 +27,7 @@ class RecordDataset(ListedImages):
             "keypoints" with an entry for each. For one object: "path", "label", "box", "polygons"
             and "keypoints"; records with the same path are one item. Four columns, "xmin", "ymin",
             "xmax" and "ymax", may stand for "box". "image_id" is optional.
-        root: The folder in which relative paths start. URLs are read only from its host.
+        root: The folder in which relative paths start. For URLs, it names their host.
         classes: The names, in the order of their labels. By default those found, in natural order.
             Labels that are whole numbers stay as they are, unless `classes` lists numbers.
         box_format: "xyxy", "xywh" or "cxcywh".

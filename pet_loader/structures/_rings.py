@@ -92,6 +92,16 @@ class Rings:
         object_starts = ragged.starts_of(has_vertices)[self.object_starts]
         return Rings(object_starts, np.unique(starts), points.astype(np.float32))
 
+    def as_written(self) -> "Rings":
+        """Returns rings in float64, which are drawn as the numbers of their file are.
+
+        pycocotools rounds to fifths of a pixel. So float32's error counts only at whole tenths.
+        """
+        vertices = self.vertices.astype(np.float64)
+        tenths = vertices.round(1)
+        is_tenth = tenths.astype(np.float32) == self.vertices
+        return Rings(self.object_starts, self.ring_starts, np.where(is_tenth, tenths, vertices))
+
     def drawable(self, width: int, height: int) -> "Rings":
         """Returns rings with the same masks in a picture, or raises if they cannot be drawn.
 

@@ -51,6 +51,7 @@ class Transform(ABC):
     _refuses: ClassVar[Sequence[str]] = ()  # target entries that it cannot transform
     _takes_bgr: ClassVar[bool | None] = None  # what an array that it is called on holds
     _takes_a_slot: ClassVar[bool] = True
+    _is_ours: ClassVar[bool] = True  # or it stands for a step of torchvision or timm
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -188,6 +189,7 @@ def plan_steps(steps: Sequence[Transform], scene: Scene, draws: Draws) -> None:
         if refused := [kind for kind in step._refuses if kind in scene._schema.kinds]:
             message = f"{name} cannot transform targets that have {refused}."
             raise with_kind(TypeError(message), "config")
+        shared.form.has_our_steps |= step._is_ours
         step.plan(scene, draws.next_slot() if step._takes_a_slot else draws._aside())
     shared.transform = outer
 

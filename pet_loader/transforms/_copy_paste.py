@@ -20,8 +20,8 @@ from pet_loader.transforms._base import Compose, Transform, refuse_classes
 class CopyPaste(Transform):
     """Lays some objects of another sample on a sample, by their masks and at their own places.
 
-    What they cover is taken from the masks beneath. All masks then come as pixels, and each box is
-    its mask's tight one.
+    What they cover is taken from the masks beneath. In a sample that draws another, all masks then
+    come as pixels, and each box is its mask's tight one.
 
     Args:
         transforms: What the other goes through first; usually the steps before this one.

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from pet_loader._plan.pasting import settle
-from pet_loader._plan.recording import Recording
+from pet_loader._plan.recording import Overlay, Recording
 from pet_loader._plan.samples import Samples, Schema
 from pet_loader._plan.tv_targets import host_target, with_masks
 from pet_loader.errors import ConfigError
 
 _TYPES = {"boxes": "BoundingBoxes", "masks": "Mask", "keypoints": "KeyPoints"}
+_COCO_LISTS = "area", "iscrowd", "bbox", "segmentation", "category_id"  # an entry for each object
 
 
 def is_tv_tensor(value: object, name: str = "TVTensor") -> bool:
@@ -70,10 +71,23 @@ class HeldTensors:
         if "boxes" not in self._target:
             return {**self._target, **(moved if len(moved["boxes"]) else {})}
         moved["boxes"] = _in_format(moved["boxes"], self._target["boxes"].format)
-        return {
+        after = {
             key: moved[key].to(torch.as_tensor(value).dtype) if key in moved else value
             for key, value in self._target.items()
         }
+        listed = [key for key in _COCO_LISTS if key in after]
+        return after | {key: _kept_entries(key, after[key], recording) for key in listed}
+
+
+def _kept_entries(key: str, values: Any, recording: Recording) -> Any:
+    """Returns the entries of the objects that remain, if there was one for each."""
+    has_entries = isinstance(values, list) or getattr(values, "ndim", 0) > 0
+    if not has_entries or len(values) != len(recording.sources.labels):
+        return values
+    if any(isinstance(step, Overlay) for step in recording.steps):
+        raise ConfigError(f"Pasted objects have no {key!r}, so add that after the paste.")
+    kept = np.flatnonzero(recording.kept).tolist()
+    return [values[i] for i in kept] if isinstance(values, list) else values[kept]
 
 
 def _in_format(boxes: Any, box_format: Any) -> Any:

@@ -47,6 +47,7 @@ def test_a_csv_file_of_classes_is_three_lines(root, encoding):
         ("xmin,ymin,xmax,ymax", "1,2,30,14", ",,,"),
         ("box", '"1, 2, 30, 14"', ""),
         ("box", "1 2 30 14", ""),
+        ("box", "[ 1.  2. 30. 14.]", ""),
     ],
 )
 def test_a_csv_file_of_boxes_is_read_as_tools_write_it(root, columns, cells, blank):
@@ -55,11 +56,25 @@ def test_a_csv_file_of_boxes_is_read_as_tools_write_it(root, columns, cells, bla
     assert [target["boxes"].tolist() for _, target in dataset] == [[[1, 2, 30, 14]], []]
 
 
+def test_a_spreadsheets_habits_change_nothing(root):
+    lines = [
+        '\ufeff"path","label","box","image_id"',
+        "a.png,cat,1 2 9 9,7.0",
+        "./a.png,dog,1 2 9 9,7",
+    ]
+    ((_, target),) = from_records(root, csv.DictReader([*lines, ",,,"]))
+    assert (target["labels"].tolist(), target["image_id"]) == ([0, 1], 7)
+    ((_, named),) = from_records(root, csv.DictReader([lines[0], "a.png,cat,1 2 9 9,007"]))
+    assert named["image_id"] == "007"
+
+
 def test_boxes_that_would_be_misread_are_pointed_out(root):
     record = {"path": "a.png", "label": "cat"}
     with pytest.raises(AnnotationError, match="box_format is xywh"):
         edges = {"xmin": 1, "ymin": 2, "xmax": 9, "ymax": 9}
         from_records(root, [record | edges], box_format="xywh")
+    with pytest.raises(AnnotationError, match="none has a box"):
+        from_records(root, [record | {"label": "", "bbox": ""}])
     with pytest.warns(DataWarning, match="none has a box.*bbox"):
         from_records(root, [record | {"bbox": [1, 2, 9, 9]}])
     with pytest.warns(DataWarning, match=r"such as \[0.1, 0.2, 0.5, 0.6\]"):

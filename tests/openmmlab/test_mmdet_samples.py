@@ -106,11 +106,12 @@ def test_samples_are_mmdets(case, block_of, backend, monkeypatch):
 
 
 def test_an_edge_that_runs_through_a_rounding_tie_gets_mmdets_pixels(tmp_path):
-    """Drawing a polygon elsewhere, and then moving it by whole pixels, rounds some otherwise."""
+    """Some pixels change if a polygon is drawn elsewhere and moved, or drawn from float32."""
     annotations = json.loads((write_data(tmp_path) / "ann.json").read_text())
-    triangles = [54.8, 30, 46.4, 58.8, 68, 55], [37.2, 49.8, 69.6, 28.2, 37.6, 37]
+    triangles = [[54.8, 30, 46.4, 58.8, 68, 55], [37.2, 49.8, 69.6, 28.2, 37.6, 37]]
+    triangles += np.random.default_rng(0).uniform(0, 75, (22, 6)).round(1).tolist()
     for number, record in enumerate(annotations["annotations"]):
-        record.update(iscrowd=0, segmentation=[triangles[number % 2]])
+        record.update(iscrowd=0, segmentation=[triangles[number]])
     (tmp_path / "ann.json").write_text(json.dumps(annotations))
     with default_scope("mmdet"):
         block = in_order(small_config("mmdet", MASK_RCNN, tmp_path).to_dict()["train_dataloader"])

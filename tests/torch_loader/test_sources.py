@@ -1,5 +1,6 @@
 """The datasets that a DataLoader plans, and our transforms among torchvision's."""
 
+import numpy as np
 import pytest
 import torch
 from comparing import assert_same_batches
@@ -76,6 +77,44 @@ def test_an_image_without_annotations_has_only_its_id(tmp_path):
     ours, theirs = both_loaders(dataset)
     assert_like_torchs(ours, theirs)
     assert ours[0][0][1] == {"image_id": 1}
+
+
+def many_objects(folder, steps):
+    """Each object's label is in its "area" too. The first image has none."""
+    file, rng = small_coco(), np.random.default_rng(0)
+    file["images"].append(file["images"][1] | {"id": 3})
+    file["annotations"] = []
+    for number in range(1, 25):
+        points = rng.uniform(0, 30, 2).round(1) + rng.uniform(0, 12, (3, 2)).round(1)
+        box = [*points.min(axis=0).tolist(), *np.ptp(points, axis=0).tolist()]
+        record = {"id": number, "image_id": 2 + number % 2, "category_id": number, "bbox": box}
+        record |= {"segmentation": [points.round(1).ravel().tolist()], "area": 10 * number}
+        file["annotations"].append(record)
+    plain = datasets.CocoDetection(*write_coco(folder, file), transforms=v2.Compose(steps))
+    return wrap(plain, ["boxes", "labels", "masks", "area"])
+
+
+def test_masks_are_torchvisions_to_the_pixel(tmp_path):
+    ours, theirs = both_loaders(many_objects(tmp_path, [v2.ToImage()]))
+    for (_, found), (_, expected) in zip(ours[0][1:], theirs[0][1:], strict=True):
+        assert torch.equal(found["masks"], expected["masks"])
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [t.DropSmallBoxes(5)],
+        [t.DropSmallBoxes(5), lambda *pair: pair],  # off the fast path
+        [v2.RandomApply([t.CopyPaste()], 1)],
+    ],
+)
+def test_our_steps_take_an_objects_other_entries_along(tmp_path, steps):
+    loader = DataLoader(many_objects(tmp_path, [*steps, v2.ToImage()]), collate_fn=list, seed=1)
+    assert (loader.off_fast_path is None) == (len(steps) == 1)
+    targets = [target for _ in range(3) for ((_, target),) in loader if "boxes" in target]
+    assert {len(target["labels"]) for target in targets} - {12}
+    for target in targets:
+        assert target["area"] == (10 * target["labels"]).tolist()
 
 
 @pytest.mark.parametrize("key", ["bbox", "segmentation"])

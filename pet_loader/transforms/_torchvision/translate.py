@@ -87,7 +87,7 @@ def _translated(step: Any) -> Transform:
 class Translated(Transform):
     """One of torchvision's steps. It takes no slot, since it took none when it was called."""
 
-    _takes_a_slot = False
+    _takes_a_slot = _is_ours = False
 
     def __init__(self, step: Any, entry: Entry):
         self._step, self._entry = step, entry
@@ -126,7 +126,7 @@ class Translated(Transform):
 class _Choosing(Transform):
     """torchvision's `RandomApply`, `RandomChoice` or `RandomOrder`."""
 
-    _takes_a_slot = False
+    _takes_a_slot = _is_ours = False
 
     def __init__(self, step: Any):
         self._step = step

@@ -22,7 +22,7 @@ FAULTS = {
         "no record_stream protects it",
     ),
     "no bounds check": (
-        ("dali_pipes/kernels/dense.cu", "if (x >= row.width) return;", ""),
+        ("dali_pipes/kernels/dense.cu", "+ 2;\n    if (x >= row.width) return;", "+ 2;"),
         "test_gpu.py::test_masks_whose_width_is_no_whole_number_of_blocks",
         "rasterize_polygons met an illegal memory access",
     ),

@@ -218,8 +218,9 @@ def test_a_stale_build_is_not_used(monkeypatch, asked_afresh):
 def test_it_compiles_for_arm_without_a_warning(tmp_path, monkeypatch):
     # This machine's headers of libjpeg and Python serve, since nothing is linked.
     headers = f"/usr/include/{sysconfig.get_config_var('MULTIARCH') or platform.machine()}"
+    (tmp_path / "aarch64-linux-gnu").symlink_to(headers)  # where Debian's pyconfig.h looks
     monkeypatch.setenv("CC", "aarch64-linux-gnu-gcc")
-    monkeypatch.setenv("CFLAGS", f"-c -O1 -Wall -Werror -idirafter {headers}")
+    monkeypatch.setenv("CFLAGS", f"-c -O1 -Wall -Werror -idirafter {headers} -idirafter .")
     words = build.command(build.PORTABLE, tmp_path)
     subprocess.run(words[: words.index("-ljpeg")], cwd=tmp_path, check=True)
     assert len(list(tmp_path.glob("*.o"))) == len(list(build.FOLDER.glob("*.c")))

@@ -70,6 +70,11 @@ class Geometry:
                 size = values[2] - values[0], values[3] - values[1]
         self.size_wh = size
 
+    @property
+    def moves_no_pixel(self) -> bool:
+        """Whether the steps concern only boxes, if there are any."""
+        return all(code in (Op.NONE, *BOX_OPS) for code, *_ in self._steps)
+
     @cached_property
     def _nearest(self) -> tuple[np.ndarray, np.ndarray]:
         return self._axis(0, smooth=False), self._axis(1, smooth=False)
@@ -86,7 +91,7 @@ class Geometry:
 
     def bitmap(self, plane: Plane, *, smooth: bool = True) -> Sampled | Runs:
         """Returns the layer of a mask that is no polygon. Unless `smooth`, it is a label map's."""
-        if isinstance(plane, Runs) and all(step[0] in (Op.NONE, *BOX_OPS) for step in self._steps):
+        if isinstance(plane, Runs) and self.moves_no_pixel:
             return plane
         if not smooth:
             return self.labels(plane)

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from dali_pipes.layers import Runs
-from dali_pipes.target_plan import Op
 from pet_loader._cpu.layers import drawn
-from pet_loader._plan.layers import BOX_OPS, Geometry, Plane, Warped, size_of
+from pet_loader._plan.layers import Geometry, Plane, Warped, size_of
 from pet_loader.structures._label_maps import FlipMap
 
 _NO_OPS = np.zeros((0, 1))
@@ -22,9 +21,9 @@ def pixels_of(plane: Plane) -> np.ndarray:
 
 def settled(ops: np.ndarray, flip_map: FlipMap | None, fill: int, plane: Plane) -> Plane:
     """Returns a label map after a row's ops; or a mask, which has no `flip_map`."""
-    if np.isin(ops[:, 0], [Op.NONE, *BOX_OPS]).all():
-        return plane
     geometry = Geometry(ops, size_of(plane))
+    if geometry.moves_no_pixel:
+        return plane
     if flip_map is None:
         return drawn(geometry.bitmap(plane))
     return drawn(geometry.labels(plane, flip_map, fill))

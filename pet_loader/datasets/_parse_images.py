@@ -130,10 +130,10 @@ def packed_names(written: list[Any], refusals: Refusals) -> list[bytes]:
             refusals.add(position, "record", "", f"has no usable file_name, got {name!r:.80}")
             name = ""
         name = name.replace("\\", "/")
-        if "://" in name:
-            if locations.has_secret(name):
-                refusals.add(position, "record", "", locations.LISTED_SECRET)
-            name = "" if locations.has_secret(name) else locations.listed(name)
+        if locations.has_secret(name):
+            refusals.add(position, "record", "", locations.LISTED_SECRET)
+            name = ""
+        name = locations.listed(name)
         try:
             # This is how Python lists names that are not UTF-8.
             names.append(name.encode("utf-8", "surrogateescape"))

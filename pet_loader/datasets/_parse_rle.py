@@ -1,8 +1,4 @@
-"""Checks and compresses many of COCO's run-length masks at once.
-
-In a compressed RLE a number is written five bits to a character, lowest first, and a sixth bit
-says that more follow. From the fourth on, a number is the difference from the run two before it.
-"""
+"""Checks and compresses many of COCO's run-length masks at once."""
 
 from itertools import pairwise
 from typing import Any
@@ -11,10 +7,8 @@ import numpy as np
 
 from pet_loader._base import ragged
 from pet_loader._io.records import Refuse
+from pet_loader.structures._rle import BITS, LONGEST_CODE, MORE, ZERO, numbers_of
 
-_ZERO = ord("0")
-_MORE, _BITS, _SIGN = 32, 31, 16
-_LONGEST_CODE = 7  # characters of a number; pycocotools counts in 32 bits
 _UNUSABLE = b"0"  # covers no picture
 _BLOCK_BYTES = 1 << 18  # what the CPU's cache holds, with the temporary arrays
 
@@ -62,13 +56,13 @@ def compressed(runs: list[np.ndarray]) -> list[bytes]:
         plain = (starts[:-1] + offset)[np.diff(starts) > offset]
         values[plain] = flat[plain]
     widths, magnitudes = np.ones(len(values), np.int64), np.maximum(values, ~values)
-    for width in range(1, _LONGEST_CODE):  # five bits to a character, and one bit is the sign
+    for width in range(1, LONGEST_CODE):  # five bits to a character, and one bit is the sign
         widths += magnitudes >= 1 << (5 * width - 1)
     ends = ragged.starts_of(widths)
     codes, offsets = np.empty(ends[-1], np.uint8), ends[:-1]
     while len(values):  # each round writes one character of every number that has one left
         more = widths > 1
-        codes[offsets] = (values & _BITS) + more * _MORE + _ZERO
+        codes[offsets] = (values & BITS) + more * MORE + ZERO
         values, offsets, widths = values[more] >> 5, offsets[more] + 1, widths[more] - 1
     text = codes.tobytes()
     return [text[start:stop] for start, stop in pairwise(ends[starts].tolist())]
@@ -84,7 +78,7 @@ def _as_runs(counts: list[Any]) -> np.ndarray:
 
 def _pixel_counts(texts: list[bytes]) -> np.ndarray:
     # The last text only gives every real one a successor, for `reduceat`.
-    numbers, starts, malformed = _numbers([*texts, b"00"])
+    numbers, starts, malformed = numbers_of([*texts, b"00"])
     totals = numbers[starts]
     malformed |= totals < 0
     numbers[starts] = 0
@@ -97,25 +91,3 @@ def _pixel_counts(texts: list[bytes]) -> np.ndarray:
         totals += (np.add.reduceat(sums[1:], firsts) - before * counts) * (counts > 0)
         malformed |= (np.minimum.reduceat(sums[1:], firsts) < before) & (counts > 0)
     return np.where(malformed, -1, totals)[:-1]
-
-
-def _numbers(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns all texts' numbers, where each text's begin, and which texts are malformed."""
-    codes = np.frombuffer(b"".join(texts), np.uint8) - np.uint8(_ZERO)
-    starts = ragged.starts_of(np.fromiter(map(len, texts), np.int64, len(texts)))
-    firsts, lasts = starts[:-1], starts[1:] - 1
-    malformed = (np.maximum.reduceat(codes, firsts) >= 2 * _MORE) | (codes[lasts] >= _MORE)
-    codes[lasts] &= _BITS
-    continued = codes >= _MORE
-    numbers = ((codes[~continued] ^ _SIGN).view(np.int8) - _SIGN).astype(np.int64)
-    inner = np.flatnonzero(continued)
-    # Most numbers are one character. The others gain their lower digits, last to first.
-    highest = np.flatnonzero(~continued[inner + 1])
-    offsets = inner[highest]
-    owners = offsets - highest
-    for _ in range(_LONGEST_CODE - 1):
-        numbers[owners] = (numbers[owners] << 5) + (codes[offsets] & _BITS)
-        longer = np.flatnonzero(continued[offsets - 1])
-        offsets, owners = offsets[longer] - 1, owners[longer]
-    malformed[np.searchsorted(lasts, offsets)] = True
-    return numbers, firsts - np.searchsorted(inner, firsts), malformed

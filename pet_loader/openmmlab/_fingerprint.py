@@ -65,11 +65,8 @@ def _entry_facts(dataset: BaseDataset) -> dict[str, Any]:
     )
     facts = {"file_names": _hash(map(os.path.basename, paths)), "labels": _hash(numbers)}
     relative = [path.removeprefix(root).lstrip("/") for path in paths]
-    relative = (
-        relative
-        if locations.are_plain(relative)
-        else list(map(locations.without_archives, relative))
-    )
+    if not locations.are_plain(relative):
+        relative = list(map(locations.without_archives, relative))
     files = {"files": _hash(relative)}
     # A path outside data_root would change when the dataset is moved, so it is not saved.
     are_under_root = root and all(path.startswith(root) for path in paths)

@@ -1,4 +1,8 @@
-"""COCO's run-length masks. pycocotools is imported on first use, as only masks need it."""
+"""COCO's run-length masks. pycocotools is imported on first use, as only masks need it.
+
+In a compressed RLE a number is written five bits to a character, lowest first, and a sixth bit
+says that more follow. From the fourth on, a number is the difference from the run two before it.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +13,10 @@ import numpy as np
 from pet_loader._base import ragged
 
 Rle = dict[str, Any]  # "size" is [height, width]; "counts" is a list, or compressed text
+
+ZERO = ord("0")
+MORE, BITS, _SIGN = 32, 31, 16
+LONGEST_CODE = 7  # characters of a number; pycocotools counts in 32 bits
 
 
 def mask_api() -> Any:
@@ -53,8 +61,8 @@ def spans_of_ones(rles: Sequence[Rle]) -> tuple[np.ndarray, np.ndarray]:
 
     Pixels are counted column by column. A run may be empty.
     """
-    values, lengths = _numbers([_text(rle) for rle in rles])
-    pair_counts, firsts = lengths // 2, ragged.starts_of(lengths)[:-1]  # the last zeros are left
+    values, firsts, _ = numbers_of([_text(rle) for rle in rles])
+    pair_counts = np.diff(firsts, append=len(values)) // 2  # the last zeros are left
     pairs = values[ragged.spans(firsts, 2 * pair_counts)[1]].reshape(-1, 2)  # zeros, then ones
     starts = ragged.starts_of(pair_counts)
     owners = ragged.owners(starts)
@@ -79,7 +87,8 @@ def _text(rle: Rle) -> bytes:
 
 def _counts(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
     """Returns a zero-padded row of run lengths for each compressed RLE, and its number of runs."""
-    values, lengths = _numbers(texts)
+    values, firsts, _ = numbers_of(texts)
+    lengths = np.diff(firsts, append=len(values))
     counts = np.zeros((len(texts), lengths.max()), np.int64)
     counts[np.arange(lengths.max()) < lengths[:, None]] = values
     for first in 1, 2:  # from the fourth on, a value is relative to that two before it
@@ -87,16 +96,23 @@ def _counts(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
     return counts, lengths
 
 
-def _numbers(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the numbers that compressed RLEs spell, end to end, and how many each has."""
-    # A number is written in characters of 5 bits each, lowest first. Bit 5 says that another
-    # follows, and bit 4 of the last one is the sign.
-    digits = np.frombuffer(b"".join(texts), np.uint8).astype(np.int64) - 48
-    last, text_ends = digits & 32 == 0, np.cumsum(list(map(len, texts)))
-    last[text_ends - 1] = True
-    ends = np.flatnonzero(last) + 1
-    widths = np.diff(ends, prepend=0)
-    shifts = 5 * (np.arange(len(digits)) - (ends - widths).repeat(widths))
-    values = np.add.reduceat((digits & 31) << shifts, ends - widths)
-    values -= (digits[ends - 1] >> 4 & 1) << 5 * widths
-    return values, np.diff(ends.searchsorted(text_ends, side="right"), prepend=0)
+def numbers_of(texts: list[bytes]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns all texts' numbers, where each text's begin, and which texts are malformed."""
+    codes = np.frombuffer(b"".join(texts), np.uint8) - np.uint8(ZERO)
+    starts = ragged.starts_of(np.fromiter(map(len, texts), np.int64, len(texts)))
+    firsts, lasts = starts[:-1], starts[1:] - 1
+    malformed = (np.maximum.reduceat(codes, firsts) >= 2 * MORE) | (codes[lasts] >= MORE)
+    codes[lasts] &= BITS
+    continued = codes >= MORE
+    numbers = ((codes[~continued] ^ _SIGN).view(np.int8) - _SIGN).astype(np.int64)
+    inner = np.flatnonzero(continued)
+    # Most numbers are one character. The others gain their lower digits, last to first.
+    highest = np.flatnonzero(~continued[inner + 1])
+    offsets = inner[highest]
+    owners = offsets - highest
+    for _ in range(LONGEST_CODE - 1):
+        numbers[owners] = (numbers[owners] << 5) + (codes[offsets] & BITS)
+        longer = np.flatnonzero(continued[offsets - 1])
+        offsets, owners = offsets[longer] - 1, owners[longer]
+    malformed[np.searchsorted(lasts, offsets)] = True
+    return numbers, firsts - np.searchsorted(inner, firsts), malformed
